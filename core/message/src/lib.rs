@@ -1,0 +1,30 @@
+//! Crossdock's message and its typed properties. No I/O.
+//!
+//! A [`Message`] keeps the bytes that its producer sent. The broker adds typed [`Annotations`] beside them, and
+//! decodes the rest through the message's [`Format`] only when it must look inside or change protocol.
+//!
+//! This crate is internal to Crossdock, and promises no stable interface.
+
+mod annotations;
+mod body;
+mod encoding;
+mod history;
+mod message;
+mod properties;
+mod time;
+mod value;
+
+pub use annotations::{Annotations, Extras, Identity};
+pub use body::{Body, BodyBuilder, BodyKind, SHARE_FROM};
+pub use encoding::DecodeError;
+pub use history::{Death, DeathReason, History};
+pub use message::Message;
+pub use properties::{Format, FormatTag, Properties};
+pub use time::Timestamp;
+pub use value::{MAX_NESTING, Table, Value};
+
+/// The name of a queue, an exchange or a header, or a routing key. Cheap to clone; short ones do not allocate.
+pub type Name = smol_str::SmolStr;
+
+/// The longest name or routing key, in bytes: the most that every protocol can carry.
+pub const MAX_NAME_BYTES: usize = 255;

@@ -1,0 +1,109 @@
+//! The message: original bytes and annotations behind one reference count.
+
+use bytes::Bytes;
+use triomphe::Arc;
+
+use crate::{Annotations, Body, BodyBuilder, BodyKind, Format, FormatTag, Properties};
+
+/// Cloning shares everything, so a message costs the same in one queue as in a thousand.
+#[derive(Clone, Debug)]
+pub struct Message(Arc<Inner>);
+
+#[derive(Clone, Debug)]
+struct Inner {
+    annotations: Annotations,
+    format: &'static dyn Format,
+    /// The encoded properties, and then the body if it is inline.
+    bytes: Box<[u8]>,
+    chunks: Box<[Bytes]>,
+    properties_len: usize,
+    body_len: usize,
+    body_kind: BodyKind,
+}
+
+impl Message {
+    /// Copies `body`, which suits one under [`SHARE_FROM`](crate::SHARE_FROM) bytes.
+    pub fn new(annotations: Annotations, format: &'static dyn Format, properties: &[u8], body: &[u8]) -> Self {
+        Self::from_parts(annotations, format, properties, body, Vec::new())
+    }
+
+    pub fn from_builder(
+        annotations: Annotations,
+        format: &'static dyn Format,
+        properties: &[u8],
+        body: BodyBuilder,
+    ) -> Self {
+        let (inline, chunks) = body.finish();
+        Self::from_parts(annotations, format, properties, &inline, chunks)
+    }
+
+    fn from_parts(
+        annotations: Annotations,
+        format: &'static dyn Format,
+        properties: &[u8],
+        inline: &[u8],
+        chunks: Vec<Bytes>,
+    ) -> Self {
+        Self(Arc::new(Inner {
+            annotations,
+            format,
+            bytes: [properties, inline].concat().into(),
+            properties_len: properties.len(),
+            body_len: inline.len() + chunks.iter().map(Bytes::len).sum::<usize>(),
+            body_kind: BodyKind::Bytes,
+            chunks: chunks.into(),
+        }))
+    }
+
+    #[must_use]
+    pub fn with_body_kind(mut self, kind: BodyKind) -> Self {
+        Arc::make_mut(&mut self.0).body_kind = kind;
+        self
+    }
+
+    pub fn annotations(&self) -> &Annotations {
+        &self.0.annotations
+    }
+
+    /// Other holders of the message keep the annotations that they had.
+    pub fn annotations_mut(&mut self) -> &mut Annotations {
+        &mut Arc::make_mut(&mut self.0).annotations
+    }
+
+    pub fn format(&self) -> FormatTag {
+        self.0.format.tag()
+    }
+
+    /// The properties as the producer's codec gave them, for passing on in the same protocol.
+    ///
+    /// They are out of date if the message has a [`History`](crate::History): its headers must be added, any expiry
+    /// removed, and `CC` too unless copy keys are left.
+    pub fn encoded_properties(&self) -> &[u8] {
+        &self.0.bytes[..self.0.properties_len]
+    }
+
+    /// Decodes the properties, with the headers that the broker has added. This allocates: keep it off the hot path.
+    pub fn properties(&self) -> Properties {
+        let mut properties = self.0.format.decode(self.encoded_properties());
+        let extras = self.annotations().extras();
+        if let Some(history) = &extras.history {
+            if extras.copy_keys.is_empty() {
+                properties.headers.remove("CC");
+            }
+            for (name, value) in history.to_headers() {
+                properties.headers.set(name, value);
+            }
+        }
+        properties
+    }
+
+    pub fn body(&self) -> Body<'_> {
+        let Inner { bytes, chunks, properties_len, body_len, body_kind, .. } = &*self.0;
+        Body { inline: &bytes[*properties_len..], chunks, len: *body_len, kind: *body_kind }
+    }
+
+    /// Roughly the memory that holding this message takes, in bytes.
+    pub fn weight(&self) -> usize {
+        size_of::<Inner>() + self.0.properties_len + self.0.body_len
+    }
+}

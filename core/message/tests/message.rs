@@ -1,0 +1,96 @@
+use std::time::Duration;
+
+use bytes::BytesMut;
+use crossdock_message::*;
+use proptest::prelude::*;
+
+#[derive(Debug)]
+struct Opaque;
+
+impl Format for Opaque {
+    fn tag(&self) -> FormatTag {
+        FormatTag(200)
+    }
+
+    fn decode(&self, _: &[u8]) -> Properties {
+        Properties::default()
+    }
+}
+
+fn encode(message: &Message) -> Vec<u8> {
+    let mut encoded = Vec::new();
+    message.encode_head(&mut encoded);
+    encoded.extend(message.body().to_vec());
+    encoded
+}
+
+fn annotated() -> Message {
+    let mut annotations = Annotations::new("orders", "eu.new");
+    annotations.persistent = true;
+    annotations.priority = Some(0);
+    annotations.identity = Identity { origin: 7, sequence: 8 };
+    annotations.received_at = Timestamp::from_secs(1_700_000_000);
+    let extras = annotations.extras_mut();
+    extras.time_to_live = Some(Duration::from_secs(5));
+    extras.blind_copy_keys.push("audit".into());
+    extras.history.get_or_insert_default().record(Death {
+        queue: "work".into(),
+        reason: DeathReason::Expired,
+        count: 1,
+        time: Timestamp::from_secs(1),
+        exchange: "".into(),
+        routing_keys: vec!["work".into()],
+        time_to_live: None,
+    });
+    Message::new(annotations, &Opaque, b"properties", b"body").with_body_kind(BodyKind::Text)
+}
+
+#[test]
+fn a_message_survives_encoding() {
+    let decoded = Message::decode(&mut &encode(&annotated())[..], &[&Opaque]).unwrap();
+    assert_eq!(decoded.annotations(), annotated().annotations());
+    assert_eq!(decoded.encoded_properties(), b"properties");
+    assert_eq!((decoded.body().to_vec(), decoded.body().kind()), (b"body".to_vec(), BodyKind::Text));
+}
+
+#[test]
+fn a_cut_or_foreign_message_is_an_error() {
+    let encoded = encode(&annotated());
+    for len in 0..encoded.len() {
+        assert_eq!(Message::decode(&mut &encoded[..len], &[&Opaque]).unwrap_err(), DecodeError::Truncated);
+    }
+    assert_eq!(Message::decode(&mut &encoded[..], &[]).unwrap_err(), DecodeError::UnknownFormat(200));
+}
+
+#[test]
+fn changing_annotations_leaves_other_holders_alone() {
+    let original = annotated();
+    let mut copy = original.clone();
+    copy.annotations_mut().routing_key = "elsewhere".into();
+    assert_eq!(original.annotations().routing_key, "eu.new");
+}
+
+#[test]
+fn a_large_piece_is_shared_and_a_small_one_is_not() {
+    let mut input = BytesMut::zeroed(SHARE_FROM + 1);
+    let buffer = input.as_ptr_range();
+    let mut body = BodyBuilder::default();
+    body.take_from(&mut input, SHARE_FROM);
+    body.take_from(&mut input, 1);
+    let message = Message::from_builder(Annotations::default(), &Opaque, b"", body);
+    let shared: Vec<_> = message.body().slices().map(|slice| buffer.contains(&slice.as_ptr())).collect();
+    assert_eq!(shared, [true, false]);
+}
+
+proptest! {
+    #[test]
+    fn a_body_is_the_same_however_it_was_cut(cuts in prop::collection::vec(0..2 * SHARE_FROM, 0..6)) {
+        let whole: Vec<u8> = (0..cuts.iter().sum::<usize>()).map(|index| (index % 251) as u8).collect();
+        let (mut input, mut body) = (BytesMut::from(&whole[..]), BodyBuilder::default());
+        cuts.iter().for_each(|&count| body.take_from(&mut input, count));
+        let message = Message::from_builder(Annotations::default(), &Opaque, b"p", body);
+        let decoded = Message::decode(&mut &encode(&message)[..], &[&Opaque]).unwrap();
+        prop_assert_eq!(message.body().len(), whole.len());
+        prop_assert!(decoded.body().to_vec() == whole);
+    }
+}

@@ -1,0 +1,218 @@
+//! What a client can ask. Rare, large commands are boxed so that sends and settlements stay small.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crossdock_message::{Identity, Message, Name, Table};
+
+use crate::{Binding, ConsumerId, DeliveryId, ExchangeSpec, IfExists, QueueSpec, RequestId, SessionId, TransactionId};
+
+#[derive(Debug)]
+pub struct Request {
+    pub session: SessionId,
+    pub id: RequestId,
+    pub answer: Answer,
+    pub command: Command,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// Exactly one [`Reply`](crate::Reply), unless the session has halted.
+    Always,
+    /// Only `Returned`, `Refused` and `Failed` are reported, and nothing waits for a sync on this request's behalf.
+    OnFailure,
+}
+
+/// Success is [`Reply::Done`](crate::Reply::Done) unless a command names another reply.
+#[derive(Debug)]
+pub enum Command {
+    /// For the connection, first. After a failure here or in `Attach`, every later command is ignored.
+    LogIn(Box<Credentials>),
+    /// For the connection, second: chooses its virtual host.
+    Attach {
+        virtual_host: Name,
+        /// Take `/` in place of an unknown name, if that is the only virtual host.
+        or_only_host: bool,
+    },
+    /// For the connection: replaces the secret that it logged in with.
+    UpdateSecret(Secret),
+
+    Open(OnFailure),
+    /// Rolls back the session's transactions, cancels its consumers and requeues what it holds. It is always answered,
+    /// even by a halted session, after every earlier answer and once the session's settlements are durable.
+    ///
+    /// For the connection, it closes every session first, without answers of their own, and deletes exclusive queues.
+    Close,
+    /// Does nothing. Its answer lets a codec put a reply of its own in order.
+    Ping,
+
+    DeclareExchange(Box<ExchangeSpec>),
+    /// Fails unless the exchange exists.
+    InspectExchange(Name),
+    /// Succeeds if there is no such exchange.
+    DeleteExchange {
+        name: Name,
+        if_unused: bool,
+    },
+    /// Answered by `Queue`.
+    DeclareQueue(Box<QueueSpec>, IfExists),
+    /// Answered by `Queue`; fails unless the queue exists.
+    InspectQueue {
+        name: Name,
+        /// Answer even if the queue is exclusive to another connection.
+        any_owner: bool,
+    },
+    /// Answered by `Removed`, with 0 if there is no such queue.
+    DeleteQueue {
+        name: Name,
+        if_unused: bool,
+        if_empty: bool,
+    },
+    /// Answered by `Removed`.
+    PurgeQueue(Name),
+    Bind(Box<Binding>),
+    /// Succeeds if there is no such binding.
+    Unbind(Box<Binding>),
+
+    /// Answered by `Done`, `Returned` or `Refused`.
+    Send(Send),
+    Consume(Box<Consume>),
+    /// Succeeds if there is no such consumer.
+    Cancel {
+        consumer: ConsumerId,
+        /// Requeue what the consumer holds. Otherwise the session may still settle it.
+        requeue: bool,
+    },
+    /// Answered by `Fetched` or `Empty`.
+    Fetch {
+        queue: Name,
+        auto_accept: bool,
+    },
+    Settle(Settle),
+    /// Adds to the credit of a consumer that has [`Credit::Granted`].
+    Grant {
+        consumer: ConsumerId,
+        credit: u32,
+        /// Deliver what is ready now, then withdraw the rest of the credit and report `Drained`.
+        drain: bool,
+    },
+    /// Bounds the unsettled deliveries of all the session's consumers together.
+    SetWindow(Option<u32>),
+    /// Stops or resumes deliveries to all the session's consumers.
+    SetPaused(bool),
+
+    /// All of the transaction takes effect, or none. `Returned` replies to its sends come first.
+    Commit(TransactionId),
+    /// The deliveries that the transaction settled are unsettled again, and stay with the session.
+    Rollback(TransactionId),
+}
+
+/// What a session does once a command has `Failed`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnFailure {
+    Continue,
+    /// Deliver nothing more and ignore every command but `Close`, for protocols in which an error ends the session.
+    Halt,
+}
+
+#[derive(Debug)]
+pub enum Credentials {
+    /// The client gave no login.
+    Anonymous,
+    Password {
+        user: Name,
+        password: Secret,
+    },
+}
+
+/// Kept out of logs.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(pub Vec<u8>);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret(..)")
+    }
+}
+
+/// The message's annotations say where it goes.
+#[derive(Debug)]
+pub struct Send {
+    pub message: Message,
+    /// If no queue takes the message, it is `Returned` rather than discarded.
+    pub mandatory: bool,
+    /// In a transaction, `Done` means only that the message is held for the commit. If it is to be `Returned`, that
+    /// is reported at the commit, under this request's id.
+    pub transaction: Option<TransactionId>,
+    /// A queue to make first if it is missing. Reusing one `Arc` spares the engine the look-up.
+    pub create: Option<Arc<QueueSpec>>,
+}
+
+#[derive(Debug)]
+pub struct Consume {
+    pub consumer: ConsumerId,
+    pub queue: Name,
+    /// Each message is accepted as it is delivered. Windows do not apply.
+    pub auto_accept: bool,
+    pub credit: Credit,
+    /// Fail if the queue has another consumer, and keep others out.
+    pub exclusive: bool,
+    /// RabbitMQ's `x-` arguments, such as `x-priority`. Unknown ones are logged and otherwise ignored.
+    pub arguments: Table,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Credit {
+    Unlimited,
+    /// At most this many unsettled deliveries.
+    Window(u32),
+    /// This many deliveries, and then as many as [`Command::Grant`] adds.
+    Granted(u32),
+}
+
+/// With [`Answer::Always`], and outside a transaction, `Done` means that the settlement is durable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settle {
+    pub target: Target,
+    pub reach: Reach,
+    pub outcome: Outcome,
+    pub transaction: Option<TransactionId>,
+    /// Succeed if the target may have been delivered once, and is no longer held.
+    pub tolerate_late: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Delivery(DeliveryId),
+    /// The oldest unsettled delivery of this message, to the given consumer or to any. Found by a scan.
+    Message(Identity, Option<ConsumerId>),
+    /// Everything unsettled, which may be nothing.
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Only,
+    AndEarlierInSession,
+    AndEarlierOfItsConsumer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Accept,
+    /// Dead-letter the message, or discard it if its queue names no place.
+    Reject,
+    /// Requeue it, without counting an attempt.
+    Release,
+    /// Requeue it, and count an attempt.
+    Retry(Retry),
+}
+
+/// RabbitMQ tells two ways of giving a message back apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retry {
+    /// AMQP's `basic.nack`, and STOMP's NACK.
+    Returned,
+    /// AMQP's `basic.reject`, and a lost consumer.
+    Failed,
+}

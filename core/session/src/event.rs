@@ -1,0 +1,57 @@
+//! What a broker tells a client.
+
+use crossdock_message::Message;
+
+use crate::{ConsumerId, DeliveryId, Error, RequestId, SessionId};
+
+#[derive(Debug)]
+pub struct Event {
+    pub session: SessionId,
+    pub kind: EventKind,
+}
+
+#[derive(Debug)]
+pub enum EventKind {
+    Reply(RequestId, Reply),
+    Delivery(ConsumerId, Delivery),
+    /// The broker has ended the consumer, because its queue was deleted.
+    Cancelled(ConsumerId),
+    /// The consumer has no credit left after a drain.
+    Drained(ConsumerId),
+    /// For the connection: it has sent while the broker is short of something, and is not read until `Unblocked`.
+    Blocked(&'static str),
+    Unblocked,
+}
+
+#[derive(Debug)]
+pub enum Reply {
+    Done,
+    Queue {
+        ready: u64,
+        consumers: u32,
+    },
+    /// How many ready messages a purge or a deletion removed.
+    Removed(u64),
+    Fetched {
+        delivery: Delivery,
+        remaining: u64,
+    },
+    Empty,
+    /// No queue took a mandatory message.
+    Returned(Message),
+    /// A full queue did not take the message, though other queues may have. The session goes on.
+    Refused(Error),
+    Failed(Error),
+}
+
+#[derive(Debug)]
+pub struct Delivery {
+    pub id: DeliveryId,
+    pub message: Message,
+    /// A consumer may have seen the message before.
+    pub redelivered: bool,
+    /// How many earlier deliveries from this queue have counted as attempts.
+    pub attempts: u32,
+    /// The queue acts on `attempts`, so a protocol that would not otherwise show them should.
+    pub attempts_matter: bool,
+}

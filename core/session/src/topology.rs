@@ -1,0 +1,60 @@
+//! Descriptions of queues, exchanges and bindings. The engine alone interprets their `arguments`.
+//!
+//! Stores keep these by their serde names, so a field may be added but never renamed.
+
+use crossdock_message::{Name, Table};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct QueueSpec {
+    pub name: Name,
+    /// The name came from [`unique_name`](crate::unique_name), and so may start with the reserved `amq.`.
+    pub generated_name: bool,
+    pub durable: bool,
+    /// Others may only send to it, and it is deleted with the connection that declared it.
+    pub exclusive: bool,
+    /// Deleted when its last consumer leaves.
+    pub auto_delete: bool,
+    /// Without `x-max-priority`, order by JMS's priorities (0 to 9, by default 4) rather than ignore priority.
+    /// Left out when declarations are compared.
+    pub jms_priorities: bool,
+    /// RabbitMQ's `x-` arguments. Untyped text is converted; unknown ones are logged and otherwise ignored.
+    pub arguments: Table,
+}
+
+/// What a declaration does about a queue that is already there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfExists {
+    MustMatch,
+    UseAsItIs,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ExchangeSpec {
+    pub name: Name,
+    /// `direct`, `fanout`, `topic` or `headers`.
+    pub kind: Name,
+    pub durable: bool,
+    /// Deleted when the last binding from it is.
+    pub auto_delete: bool,
+    /// Only other exchanges may send to it.
+    pub internal: bool,
+    pub arguments: Table,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Binding {
+    /// An exchange.
+    pub source: Name,
+    pub destination: Bound,
+    pub key: Name,
+    pub arguments: Table,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Bound {
+    Queue(Name),
+    Exchange(Name),
+}

@@ -1,0 +1,1 @@
+//! Crossdock's journal and memory stores.
