@@ -1,0 +1,91 @@
+"""Starts a broker through ../peer on free loopback ports, and stops, kills or restarts it."""
+
+from __future__ import annotations
+
+import os
+import random
+import signal
+import socket
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+PEER = Path(__file__).resolve().parent.parent / "peer"
+PORTS_PER_BROKER = 6
+START_SECONDS = 120
+
+
+def _free_port_block() -> int:
+    while True:
+        base = random.randrange(22000, 30000, 10)
+        try:
+            for port in range(base, base + PORTS_PER_BROKER):
+                with socket.socket() as probe:
+                    probe.bind(("127.0.0.1", port))
+        except OSError:
+            continue
+        return base
+
+
+def _listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Broker:
+    """One broker process group. `kind` is crossdock, rabbitmq or activemq."""
+
+    host = "127.0.0.1"
+    user = "guest"
+    password = "guest"
+
+    def __init__(self, kind: str, folder: Path, port: int | None = None) -> None:
+        self.kind = kind
+        self.folder = folder
+        self.amqp_port = port or _free_port_block()
+        self.stomp_port = self.amqp_port + 1
+        self.amqp_url = f"amqp://guest:guest@{self.host}:{self.amqp_port}/%2F"
+        self.ws_url = f"ws://{self.host}:{self.amqp_port + 2}/ws"
+        self.http_url = f"http://{self.host}:{self.amqp_port + 3}"
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> Broker:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        log = self.folder / "broker.log"
+        with log.open("ab") as out:
+            self.process = subprocess.Popen(
+                [PEER, self.kind, self.folder, str(self.amqp_port)],
+                stdout=out,
+                stderr=out,
+                start_new_session=True,
+            )
+        wanted = range(self.amqp_port, self.amqp_port + (2 if self.kind == "activemq" else 4))
+        deadline = time.monotonic() + START_SECONDS
+        while not all(map(_listening, wanted)):
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.kill()
+                raise RuntimeError(f"{self.kind} did not start: {log.read_text(errors='replace')[-2000:]}")
+            time.sleep(0.05)
+        return self
+
+    def stop(self) -> None:
+        """A clean shutdown."""
+        if self.process:
+            self.process.terminate()
+            try:
+                self.process.wait(30)
+            finally:
+                self.kill()
+
+    def kill(self) -> None:
+        """SIGKILL: the broker gets no chance to flush."""
+        if not self.process:
+            return
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        self.process = None
+        deadline = time.monotonic() + 10
+        while _listening(self.stomp_port) and time.monotonic() < deadline:
+            time.sleep(0.05)
