@@ -1,0 +1,95 @@
+"""Provides what the tests run: the broker's binary, Chromium, and pinned clients in a cache outside the checkout."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "crossdock-interop"
+
+
+class Missing(RuntimeError):
+    """Something has to be installed by hand; the message says how."""
+
+
+def require(program: str, advice: str) -> None:
+    if not shutil.which(program):
+        raise Missing(f"{program} is not on PATH: {advice}")
+
+
+def require_node() -> None:
+    for program in "node", "npm":
+        require(program, "install Node.js 20 or later, with npm")
+
+
+def crossdock() -> Path:
+    """$CROSSDOCK, or else a release build of this checkout."""
+    if given := os.environ.get("CROSSDOCK"):
+        if not (found := shutil.which(given)):
+            raise Missing(f"$CROSSDOCK names {given}, which is not an executable: correct it, or unset it to build one")
+        return Path(found).absolute()
+    require("cargo", "install Rust, or set $CROSSDOCK to a built broker")
+    subprocess.run(["cargo", "build", "--release", "--locked", "-p", "crossdock"], cwd=HERE.parent, check=True)
+    metadata = subprocess.check_output(["cargo", "metadata", "--no-deps", "--format-version=1"], cwd=HERE.parent)
+    return Path(json.loads(metadata)["target_directory"], "release", "crossdock")
+
+
+def chromium() -> str:
+    """$CHROMIUM, or else the one on PATH, which is installed if there is none."""
+    given = os.environ.get("CHROMIUM")
+    names = [given] if given else ["chromium", "chromium-browser", "google-chrome"]
+    if not given and not any(map(shutil.which, names)):
+        subprocess.run([HERE / "debian-package", "chromium"], check=False)
+    for name in names:
+        if found := shutil.which(name):
+            return os.path.abspath(found)
+    raise Missing(f"found no {' or '.join(names)}: install Chromium, or set $CHROMIUM to its executable")
+
+
+def _cached(pins: Path, runtime: str, fill: Callable[[Path], None]) -> Path:
+    """A folder that is filled once for each content of `pins`, however many runs ask for it at the same time."""
+    digest = hashlib.sha256(runtime.encode() + pins.read_bytes()).hexdigest()[:12]
+    folder = CACHE / f"{pins.parent.name}-{digest}"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f"{folder.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "complete").exists():
+            print(f"installing {pins.relative_to(HERE.parent)}", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            fill(folder)
+            (folder / "complete").touch()
+    return folder
+
+
+def python_with(requirements: Path) -> Path:
+    """The interpreter of a virtual environment that has these requirements."""
+
+    def fill(folder: Path) -> None:
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        pip = [str(folder / "bin/python"), "-m", "pip", "--disable-pip-version-check"]
+        subprocess.run([*pip, "install", "--quiet", "--requirement", str(requirements)], check=True)
+
+    return _cached(requirements, sys.version, fill) / "bin/python"
+
+
+def copy_node_project(project: Path, copy: Path) -> None:
+    """Node looks for packages beside the source, so a project runs from a copy that links to the cached ones."""
+
+    def fill(folder: Path) -> None:
+        for name in "package.json", "package-lock.json":
+            shutil.copy(project / name, folder)
+        subprocess.run(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=folder, check=True)
+
+    require_node()
+    packages = _cached(project / "package-lock.json", "node", fill) / "node_modules"
+    shutil.copytree(project, copy, ignore=shutil.ignore_patterns("node_modules"))
+    (copy / "node_modules").symlink_to(packages)
