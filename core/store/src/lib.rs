@@ -1,1 +1,8 @@
-//! Crossdock's journal and memory stores.
+//! Crossdock's journal and memory stores. `docs/storage.md` has their promises and the format on disk.
+//!
+//! This crate is internal to Crossdock, and promises no stable interface.
+
+mod ledger;
+mod memory;
+
+pub use memory::MemoryStore;
