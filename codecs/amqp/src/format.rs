@@ -1,0 +1,138 @@
+//! Converts between AMQP's property list and a message's properties, in both directions.
+//!
+//! An AMQP message leaves with the bytes that it came with, apart from the fields that the broker must change.
+
+use std::borrow::Cow;
+
+use crossdock_message::{Format, FormatTag, History, Message, Properties, Table, Timestamp, Value};
+
+use crate::properties::{PERSISTENT, Property, PropertyList};
+use crate::table;
+
+/// How stores and other protocols read the properties of a message that came in over AMQP 0-9-1.
+pub static FORMAT: &dyn Format = &AmqpFormat;
+
+const DELIVERY_COUNT: &str = "x-delivery-count";
+
+#[derive(Debug)]
+struct AmqpFormat;
+
+impl Format for AmqpFormat {
+    fn tag(&self) -> FormatTag {
+        FormatTag::AMQP
+    }
+
+    fn decode(&self, encoded: &[u8]) -> Properties {
+        let list = PropertyList::split(encoded);
+        let text = |property| list.get(property).map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        let seconds = list.get(Property::Timestamp).and_then(|bytes| bytes.try_into().ok()).map(u64::from_be_bytes);
+        Properties {
+            content_type: text(Property::ContentType),
+            content_encoding: text(Property::ContentEncoding),
+            message_id: list.get(Property::MessageId).map(table::text_or_bytes),
+            correlation_id: list.get(Property::CorrelationId).map(table::text_or_bytes),
+            reply_to: text(Property::ReplyTo),
+            message_type: text(Property::Type),
+            user_id: text(Property::UserId),
+            app_id: text(Property::AppId),
+            timestamp: seconds.map(Timestamp::from_secs),
+            headers: list.get(Property::Headers).and_then(|headers| table::decode(headers).ok()).unwrap_or_default(),
+        }
+    }
+}
+
+/// The property list that a client gets with `message`.
+#[inline]
+pub(crate) fn outgoing(message: &Message, delivery_count: Option<u32>) -> Cow<'_, [u8]> {
+    if message.format() != FormatTag::AMQP {
+        Cow::Owned(translate(message, delivery_count))
+    } else if delivery_count.is_some() || message.annotations().extras().history.is_some() {
+        Cow::Owned(splice(message, delivery_count))
+    } else {
+        Cow::Borrowed(message.encoded_properties())
+    }
+}
+
+/// Puts the broker's headers into the producer's list.
+fn splice(message: &Message, delivery_count: Option<u32>) -> Vec<u8> {
+    let extras = message.annotations().extras();
+    let dead_lettered = extras.history.is_some();
+    let mut added = extras.history.as_ref().map(History::to_headers).unwrap_or_default();
+    if let Some(count) = delivery_count {
+        added.push(DELIVERY_COUNT, i64::from(count));
+    }
+
+    let mut list = PropertyList::split(message.encoded_properties());
+    let mut headers = list.headers_without(|name| {
+        added.iter().any(|(ours, _)| ours.as_bytes() == name)
+            || (name == b"CC" && dead_lettered && extras.copy_keys.is_empty())
+    });
+    table::encode(&added, &mut headers);
+    list.set(Property::Headers, Some(&headers));
+    if dead_lettered {
+        list.set(Property::Expiration, None);
+    }
+    list.join()
+}
+
+/// Encodes another protocol's properties. One that does not fit a short string becomes a header.
+fn translate(message: &Message, delivery_count: Option<u32>) -> Vec<u8> {
+    let Properties {
+        content_type,
+        content_encoding,
+        message_id,
+        correlation_id,
+        reply_to,
+        message_type,
+        user_id,
+        app_id,
+        timestamp,
+        mut headers,
+    } = message.properties();
+    let strings = [
+        (Property::ContentType, "x-content-type", content_type.map(Value::String)),
+        (Property::ContentEncoding, "x-content-encoding", content_encoding.map(Value::String)),
+        (Property::MessageId, "x-message-id", message_id),
+        (Property::CorrelationId, "x-correlation-id", correlation_id),
+        (Property::ReplyTo, "x-reply-to", reply_to.map(Value::String)),
+        (Property::Type, "x-type", message_type.map(Value::String)),
+        (Property::UserId, "x-user-id", user_id.map(Value::String)),
+        (Property::AppId, "x-app-id", app_id.map(Value::String)),
+    ];
+    let mut list = PropertyList::default();
+    for (property, header, value) in &strings {
+        let Some(value) = value else { continue };
+        match as_short_string(value) {
+            Some(bytes) => list.set(*property, Some(bytes)),
+            None => headers.set(*header, value.clone()),
+        }
+    }
+    if let Some(count) = delivery_count {
+        headers.set(DELIVERY_COUNT, i64::from(count));
+    }
+
+    let annotations = message.annotations();
+    let headers = encode_unless_empty(&headers);
+    let seconds = timestamp.map(|time| time.as_secs().to_be_bytes());
+    let lifetime = annotations.expiry().map(|expiry| expiry.since(annotations.received_at).as_millis().to_string());
+    list.set(Property::Headers, headers.as_deref());
+    list.set(Property::DeliveryMode, annotations.persistent.then_some(&[PERSISTENT]));
+    list.set(Property::Priority, annotations.priority.as_ref().map(std::slice::from_ref));
+    list.set(Property::Expiration, lifetime.as_ref().map(String::as_bytes));
+    list.set(Property::Timestamp, seconds.as_ref().map(|bytes| &bytes[..]));
+    list.join()
+}
+
+fn as_short_string(value: &Value) -> Option<&[u8]> {
+    let bytes = match value {
+        Value::Bytes(bytes) => bytes,
+        other => other.as_str()?.as_bytes(),
+    };
+    u8::try_from(bytes.len()).is_ok().then_some(bytes)
+}
+
+fn encode_unless_empty(headers: &Table) -> Option<Vec<u8>> {
+    let mut encoded = Vec::new();
+    table::encode(headers, &mut encoded);
+    (!encoded.is_empty()).then_some(encoded)
+}

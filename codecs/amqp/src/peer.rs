@@ -1,0 +1,45 @@
+//! What a connection's channels share: the terms agreed with the client, and what it holds against its limits.
+
+use crossdock_session::Limits;
+
+/// The largest frame before `connection.tune-ok`. It leaves room for a token as the password.
+const FRAME_MAX_BEFORE_TUNING: usize = 16 * 1024;
+
+#[derive(Debug)]
+pub(crate) struct Peer {
+    pub(crate) limits: Limits,
+    pub(crate) frame_max: usize,
+    pub(crate) channel_max: u16,
+    pub(crate) capabilities: Capabilities,
+    /// What has arrived of messages that are not yet whole, over all channels.
+    pub(crate) unfinished_bytes: usize,
+    /// Over all channels.
+    pub(crate) consumers: usize,
+    /// The connection has been closed in the engine, which takes no more commands for its channels.
+    pub(crate) leaving: bool,
+    /// Refusals that the client cannot be told of are logged, but only the first.
+    pub(crate) warned_of_refusals: bool,
+}
+
+/// The extensions that a client must ask for, because they would surprise one that does not know them.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Capabilities {
+    pub(crate) authentication_failure_close: bool,
+    pub(crate) connection_blocked: bool,
+    pub(crate) consumer_cancel_notify: bool,
+}
+
+impl Peer {
+    pub(crate) fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            frame_max: FRAME_MAX_BEFORE_TUNING,
+            channel_max: 0,
+            capabilities: Capabilities::default(),
+            unfinished_bytes: 0,
+            consumers: 0,
+            leaving: false,
+            warned_of_refusals: false,
+        }
+    }
+}
