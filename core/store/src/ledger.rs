@@ -9,7 +9,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use crossdock_engine::store::{Definition, MessageId, ObjectId, Progress, Record, Recovery};
-use roaring::RoaringTreemap;
+use roaring::{MultiOps, RoaringTreemap};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Ledger {
@@ -66,6 +66,10 @@ impl Ledger {
             object.progress.remove(&id);
             object.messages.remove(id.0.get())
         })
+    }
+
+    pub(crate) fn live_messages(&self) -> RoaringTreemap {
+        self.objects.values().map(|object| &object.messages).union()
     }
 
     /// Replays all that comes before the messages in a recovery.

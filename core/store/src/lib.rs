@@ -2,7 +2,9 @@
 //!
 //! This crate is internal to Crossdock, and promises no stable interface.
 
+mod journal;
 mod ledger;
 mod memory;
 
+pub use journal::{Journal, JournalError};
 pub use memory::MemoryStore;

@@ -1,0 +1,153 @@
+//! All that the journal asks of the operating system, as a trait so that a faulty disk can stand in.
+//!
+//! A file's contents are durable only after [`DiskFile::sync`], and its name only after [`Disk::sync`].
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+
+/// The unit of writing. No sector is larger, so a torn write cannot reach into a neighbouring batch.
+pub(crate) const BLOCK: usize = 4096;
+pub(crate) const LOCK_FILE: &str = "lock";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    /// Makes the file if it is missing.
+    Write,
+    /// Every write is of whole blocks, aligned in the file and in memory.
+    WriteBlocks,
+}
+
+/// One flat folder.
+pub(crate) trait Disk: Send + Sync {
+    fn root(&self) -> &Path;
+    /// Makes the folder, durably, if it is missing.
+    fn make(&self) -> io::Result<()>;
+    /// Holds the folder for as long as this lives, or fails with `WouldBlock`.
+    fn lock(&self) -> io::Result<()>;
+    fn list(&self) -> io::Result<Vec<String>>;
+    fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>>;
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+    /// A number that no client can guess.
+    fn salt(&self) -> u64;
+    fn spawn(&self, work: Box<dyn FnOnce() + Send>) -> io::Result<()>;
+}
+
+pub(crate) trait DiskFile: Send {
+    fn size(&self) -> io::Result<u64>;
+    fn read(&self, offset: u64, into: &mut [u8]) -> io::Result<()>;
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    fn truncate(&self, size: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+}
+
+pub(crate) struct LocalDisk {
+    root: PathBuf,
+    lock: Mutex<Option<File>>,
+}
+
+impl LocalDisk {
+    pub(crate) fn new(root: &Path) -> Self {
+        Self { root: root.into(), lock: Mutex::default() }
+    }
+}
+
+impl Disk for LocalDisk {
+    fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn make(&self) -> io::Result<()> {
+        let root = std::path::absolute(&self.root)?;
+        let missing = root.ancestors().take_while(|folder| !folder.exists()).count();
+        DirBuilder::new().recursive(true).mode(0o700).create(&root)?;
+        root.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
+    }
+
+    fn lock(&self) -> io::Result<()> {
+        let file = writable().open(self.root.join(LOCK_FILE))?;
+        file.try_lock()?;
+        *self.lock.lock() = Some(file);
+        Ok(())
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        fs::read_dir(&self.root)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>> {
+        let path = self.root.join(name);
+        Ok(Box::new(match access {
+            Access::Read => File::open(path)?,
+            Access::Write => writable().open(path)?,
+            Access::WriteBlocks => open_uncached(&path)?,
+        }))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.root.join(from), self.root.join(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.root.join(name))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        File::open(&self.root)?.sync_all()
+    }
+
+    fn salt(&self) -> u64 {
+        // The standard library keys this hash from the system's random source.
+        RandomState::new().hash_one(&self.root)
+    }
+
+    fn spawn(&self, work: Box<dyn FnOnce() + Send>) -> io::Result<()> {
+        std::thread::Builder::new().name("journal-upkeep".into()).spawn(work).map(drop)
+    }
+}
+
+fn writable() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.write(true).create(true).mode(0o600);
+    options
+}
+
+/// Going past the page cache takes a third of the CPU time, and most of what is written is never read.
+fn open_uncached(path: &Path) -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    match writable().custom_flags(rustix::fs::OFlags::DIRECT.bits().cast_signed()).open(path) {
+        // This file system has no direct I/O.
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => {}
+        opened => return opened,
+    }
+    writable().open(path)
+}
+
+impl DiskFile for File {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn read(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.read_exact_at(into, offset)
+    }
+
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        self.set_len(size)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+}

@@ -1,0 +1,145 @@
+//! The data folder and its files, with errors that name them.
+//!
+//! A file made by [`Folder::publish`] is, after any crash, either whole or as it was before.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::disk::{Access, Disk, DiskFile};
+use super::{JournalError, Result};
+
+/// Ends the name of a file that is not yet whole.
+pub(super) const DRAFT_SUFFIX: &str = ".new";
+
+#[derive(Clone)]
+pub(super) struct Folder(Arc<dyn Disk>);
+
+pub(super) struct File {
+    path: PathBuf,
+    inner: Box<dyn DiskFile>,
+}
+
+fn failed<'a>(action: &'static str, path: &'a Path) -> impl FnOnce(io::Error) -> JournalError + 'a {
+    move |cause| JournalError::Io { action, path: path.into(), cause }
+}
+
+impl Folder {
+    pub(super) fn new(disk: Arc<dyn Disk>) -> Self {
+        Self(disk)
+    }
+
+    pub(super) fn root(&self) -> &Path {
+        self.0.root()
+    }
+
+    pub(super) fn make(&self) -> Result<()> {
+        self.0.make().map_err(failed("make the data folder", self.root()))
+    }
+
+    pub(super) fn lock(&self) -> Result<()> {
+        self.0.lock().map_err(|error| match error.kind() {
+            io::ErrorKind::WouldBlock => JournalError::Locked { folder: self.root().into() },
+            _ => failed("lock", self.root())(error),
+        })
+    }
+
+    pub(super) fn list(&self) -> Result<Vec<String>> {
+        self.0.list().map_err(failed("list", self.root()))
+    }
+
+    /// The journal reads only files that it knows it made, so a missing one is corruption.
+    pub(super) fn open(&self, name: &str, access: Access) -> Result<File> {
+        let path = self.root().join(name);
+        match self.0.open(name, access) {
+            Ok(inner) => Ok(File { path, inner }),
+            Err(error) if access == Access::Read && error.kind() == io::ErrorKind::NotFound => {
+                Err(self.corrupt(name, 0, "the file is missing"))
+            }
+            Err(error) => Err(failed("open", &path)(error)),
+        }
+    }
+
+    pub(super) fn read(&self, name: &str) -> Result<Vec<u8>> {
+        let file = self.open(name, Access::Read)?;
+        let mut contents = vec![0; file.size()? as usize];
+        file.read(0, &mut contents)?;
+        Ok(contents)
+    }
+
+    /// Makes or replaces a file, atomically and durably.
+    pub(super) fn publish(&self, name: &str, contents: &[u8]) -> Result<()> {
+        self.draft(name, contents)?;
+        self.adopt_draft(name)
+    }
+
+    pub(super) fn draft(&self, name: &str, contents: &[u8]) -> Result<()> {
+        let file = self.open(&format!("{name}{DRAFT_SUFFIX}"), Access::Write)?;
+        file.truncate(0)?;
+        file.write(0, contents)?;
+        file.sync()
+    }
+
+    pub(super) fn adopt_draft(&self, name: &str) -> Result<()> {
+        self.0.rename(&format!("{name}{DRAFT_SUFFIX}"), name).map_err(failed("replace", &self.root().join(name)))?;
+        self.sync()
+    }
+
+    pub(super) fn remove(&self, name: &str) -> Result<()> {
+        self.0.remove(name).map_err(failed("delete", &self.root().join(name)))
+    }
+
+    pub(super) fn sync(&self) -> Result<()> {
+        self.0.sync().map_err(failed("sync", self.root()))
+    }
+
+    pub(super) fn salt(&self) -> u64 {
+        self.0.salt()
+    }
+
+    pub(super) fn spawn(&self, work: impl FnOnce() + Send + 'static) -> Result<()> {
+        self.0.spawn(Box::new(work)).map_err(failed("start a thread for the upkeep of", self.root()))
+    }
+
+    pub(super) fn corrupt(&self, name: &str, offset: u64, cause: impl ToString) -> JournalError {
+        JournalError::Corrupt { path: self.root().join(name), offset, cause: cause.to_string() }
+    }
+}
+
+impl File {
+    pub(super) fn size(&self) -> Result<u64> {
+        self.inner.size().map_err(failed("read", &self.path))
+    }
+
+    pub(super) fn read(&self, offset: u64, into: &mut [u8]) -> Result<()> {
+        self.inner.read(offset, into).map_err(failed("read", &self.path))
+    }
+
+    pub(super) fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.inner.write(offset, bytes).map_err(failed("write to", &self.path))
+    }
+
+    pub(super) fn truncate(&self, size: u64) -> Result<()> {
+        self.inner.truncate(size).map_err(failed("truncate", &self.path))
+    }
+
+    pub(super) fn sync(&self) -> Result<()> {
+        self.inner.sync().map_err(failed("sync", &self.path))
+    }
+
+    pub(super) fn corrupt(&self, offset: u64, cause: impl ToString) -> JournalError {
+        JournalError::Corrupt { path: self.path.clone(), offset, cause: cause.to_string() }
+    }
+}
+
+/// Appends the checksum of what is there.
+pub(super) fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
+}
+
+/// What was given to [`with_checksum`], if it is intact.
+pub(super) fn verified(bytes: &[u8]) -> Option<&[u8]> {
+    let (contents, checksum) = bytes.split_last_chunk()?;
+    (crc32fast::hash(contents) == u32::from_le_bytes(*checksum)).then_some(contents)
+}

@@ -1,0 +1,159 @@
+//! Segments: their names, their framing, and a summary of what each holds.
+//!
+//! A segment is a header block and then batches, each padded to whole blocks. Message ids rise through a segment, and
+//! from each segment to the next.
+
+use std::collections::BTreeMap;
+
+use bytes::{Buf, BufMut};
+use crc32fast::Hasher;
+use crossdock_engine::store::MessageId;
+use roaring::RoaringTreemap;
+
+use super::Result;
+use super::disk::BLOCK;
+use super::folder::{Folder, verified, with_checksum};
+
+const SUFFIX: &str = ".segment";
+const MAGIC: &[u8] = b"CROSSDCK";
+const CHECKSUM_BYTES: usize = size_of::<u32>();
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct SegmentId {
+    pub(super) number: u64,
+    /// How often compaction has rewritten it. Each rewrite is a new file, so that the checkpoint alone says which counts.
+    pub(super) generation: u64,
+}
+
+impl SegmentId {
+    pub(super) fn in_log(number: u64) -> Self {
+        Self { number, generation: 0 }
+    }
+
+    pub(super) fn file_name(self) -> String {
+        format!("{:012}-{}{SUFFIX}", self.number, self.generation)
+    }
+
+    pub(super) fn from_file_name(name: &str) -> Option<Self> {
+        let (number, generation) = name.strip_suffix(SUFFIX)?.split_once('-')?;
+        Some(Self { number: number.parse().ok()?, generation: generation.parse().ok()? })
+            .filter(|id| id.file_name() == name)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct SegmentHeader {
+    pub(super) id: SegmentId,
+    pub(super) first_index: u64,
+    /// Opens each batch, so that neither a message's body nor a stale block can pass for one.
+    salt: u64,
+}
+
+impl SegmentHeader {
+    /// Makes a durable segment with no batches.
+    pub(super) fn publish(folder: &Folder, id: SegmentId, first_index: u64) -> Result<Self> {
+        let header = Self { id, first_index, salt: folder.salt() };
+        let mut block = MAGIC.to_vec();
+        for field in [id.number, id.generation, first_index, header.salt] {
+            block.put_u64_le(field);
+        }
+        block.resize(BLOCK - CHECKSUM_BYTES, 0);
+        folder.publish(&id.file_name(), &with_checksum(block))?;
+        Ok(header)
+    }
+
+    pub(super) fn decode(block: &[u8; BLOCK]) -> Option<Self> {
+        let mut fields = verified(block)?.strip_prefix(MAGIC)?;
+        let [number, generation, first_index, salt] = std::array::from_fn(|_| fields.get_u64_le());
+        Some(Self { id: SegmentId { number, generation }, first_index, salt })
+    }
+
+    /// A checksum that holds only in this segment.
+    pub(super) fn hasher(&self) -> Hasher {
+        let mut hasher = Hasher::new();
+        hasher.update([self.id.number, self.id.generation].map(u64::to_le_bytes).as_flattened());
+        hasher
+    }
+
+    pub(super) fn checksum(&self, bytes: &[u8]) -> u32 {
+        let mut hasher = self.hasher();
+        hasher.update(bytes);
+        hasher.finalize()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct BatchHeader {
+    /// The leader's term, in a replicated log. A lone broker's is 0.
+    pub(super) term: u64,
+    pub(super) index: u64,
+    /// The last index that was synced before this batch was written.
+    pub(super) synced: u64,
+    pub(super) records_bytes: u64,
+    /// Covers the records and the padding.
+    pub(super) checksum: u32,
+}
+
+impl BatchHeader {
+    pub(super) const BYTES: usize = 48;
+
+    /// The header has a checksum of its own, so that a damaged batch still vouches for those before it.
+    pub(super) fn encode(&self, segment: &SegmentHeader) -> [u8; Self::BYTES] {
+        let mut encoded = [0; Self::BYTES];
+        let (fields, checksum) = encoded.split_at_mut(Self::BYTES - CHECKSUM_BYTES);
+        let mut out = &mut *fields;
+        for field in [segment.salt, self.term, self.index, self.synced, self.records_bytes] {
+            out.put_u64_le(field);
+        }
+        out.put_u32_le(self.checksum);
+        checksum.copy_from_slice(&segment.checksum(fields).to_le_bytes());
+        encoded
+    }
+
+    pub(super) fn decode(bytes: &[u8], segment: &SegmentHeader) -> Option<Self> {
+        let (fields, checksum) = bytes.get(..Self::BYTES)?.split_last_chunk()?;
+        let mut input = fields;
+        let [salt, term, index, synced, records_bytes] = std::array::from_fn(|_| input.get_u64_le());
+        (salt == segment.salt && segment.checksum(fields) == u32::from_le_bytes(*checksum)).then(|| Self {
+            term,
+            index,
+            synced,
+            records_bytes,
+            checksum: input.get_u32_le(),
+        })
+    }
+}
+
+/// Enough about a segment to tell how much of it is live without reading it.
+#[derive(Clone, Debug)]
+pub(super) struct Segment {
+    pub(super) id: SegmentId,
+    /// Where its last batch ends.
+    pub(super) length: u64,
+    /// Its messages, by the logarithm of their size. That takes bits for each, where exact sizes would take bytes.
+    size_classes: BTreeMap<u32, SizeClass>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct SizeClass {
+    messages: RoaringTreemap,
+    bytes: u64,
+}
+
+impl Segment {
+    pub(super) fn new(id: SegmentId) -> Self {
+        Self { id, length: BLOCK as u64, size_classes: BTreeMap::new() }
+    }
+
+    pub(super) fn add_message(&mut self, id: MessageId, record_bytes: usize) {
+        let class = self.size_classes.entry(record_bytes.ilog2()).or_default();
+        class.messages.insert(id.0.get());
+        class.bytes += record_bytes as u64;
+    }
+
+    /// Exact when all of its messages are live or none is, and otherwise within a factor of two.
+    pub(super) fn live_bytes(&self, live: &RoaringTreemap) -> u64 {
+        let share = |class: &SizeClass| class.bytes * class.messages.intersection_len(live) / class.messages.len();
+        self.size_classes.values().map(share).sum()
+    }
+}

@@ -1,0 +1,186 @@
+//! Appends batches to a segment, through one aligned buffer however large they are.
+//!
+//! A batch starts on a fresh block, so no write ever touches a block that holds confirmed data.
+
+use crc32fast::Hasher;
+
+use super::Result;
+use super::disk::{Access, BLOCK};
+use super::folder::{File, Folder};
+use super::segment::{BatchHeader, Segment, SegmentHeader, SegmentId};
+
+/// A batch up to this size takes one write.
+const BUFFER_BYTES: usize = 2 << 20;
+
+/// Syncing a file that has grown also syncs its metadata, which doubles the time of a small commit. So after a run of
+/// small batches, one brings zeros along for the next ones to overwrite. Large ones would lose more than they gained.
+const SMALL_BATCH_BYTES: usize = 128 << 10;
+const SMALL_BATCHES_IN_A_RUN: u32 = 4;
+const MAX_ZEROS_AHEAD: usize = 1 << 20;
+
+pub(super) struct SegmentWriter {
+    file: File,
+    header: SegmentHeader,
+    pub(super) segment: Segment,
+    /// Beyond the segment's length, the file holds zeros up to here.
+    file_size: u64,
+    next_index: u64,
+    synced: u64,
+    zeros_ahead: usize,
+    small_batches: u32,
+    buffer: AlignedBuffer,
+    /// How much of the buffer the open batch takes, with room for its header.
+    filled: usize,
+    spilled: Option<Spilled>,
+}
+
+/// The front of an open batch that has outgrown the buffer.
+struct Spilled {
+    bytes: u64,
+    hasher: Hasher,
+    /// Held back until the header is known.
+    first_block: Vec<u8>,
+}
+
+impl SegmentWriter {
+    pub(super) fn create(folder: &Folder, id: SegmentId, first_index: u64) -> Result<Self> {
+        Self::open(folder, SegmentHeader::publish(folder, id, first_index)?, Segment::new(id), first_index)
+    }
+
+    /// The file must be synced, and end where the segment does.
+    pub(super) fn open(folder: &Folder, header: SegmentHeader, segment: Segment, next_index: u64) -> Result<Self> {
+        Ok(Self {
+            file: folder.open(&header.id.file_name(), Access::WriteBlocks)?,
+            header,
+            file_size: segment.length,
+            segment,
+            next_index,
+            synced: next_index - 1,
+            zeros_ahead: 0,
+            small_batches: 0,
+            buffer: AlignedBuffer::new(),
+            filled: BatchHeader::BYTES,
+            spilled: None,
+        })
+    }
+
+    /// Suits a writer that syncs every batch.
+    pub(super) fn zeroing_ahead(self, segment_bytes: u64) -> Self {
+        Self { zeros_ahead: MAX_ZEROS_AHEAD.min(segment_bytes as usize / 4).next_multiple_of(BLOCK), ..self }
+    }
+
+    /// Carries on in the log's next segment, and returns the one that this sealed. Every batch must be synced.
+    pub(super) fn roll(&mut self, folder: &Folder) -> Result<Segment> {
+        if self.file_size > self.segment.length {
+            self.file.truncate(self.segment.length)?;
+        }
+        let id = SegmentId::in_log(self.header.id.number + 1);
+        self.header = SegmentHeader::publish(folder, id, self.next_index)?;
+        self.file = folder.open(&id.file_name(), Access::WriteBlocks)?;
+        self.file_size = BLOCK as u64;
+        Ok(std::mem::replace(&mut self.segment, Segment::new(id)))
+    }
+
+    pub(super) fn synced(&self) -> u64 {
+        self.synced
+    }
+
+    /// The size of the open batch's records.
+    pub(super) fn pending_bytes(&self) -> u64 {
+        self.spilled.as_ref().map_or(0, |spilled| spilled.bytes) + self.filled as u64 - BatchHeader::BYTES as u64
+    }
+
+    /// Adds to the open batch.
+    pub(super) fn put(&mut self, mut bytes: &[u8]) -> Result<()> {
+        loop {
+            let (now, later) = bytes.split_at(bytes.len().min(BUFFER_BYTES - self.filled));
+            self.buffer.bytes()[self.filled..][..now.len()].copy_from_slice(now);
+            self.filled += now.len();
+            if later.is_empty() {
+                return Ok(());
+            }
+            self.spill()?;
+            bytes = later;
+        }
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        let buffer = self.buffer.bytes();
+        match &mut self.spilled {
+            Some(spilled) => {
+                spilled.hasher.update(buffer);
+                self.file.write(self.segment.length + spilled.bytes, buffer)?;
+                spilled.bytes += BUFFER_BYTES as u64;
+            }
+            None => {
+                let mut hasher = self.header.hasher();
+                hasher.update(&buffer[BatchHeader::BYTES..]);
+                self.file.write(self.segment.length + BLOCK as u64, &buffer[BLOCK..])?;
+                self.spilled =
+                    Some(Spilled { bytes: BUFFER_BYTES as u64, hasher, first_block: buffer[..BLOCK].into() });
+            }
+        }
+        self.filled = 0;
+        Ok(())
+    }
+
+    /// Writes the open batch, without syncing it.
+    pub(super) fn end_batch(&mut self) -> Result<()> {
+        let (start, records_bytes) = (self.segment.length, self.pending_bytes());
+        let batch_bytes = (BatchHeader::BYTES as u64 + records_bytes).next_multiple_of(BLOCK as u64);
+        let zeros = self.zeros_to_follow(batch_bytes);
+        let padded = self.filled.next_multiple_of(BLOCK);
+        let buffer = self.buffer.bytes();
+        buffer[self.filled..padded + zeros].fill(0);
+
+        let (checksum, front) = match self.spilled.take() {
+            None => (self.header.checksum(&buffer[BatchHeader::BYTES..padded]), &mut buffer[..padded + zeros]),
+            Some(Spilled { bytes, mut hasher, first_block }) => {
+                hasher.update(&buffer[..padded]);
+                self.file.write(start + bytes, &buffer[..padded])?;
+                buffer[..BLOCK].copy_from_slice(&first_block);
+                (hasher.finalize(), &mut buffer[..BLOCK])
+            }
+        };
+        let header = BatchHeader { term: 0, index: self.next_index, synced: self.synced, records_bytes, checksum };
+        front[..BatchHeader::BYTES].copy_from_slice(&header.encode(&self.header));
+        self.file.write(start, front)?;
+
+        self.segment.length += batch_bytes;
+        self.file_size = self.file_size.max(self.segment.length + zeros as u64);
+        self.next_index += 1;
+        self.filled = BatchHeader::BYTES;
+        Ok(())
+    }
+
+    fn zeros_to_follow(&mut self, batch_bytes: u64) -> usize {
+        let is_small = batch_bytes <= SMALL_BATCH_BYTES as u64;
+        self.small_batches = if is_small { self.small_batches.saturating_add(1) } else { 0 };
+        let grows_file = self.segment.length + batch_bytes > self.file_size;
+        if grows_file && self.small_batches >= SMALL_BATCHES_IN_A_RUN { self.zeros_ahead } else { 0 }
+    }
+
+    pub(super) fn sync(&mut self) -> Result<()> {
+        self.file.sync()?;
+        self.synced = self.next_index - 1;
+        Ok(())
+    }
+}
+
+/// Starts on a block boundary in memory, as direct I/O demands.
+struct AlignedBuffer {
+    memory: Box<[u8]>,
+    start: usize,
+}
+
+impl AlignedBuffer {
+    fn new() -> Self {
+        let memory: Box<[u8]> = vec![0; BUFFER_BYTES + BLOCK].into();
+        let address = memory.as_ptr().addr();
+        Self { start: address.next_multiple_of(BLOCK) - address, memory }
+    }
+
+    fn bytes(&mut self) -> &mut [u8] {
+        &mut self.memory[self.start..][..BUFFER_BYTES]
+    }
+}
