@@ -5,6 +5,8 @@
 mod journal;
 mod ledger;
 mod memory;
+#[cfg(test)]
+mod tests;
 
 pub use journal::{Journal, JournalError};
 pub use memory::MemoryStore;

@@ -8,7 +8,10 @@ pub enum JournalError {
     #[error("cannot {action} {}: {cause}; check the disk, its free space and the folder's permissions", path.display())]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
 
-    #[error("the data folder {} is in use by another broker; stop that one, or choose another --data-dir", folder.display())]
+    #[error(
+        "the data folder {} is in use by another broker; stop that one, or choose another --data-dir",
+        folder.display()
+    )]
     Locked { folder: PathBuf },
 
     #[error(
@@ -18,7 +21,7 @@ pub enum JournalError {
     Foreign { folder: PathBuf, entry: String },
 
     #[error(
-        "the data folder {} is in format {found}, and this release reads only format {supported}; run a newer Crossdock",
+        "the data folder {} is in format {found}, but this release reads format {supported}; run a newer Crossdock",
         folder.display()
     )]
     NewerFormat { folder: PathBuf, found: u32, supported: u32 },

@@ -30,7 +30,7 @@ impl Marker {
         };
         Ok(verified(&contents).and_then(Self::decode).unwrap_or_else(|| {
             let file = folder.root().join(FILE);
-            tracing::warn!(file = %file.display(), "the marker is unreadable, so damage to the last batch would go unnoticed");
+            tracing::warn!(file = %file.display(), "the marker is unreadable, so a lost last batch would go unnoticed");
             Self::default()
         }))
     }

@@ -41,7 +41,7 @@ pub(super) fn is_worth_tidying(segments: &[Usage], segment_bytes: u64) -> bool {
 
 /// Runs of segments, each to be rewritten as one.
 pub(super) fn merges(segments: &[Usage], segment_bytes: u64) -> Vec<Range<usize>> {
-    let may_join = |usage: &Usage| usage.is_sparse() || usage.length <= segment_bytes / 16;
+    let may_join = |usage: &Usage| usage.is_sparse() || usage.live <= segment_bytes / 16;
     let mut merges = Vec::new();
     let mut start = 0;
     while let Some(first) = segments.get(start) {

@@ -21,7 +21,7 @@ const CHECKSUM_BYTES: usize = size_of::<u32>();
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct SegmentId {
     pub(super) number: u64,
-    /// How often compaction has rewritten it. Each rewrite is a new file, so that the checkpoint alone says which counts.
+    /// How often compaction has rewritten it. Each rewrite is a new file, and the checkpoint says which counts.
     pub(super) generation: u64,
 }
 

@@ -1,7 +1,7 @@
 //! Gives disk back, on a thread of its own: writes a checkpoint, deletes dead segments and compacts sparse ones.
 //!
-//! Upkeep owns the sealed segments and a copy of the ledger from the moment that the last was sealed, and shares nothing
-//! with commits. That ledger is synced, so a message that is dead in it is dead for good.
+//! Upkeep owns the sealed segments and a copy of the ledger from the moment that the last was sealed, and shares
+//! nothing with commits. That ledger is synced, so a message that is dead in it is dead for good.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -1,0 +1,132 @@
+//! Pins the stored format to `format-1.hex`, a dump of a small data folder without its rows of zeros.
+//!
+//! Every later release must read that dump. A change to what is written needs a new dump beside it, and a new format
+//! version unless older releases can read it too.
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossdock_engine::store::{Definition, ObjectId, Record, Store};
+use crossdock_message::{Annotations, BodyKind, Death, DeathReason, Identity, Message, Table, Timestamp, Value};
+use crossdock_session::{Binding, Bound, ExchangeSpec, QueueSpec};
+
+use super::fixtures::*;
+use super::simulated::{Files, SimulatedDisk};
+
+const FORMAT_1: &str = include_str!("format-1.hex");
+const ROW: usize = 48;
+
+#[test]
+fn format_1_is_read() {
+    let [queue, exchange, binding] = definitions();
+    let expected = [queue, exchange, binding, progress(1, 1, 2, 5000), progress(1, 3, 1, 0), ornate(), last()];
+    let (records, recovery) = replay(&mut open(&SimulatedDisk::with_files(parse(FORMAT_1))).unwrap()).unwrap();
+    assert_eq!(records, described(&expected));
+    assert_eq!((recovery.closed_cleanly, recovery.next_object.0, recovery.next_message.0.get()), (true, 5, 4));
+}
+
+#[test]
+fn format_1_is_written() {
+    let disk = SimulatedDisk::default();
+    let mut journal = start(&disk);
+    let [queue, exchange, binding] = definitions();
+    journal.commit(&[queue, define(4), ornate(), progress(1, 1, 2, 5000)]).unwrap();
+    journal.commit(&[enqueue_sized(2, &[], 20_000)]).unwrap();
+    idle(&mut journal);
+    journal.commit(&[exchange, binding, last(), progress(1, 3, 1, 0), settle(4, 3), remove(4)]).unwrap();
+    journal.close().unwrap();
+    let written = dump(&disk.files());
+    assert!(written == FORMAT_1, "the journal now writes:\n{written}");
+}
+
+fn definitions() -> [Record; 3] {
+    let integers = [Value::I8(-1), Value::U8(2), Value::I16(-3), Value::U16(4), Value::I32(-5), Value::U32(6)];
+    let numbers =
+        [Value::I64(-7), Value::U64(8), Value::F32(0.5), Value::F64(0.1), Value::Decimal { digits: 9, scale: 1 }];
+    let texts = [Value::String("a".into()), Value::Untyped("b".into()), Value::Bytes(vec![0, 255])];
+    let others =
+        [Value::Null, Value::Bool(true), Value::Timestamp(Timestamp::from_secs(1)), Value::Table(Table::new())];
+    let arguments = Table::from_iter([("all", Value::List([&integers[..], &numbers, &texts, &others].concat()))]);
+    let queue = QueueSpec {
+        name: "work".into(),
+        generated_name: true,
+        durable: true,
+        exclusive: true,
+        auto_delete: true,
+        jms_priorities: true,
+        arguments,
+    };
+    let arguments = Table::from_iter([("x", true)]);
+    let spec = ExchangeSpec {
+        name: "orders".into(),
+        kind: "topic".into(),
+        durable: true,
+        auto_delete: true,
+        internal: true,
+        arguments: arguments.clone(),
+    };
+    let binding =
+        Binding { source: "orders".into(), destination: Bound::Queue("work".into()), key: "#".into(), arguments };
+    let define = |id, definition| Record::Define { id: ObjectId(id), definition: Arc::new(definition) };
+    [
+        define_as(1, queue),
+        define(2, Definition::Exchange { host: "/".into(), spec }),
+        define(3, Definition::Binding { host: "/".into(), binding }),
+    ]
+}
+
+fn ornate() -> Record {
+    let mut annotations = Annotations::new("orders", "eu.new");
+    annotations.persistent = true;
+    annotations.priority = Some(3);
+    annotations.identity = Identity { origin: 7, sequence: 8 };
+    annotations.received_at = Timestamp::from_secs(1_700_000_000);
+    let extras = annotations.extras_mut();
+    extras.time_to_live = Some(Duration::from_millis(1500));
+    extras.expires_at = Some(Timestamp::from_secs(1_800_000_000));
+    extras.copy_keys.push("copy".into());
+    extras.blind_copy_keys.push("audit".into());
+    extras.history.get_or_insert_default().record(Death {
+        queue: "intake".into(),
+        reason: DeathReason::Expired,
+        count: 1,
+        time: Timestamp::from_secs(2),
+        exchange: "orders".into(),
+        routing_keys: vec!["eu.new".into()],
+        time_to_live: Some(Duration::from_secs(3)),
+    });
+    enqueue_message(1, &[1], Message::new(annotations, &Opaque, b"properties", b"hello").with_body_kind(BodyKind::Text))
+}
+
+fn last() -> Record {
+    enqueue_body(3, &[1], b"\x00\xff")
+}
+
+fn dump(files: &Files) -> String {
+    let mut text = String::new();
+    for (name, bytes) in files {
+        writeln!(text, "{name} {}", bytes.len()).unwrap();
+        for (row, bytes) in bytes.chunks(ROW).enumerate().filter(|(_, bytes)| bytes.iter().any(|byte| *byte != 0)) {
+            let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+            writeln!(text, "  {:04} {hex}", row * ROW).unwrap();
+        }
+    }
+    text
+}
+
+fn parse(dump: &str) -> Files {
+    let mut files: Vec<(String, Vec<u8>)> = Vec::new();
+    for line in dump.lines() {
+        let (first, second) = line.trim().split_once(' ').unwrap();
+        if line.starts_with(' ') {
+            let (_, bytes) = files.last_mut().unwrap();
+            for (byte, at) in bytes[first.parse().unwrap()..].iter_mut().zip((0..second.len()).step_by(2)) {
+                *byte = u8::from_str_radix(&second[at..at + 2], 16).unwrap();
+            }
+        } else {
+            files.push((first.into(), vec![0; second.parse().unwrap()]));
+        }
+    }
+    files.into_iter().collect()
+}
