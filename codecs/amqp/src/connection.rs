@@ -110,7 +110,7 @@ impl Amqp {
             }
             (Phase::Open, _) => match method::decode(payload)?.0 {
                 AMQPClass::Connection(AMQPMethod::Close(close)) => {
-                    tracing::debug!(code = close.reply_code, text = ?close.reply_text.as_str(), "the client is closing");
+                    tracing::debug!(code = close.reply_code, text = ?close.reply_text.as_str(), "the client closes");
                     self.drain(Ending { fault: None, client_closed: true }, out);
                 }
                 AMQPClass::Connection(AMQPMethod::UpdateSecret(update)) => {

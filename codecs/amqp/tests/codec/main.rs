@@ -1,0 +1,8 @@
+//! The codec between a client that `amq-protocol` plays and an engine that each test scripts.
+
+mod channels;
+mod connection;
+mod content;
+mod fixture;
+mod fuzz;
+mod publishing;
