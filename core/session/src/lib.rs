@@ -9,6 +9,7 @@
 //! This crate is internal to Crossdock, and promises no stable interface.
 
 mod command;
+mod destination;
 mod error;
 mod event;
 mod heartbeat;
@@ -23,6 +24,7 @@ pub use command::{
     Answer, Command, Consume, Credentials, Credit, OnFailure, Outcome, Reach, Request, Retry, Secret, Send, Settle,
     Target,
 };
+pub use destination::{Destination, InvalidDestination};
 pub use error::{Error, ErrorKind};
 pub use event::{Delivery, Event, EventKind, Reply};
 pub use heartbeat::{Heartbeat, Pulse};
