@@ -1,0 +1,87 @@
+//! Describes the queues that frames imply, from RabbitMQ's headers. The engine judges the descriptions.
+
+use crossdock_message::{MAX_NAME_BYTES, Name, Table, Value};
+use crossdock_session::{Destination, IfExists, QueueSpec, unique_name};
+
+use crate::fault::{Fault, quote};
+use crate::frame::Head;
+use crate::header::Key;
+
+/// Whether the frame says what its queue should be like.
+pub(crate) fn is_shaped_by(head: &Head<'_>) -> bool {
+    [Key::QueueArgument, Key::Durable, Key::AutoDelete, Key::Exclusive].into_iter().any(|key| head.has(key))
+}
+
+/// A subscriber that does not care takes the queue as another client made it.
+pub(crate) fn if_exists(head: &Head<'_>) -> IfExists {
+    if is_shaped_by(head) { IfExists::MustMatch } else { IfExists::UseAsItIs }
+}
+
+/// The queue behind `/queue/NAME`.
+pub(crate) fn named(name: Name, head: &Head<'_>) -> QueueSpec {
+    QueueSpec {
+        name,
+        generated_name: false,
+        durable: head.flag(Key::Durable).unwrap_or(true),
+        exclusive: head.flag(Key::Exclusive).unwrap_or(false),
+        auto_delete: head.flag(Key::AutoDelete).unwrap_or(false),
+        jms_priorities: true,
+        arguments: arguments(head, |key, _| key == Key::QueueArgument),
+    }
+}
+
+/// The queue behind `/temp-queue/LABEL`. It outlives its consumers, so that one can take over from another.
+pub(crate) fn temporary() -> QueueSpec {
+    let name = unique_name("amq.gen-");
+    QueueSpec { name, generated_name: true, exclusive: true, jms_priorities: true, ..QueueSpec::default() }
+}
+
+/// The queue that collects for a subscription to a topic or an exchange.
+pub(crate) fn for_subscription(head: &Head<'_>, destination: &Destination) -> Result<QueueSpec, Fault> {
+    let durable = is_durable(head);
+    let chosen = if durable { Some(durable_name(head, destination)?) } else { given_name(head)? };
+    Ok(QueueSpec {
+        durable,
+        exclusive: head.flag(Key::Exclusive).unwrap_or(chosen.is_none()),
+        auto_delete: head.flag(Key::AutoDelete).unwrap_or(!durable),
+        ..named(chosen.unwrap_or_else(|| unique_name("stomp-subscription-")), head)
+    })
+}
+
+/// `persistent` is RabbitMQ's older spelling.
+pub(crate) fn is_durable(head: &Head<'_>) -> bool {
+    head.flag(Key::Durable).or(head.flag(Key::Persistent)).unwrap_or(false)
+}
+
+/// The same for every connection that gives the same id and destination. Stored queues have it, so it cannot change.
+pub(crate) fn durable_name(head: &Head<'_>, destination: &Destination) -> Result<Name, Fault> {
+    if let Some(name) = given_name(head)? {
+        return Ok(name);
+    }
+    let name = format!("stomp-subscription-{}@{destination}", head.require(Key::Id)?);
+    if name.len() > MAX_NAME_BYTES { Err(Fault::DurableNameTooLong) } else { Ok(name.into()) }
+}
+
+pub(crate) fn given_name(head: &Head<'_>) -> Result<Option<Name>, Fault> {
+    match head.get(Key::QueueName) {
+        Some(name) if name.len() > MAX_NAME_BYTES => {
+            Err(Fault::TooLong { what: Key::QueueName.name(), text: quote(&*name), limit: MAX_NAME_BYTES })
+        }
+        name => Ok(name.filter(|name| !name.is_empty()).map(Name::from)),
+    }
+}
+
+/// The `x-` headers of a SUBSCRIBE that are not about the queue, such as `x-priority`.
+pub(crate) fn consumer_arguments(head: &Head<'_>) -> Table {
+    arguments(head, |key, name| key == Key::Other && name.starts_with("x-") && name.len() <= MAX_NAME_BYTES)
+}
+
+fn arguments(head: &Head<'_>, is_wanted: impl Fn(Key, &str) -> bool) -> Table {
+    let mut arguments = Table::new();
+    for (key, name, value) in head.headers() {
+        if is_wanted(key, &name) && arguments.get(&name).is_none() {
+            arguments.push(name, Value::Untyped(value.into_owned()));
+        }
+    }
+    arguments
+}
