@@ -1,1 +1,10 @@
-//! The WebSocket transport for Crossdock's protocols.
+//! WebSocket as a transport for Crossdock's protocols, on tungstenite.
+//!
+//! This crate is internal to Crossdock, and promises no stable interface.
+
+mod handshake;
+mod nonblocking;
+mod transport;
+
+pub use handshake::accept;
+pub use transport::WebSocket;
