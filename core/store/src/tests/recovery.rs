@@ -189,3 +189,17 @@ fn a_message_in_an_unknown_format_is_refused_rather_than_dropped() {
     let error = replay(&mut journal).unwrap_err().to_string();
     assert!(error.contains(&format!("{FIRST} at offset 8192: the message is in format 200")), "{error}");
 }
+
+#[test]
+fn an_operator_can_give_up_the_damaged_end_of_the_log() {
+    let files = seasoned();
+    let newest = segments(&files).pop().unwrap();
+    let damaged = edited(&files, &newest, |bytes| bytes[6 * BLOCK] ^= 1);
+    let (file, offset) = refusal(damaged.clone());
+
+    let mut salvaged = edited(&damaged, &file, |bytes| bytes.truncate(offset));
+    salvaged.remove("marker");
+
+    let everything = restart(&SimulatedDisk::with_files(files));
+    assert_eq!(restart(&SimulatedDisk::with_files(salvaged)), everything[..everything.len() - 1]);
+}
