@@ -1,5 +1,29 @@
 //! Crossdock's exchanges, queues, transactions and timers. It knows no protocol, no socket and no file.
 //!
+//! Locks are taken in this order: a virtual host's topology, one queue, and then any of the small ones that lead
+//! nowhere else (the log, the timers, the memory gauge, a mailbox).
+//!
 //! This crate is internal to Crossdock, and promises no stable interface.
 
+mod auth;
+mod clock;
+mod connection;
+mod engine;
+mod errors;
+mod host;
+mod log;
+mod mailbox;
+mod memory;
+mod queue;
+mod recovery;
+mod routing;
+mod sparse_deque;
 pub mod store;
+mod timers;
+mod work;
+
+pub use auth::Peer;
+pub use clock::{Clock, SystemClock};
+pub use connection::Connection;
+pub use engine::{Engine, Options};
+pub use log::Committer;

@@ -1,0 +1,215 @@
+//! One client's connection to the engine: its login, and the sessions that it carries.
+//!
+//! Its driver owns it and calls it with batches, so nothing in it needs a lock.
+
+mod client;
+mod consuming;
+mod held;
+mod pipeline;
+mod sending;
+mod session;
+mod transaction;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::task::Waker;
+
+use client::{Client, Context, Login};
+use crossdock_session::{Answer, Command, Event, EventKind, Reply, Request, RequestId, SessionId};
+use foldhash::HashMap;
+use pipeline::{Answers, Pipeline};
+
+use crate::auth::Peer;
+use crate::engine::Core;
+use crate::errors::out_of_order;
+use crate::mailbox::{Address, Mailbox, Ticket};
+use crate::work::Work;
+
+/// A producer's credit: the weight that it may have on the way to the store before it has to wait.
+const MAX_WEIGHT_IN_LOG: usize = 16 << 20;
+
+/// Dropping it closes it, but abandons commands that are still waiting their turn: see [`Connection::is_closed`].
+pub struct Connection {
+    core: Arc<Core>,
+    mailbox: Arc<Mailbox>,
+    login: Login,
+    /// To the commands for the connection itself.
+    answers: Answers,
+    pipelines: HashMap<SessionId, Box<Pipeline>>,
+    /// The pipelines that wait for the log.
+    waiting: Vec<SessionId>,
+    /// The consumers that have something to take.
+    ready: VecDeque<Address>,
+    closing: Option<(RequestId, Answer)>,
+    blocked: bool,
+}
+
+impl Connection {
+    pub(crate) fn new(core: Arc<Core>, peer: Peer) -> Self {
+        Self {
+            core,
+            mailbox: Arc::default(),
+            login: Login::Expected(peer),
+            answers: Answers::default(),
+            pipelines: HashMap::default(),
+            waiting: Vec::new(),
+            ready: VecDeque::new(),
+            closing: None,
+            blocked: false,
+        }
+    }
+
+    /// Runs a batch of requests, and appends the answers that are ready at once. Call [`Connection::poll`] next.
+    pub fn execute(&mut self, requests: impl Iterator<Item = Request>, events: &mut Vec<Event>) {
+        self.mailbox.signal_quietly();
+        let core = Arc::clone(&self.core);
+        let (mut work, mut requests) = (Work::new(&core), requests.peekable());
+        while let Some(id) = requests.peek().map(|request| request.session) {
+            let same_session = std::iter::from_fn(|| requests.next_if(|request| request.session == id));
+            if id == SessionId::CONNECTION {
+                same_session.for_each(|request| self.execute_own(&mut work, request, events));
+            } else {
+                self.run_pipeline(&mut work, id, same_session, events);
+            }
+        }
+        self.finish_turn(&mut work, events);
+        drop(work);
+        self.review_block(events);
+    }
+
+    /// Appends the answers that have become ready, and deliveries that weigh about `budget` bytes.
+    ///
+    /// `waker` is woken when there is more, except for what only waits for a larger budget: see
+    /// [`Connection::has_deliveries`].
+    pub fn poll(&mut self, waker: &Waker, mut budget: usize, events: &mut Vec<Event>) {
+        let signalled = self.mailbox.take_signal(waker);
+        if !signalled && (budget == 0 || self.ready.is_empty()) {
+            return;
+        }
+        let core = Arc::clone(&self.core);
+        let mut work = Work::new(&core);
+        for id in std::mem::take(&mut self.waiting) {
+            self.run_pipeline(&mut work, id, std::iter::empty(), events);
+        }
+        self.finish_turn(&mut work, events);
+
+        self.mailbox.collect(&mut self.ready);
+        if let Login::Attached(client) = &mut self.login {
+            let mut cx = Context { work: &mut work, client, events, ready: &mut self.ready };
+            while budget > 0
+                && let Some(address) = cx.ready.pop_front()
+            {
+                if let Some(session) = self.pipelines.get_mut(&address.session).and_then(|pipeline| pipeline.session())
+                {
+                    budget = budget.saturating_sub(session.deliver(&mut cx, address.consumer, budget));
+                }
+            }
+        }
+        drop(work);
+        self.review_block(events);
+    }
+
+    /// Whether [`Connection::poll`] would deliver something if it had the budget.
+    pub fn has_deliveries(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    /// False while the connection has as much under way as it may. `poll`'s waker is woken when that can change.
+    pub fn wants_requests(&self) -> bool {
+        !self.blocked
+            && self.mailbox.weight_in_log.load(Ordering::Relaxed) < MAX_WEIGHT_IN_LOG
+            && self.waiting.iter().all(|id| !self.pipelines[id].is_congested())
+    }
+
+    /// Whether the connection's `Close` has run, and so has everything before it.
+    pub fn is_closed(&self) -> bool {
+        matches!(self.login, Login::Closed) && self.answers.is_empty()
+    }
+
+    fn execute_own(&mut self, work: &mut Work<'_>, request: Request, events: &mut Vec<Event>) {
+        let result = match request.command {
+            Command::Close if self.closing.is_none() => return self.closing = Some((request.id, request.answer)),
+            Command::Close => return,
+            _ if self.login.is_over() => return,
+            Command::LogIn(credentials) => self.login.log_in(&credentials),
+            Command::Attach { virtual_host, or_only_host } => {
+                self.login.attach(work.core.host(&virtual_host, or_only_host), &self.mailbox)
+            }
+            // A password is only checked at login, so as in RabbitMQ there is nothing to renew.
+            Command::UpdateSecret(_) | Command::Ping => Ok(()),
+            _ => Err(out_of_order("that command needs a session")),
+        };
+        let reply = result.map_or_else(Reply::Failed, |()| Reply::Done);
+        self.answers.push(SessionId::CONNECTION, (request.id, request.answer), reply, Ticket::default(), events);
+    }
+
+    fn run_pipeline(
+        &mut self,
+        work: &mut Work<'_>,
+        id: SessionId,
+        requests: impl Iterator<Item = Request>,
+        events: &mut Vec<Event>,
+    ) {
+        let Login::Attached(client) = &mut self.login else {
+            let refusal = |request: Request| {
+                let reply = Reply::Failed(out_of_order("log in and choose a virtual host first"));
+                Event { session: id, kind: EventKind::Reply(request.id, reply) }
+            };
+            let is_over = self.login.is_over();
+            return events.extend(requests.filter(|_| !is_over).map(refusal));
+        };
+        let pipeline = self.pipelines.entry(id).or_insert_with(|| Box::new(Pipeline::new(id)));
+        pipeline.run(&mut Context { work, client, events, ready: &mut self.ready }, requests);
+        if pipeline.is_waiting() {
+            if !self.waiting.contains(&id) {
+                self.waiting.push(id);
+            }
+            return;
+        }
+        self.waiting.retain(|other| *other != id);
+        if pipeline.session().is_none() {
+            self.pipelines.remove(&id);
+        }
+    }
+
+    fn finish_turn(&mut self, work: &mut Work<'_>, events: &mut Vec<Event>) {
+        if let Some(request) = self.closing.filter(|_| self.waiting.is_empty() && !matches!(self.login, Login::Closed))
+        {
+            let settled_stored = self.close(work);
+            let ticket = if settled_stored { work.ticket(&self.mailbox) } else { Ticket::default() };
+            self.answers.push(SessionId::CONNECTION, request, Reply::Done, ticket, events);
+        }
+        self.answers.release(SessionId::CONNECTION, self.mailbox.completed(), events);
+    }
+
+    /// Tells whether the connection ever took a stored message.
+    fn close(&mut self, work: &mut Work<'_>) -> bool {
+        let Login::Attached(mut client) = std::mem::replace(&mut self.login, Login::Closed) else { return false };
+        let mut cx = Context { work, client: &mut client, events: &mut Vec::new(), ready: &mut self.ready };
+        self.pipelines.drain().for_each(|(_, pipeline)| pipeline.close(&mut cx));
+        self.waiting.clear();
+        self.ready.clear();
+        let Client { host, owner, took_stored, .. } = *client;
+        host.delete_queues_of(work, owner);
+        took_stored
+    }
+
+    /// As in RabbitMQ, only a connection that sends is blocked, so that consumers can go on making room.
+    fn review_block(&mut self, events: &mut Vec<Event>) {
+        let Login::Attached(client) = &mut self.login else { return };
+        let is_producer = std::mem::take(&mut client.has_sent) || self.blocked;
+        let blocked = is_producer && self.core.memory.block(&self.mailbox);
+        if blocked != std::mem::replace(&mut self.blocked, blocked) {
+            let kind = if blocked { EventKind::Blocked("low on memory") } else { EventKind::Unblocked };
+            events.push(Event { session: SessionId::CONNECTION, kind });
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        let core = Arc::clone(&self.core);
+        self.close(&mut Work::new(&core));
+    }
+}

@@ -1,0 +1,164 @@
+//! Keeps one session's commands and answers in order while some of them wait for the log.
+//!
+//! Sends and settlements stream through. A command that looks at a queue first waits until the connection's earlier
+//! sends have reached theirs, so that a client always sees its own work. Answers enter in log order, so releasing them
+//! only ever pops from the front; one that waits for nothing still waits its turn.
+
+use std::collections::VecDeque;
+
+use crossdock_session::{Answer, Command, Event, EventKind, Reply, Request, RequestId, SessionId};
+
+use super::client::Context;
+use super::session::{Session, Step};
+use crate::errors::out_of_order;
+use crate::mailbox::Ticket;
+
+/// The connection stops reading when this many of a session's answers are waiting.
+const MAX_ANSWERS: usize = 64 * 1024;
+
+#[derive(Default)]
+pub(super) struct Answers(VecDeque<(Ticket, RequestId, Reply)>);
+
+impl Answers {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The default ticket waits for nothing.
+    pub(super) fn push(
+        &mut self,
+        session: SessionId,
+        (id, answer): (RequestId, Answer),
+        reply: Reply,
+        ticket: Ticket,
+        events: &mut Vec<Event>,
+    ) {
+        if answer == Answer::OnFailure && !matches!(reply, Reply::Returned(_) | Reply::Refused(_) | Reply::Failed(_)) {
+            return;
+        }
+        match self.0.back() {
+            None if ticket == Ticket::default() => events.push(Event { session, kind: EventKind::Reply(id, reply) }),
+            last => self.0.push_back((last.map_or(ticket, |last| ticket.max(last.0)), id, reply)),
+        }
+    }
+
+    pub(super) fn release(&mut self, session: SessionId, completed: Ticket, events: &mut Vec<Event>) {
+        while let Some((_, id, reply)) = self.0.pop_front_if(|(ticket, ..)| *ticket <= completed) {
+            events.push(Event { session, kind: EventKind::Reply(id, reply) });
+        }
+    }
+
+    fn last_ticket(&self) -> Ticket {
+        self.0.back().map(|(ticket, ..)| *ticket).unwrap_or_default()
+    }
+}
+
+/// Outlives its session until the last answer has gone out.
+pub(super) struct Pipeline {
+    id: SessionId,
+    session: Option<Session>,
+    answers: Answers,
+    parked: VecDeque<Request>,
+    /// What the first parked request waits for.
+    resume_at: Ticket,
+}
+
+impl Pipeline {
+    pub(super) fn new(id: SessionId) -> Self {
+        Self { id, session: None, answers: Answers::default(), parked: VecDeque::new(), resume_at: Ticket::default() }
+    }
+
+    pub(super) fn session(&mut self) -> Option<&mut Session> {
+        self.session.as_mut()
+    }
+
+    pub(super) fn is_waiting(&self) -> bool {
+        !self.answers.is_empty() || !self.parked.is_empty()
+    }
+
+    pub(super) fn is_congested(&self) -> bool {
+        !self.parked.is_empty() || self.answers.0.len() >= MAX_ANSWERS
+    }
+
+    /// Goes on with whatever the log has unblocked, and then with `requests`.
+    pub(super) fn run(&mut self, cx: &mut Context<'_, '_>, requests: impl Iterator<Item = Request>) {
+        let completed = cx.client.mailbox.completed();
+        self.answers.release(self.id, completed, cx.events);
+        let mut has_waited = true;
+        while self.resume_at <= completed
+            && let Some(request) = self.parked.pop_front()
+        {
+            if let Some(request) = self.attempt(cx, request, completed, std::mem::take(&mut has_waited)) {
+                self.parked.push_front(request);
+            }
+        }
+        for request in requests {
+            let request =
+                if self.parked.is_empty() { self.attempt(cx, request, completed, false) } else { Some(request) };
+            if let Some(request) = request {
+                self.parked.push_back(request);
+            }
+        }
+        if let Some(session) = &mut self.session {
+            session.flush(cx);
+        }
+    }
+
+    pub(super) fn close(self, cx: &mut Context<'_, '_>) {
+        if let Some(session) = self.session {
+            session.close(cx);
+        }
+    }
+
+    /// Gives the request back if it must wait for `resume_at`, which is then above `completed`.
+    fn attempt(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        request: Request,
+        completed: Ticket,
+        has_waited: bool,
+    ) -> Option<Request> {
+        if !has_waited && !streams(&request.command) {
+            self.resume_at = self.answers.last_ticket().max(cx.client.last_logged_send);
+            if self.resume_at > completed {
+                return Some(request);
+            }
+        }
+        let Request { session: id, id: request_id, answer, command } = request;
+        let step = match (&mut self.session, command) {
+            (None, Command::Open(on_failure)) => {
+                self.session = Some(Session::new(id, on_failure));
+                Step::DONE
+            }
+            (session, Command::Close) => {
+                session.take().into_iter().for_each(|session| session.close(cx));
+                Step::done_when_durable(cx.client.took_stored)
+            }
+            (None, _) => Step::Answer(Reply::Failed(out_of_order("the session is not open"))),
+            (Some(session), command) => session.execute(cx, request_id, command),
+        };
+        let (reply, ticket) = match step {
+            Step::Answer(reply) => (reply, Ticket::default()),
+            Step::AnswerWhenDurable(reply) if answer == Answer::Always => (reply, cx.ticket()),
+            Step::AnswerWhenDurable(reply) => (reply, Ticket::default()),
+            Step::Committed { returned } => {
+                let ticket = cx.ticket();
+                for (send, message) in returned {
+                    self.answers.push(id, (send, answer), Reply::Returned(message), ticket, cx.events);
+                }
+                (Reply::Done, ticket)
+            }
+            Step::Retry(send, ticket) => {
+                self.resume_at = ticket;
+                return Some(Request { session: id, id: request_id, answer, command: Command::Send(send) });
+            }
+            Step::Ignore => return None,
+        };
+        self.answers.push(id, (request_id, answer), reply, ticket, cx.events);
+        None
+    }
+}
+
+fn streams(command: &Command) -> bool {
+    matches!(command, Command::Send(_) | Command::Settle(_) | Command::Grant { .. } | Command::Ping | Command::Open(_))
+}

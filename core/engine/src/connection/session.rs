@@ -1,0 +1,175 @@
+//! An open session: turns each command into calls on the virtual host and its queues.
+
+use std::sync::Arc;
+
+use crossdock_message::Message;
+use crossdock_session::{Command, ConsumerId, Error, ErrorKind, OnFailure, Reply, RequestId, Send, SessionId, Settle};
+
+use super::client::Context;
+use super::consuming::Receiver;
+use super::sending::Sender;
+use super::transaction::Transactions;
+use crate::errors::out_of_order;
+use crate::mailbox::Ticket;
+use crate::queue::Guard;
+
+/// What a command has come to.
+pub(super) enum Step {
+    Answer(Reply),
+    AnswerWhenDurable(Reply),
+    Committed {
+        returned: Vec<(RequestId, Message)>,
+    },
+    /// Send it again once the ticket is complete.
+    Retry(Send, Ticket),
+    Ignore,
+}
+
+impl Step {
+    pub(super) const DONE: Self = Self::Answer(Reply::Done);
+
+    pub(super) fn done_when_durable(touches_store: bool) -> Self {
+        Self::answer(Reply::Done, touches_store)
+    }
+
+    pub(super) fn answer(reply: Reply, touches_store: bool) -> Self {
+        if touches_store { Self::AnswerWhenDurable(reply) } else { Self::Answer(reply) }
+    }
+}
+
+pub(super) struct Session {
+    on_failure: OnFailure,
+    halted: bool,
+    sender: Sender,
+    receiver: Receiver,
+    transactions: Transactions,
+}
+
+impl Session {
+    pub(super) fn new(id: SessionId, on_failure: OnFailure) -> Self {
+        let (sender, receiver) = (Sender::default(), Receiver::new(id));
+        Self { on_failure, halted: false, sender, receiver, transactions: Transactions::default() }
+    }
+
+    pub(super) fn execute(&mut self, cx: &mut Context<'_, '_>, request: RequestId, command: Command) -> Step {
+        let result = match command {
+            _ if self.halted => return Step::Ignore,
+            Command::Send(send) => self.send(cx, request, send),
+            Command::Settle(settle) => self.settle(cx, settle),
+            other => {
+                self.flush(cx);
+                self.execute_control(cx, other)
+            }
+        };
+        result.unwrap_or_else(|error| {
+            if self.on_failure == OnFailure::Halt {
+                self.halted = true;
+                self.receiver.set_paused(cx, true);
+            }
+            Step::Answer(Reply::Failed(error))
+        })
+    }
+
+    /// Hands the sends and settlements that have been gathered to their queues.
+    pub(super) fn flush(&mut self, cx: &mut Context<'_, '_>) {
+        self.receiver.flush(cx);
+        self.sender.flush(cx);
+    }
+
+    /// Gives the weight that was delivered.
+    pub(super) fn deliver(&mut self, cx: &mut Context<'_, '_>, consumer: ConsumerId, budget: usize) -> usize {
+        self.receiver.deliver(cx, consumer, budget)
+    }
+
+    pub(super) fn close(mut self, cx: &mut Context<'_, '_>) {
+        self.flush(cx);
+        self.transactions.roll_back_all(cx, &mut self.receiver);
+        self.receiver.close(cx);
+    }
+
+    fn send(&mut self, cx: &mut Context<'_, '_>, request: RequestId, mut send: Send) -> Result<Step, Error> {
+        self.sender.prepare(cx, &mut send)?;
+        match send.transaction {
+            Some(id) => self.transactions.add_send(cx, id, request, send, self.sender.targets()).map(|()| Step::DONE),
+            None => Ok(self.sender.send(cx, send)),
+        }
+    }
+
+    fn settle(&mut self, cx: &mut Context<'_, '_>, settle: Settle) -> Result<Step, Error> {
+        match settle.transaction {
+            Some(id) => self.transactions.add_settle(id, &settle, &mut self.receiver).map(|()| Step::DONE),
+            None => self.receiver.settle(cx, &settle).map(Step::done_when_durable),
+        }
+    }
+
+    fn execute_control(&mut self, cx: &mut Context<'_, '_>, command: Command) -> Result<Step, Error> {
+        let (host, client, core) = (Arc::clone(&cx.client.host), cx.client.owner, cx.work.core);
+        // A command that finds its work already done still waits for the log, where that work may yet be waiting.
+        Ok(match command {
+            Command::Ping => Step::DONE,
+            Command::DeclareExchange(spec) => {
+                let durable = spec.durable;
+                host.declare_exchange(core, *spec)?;
+                Step::done_when_durable(durable)
+            }
+            Command::InspectExchange(name) => host.inspect_exchange(&name).map(|()| Step::DONE)?,
+            Command::DeleteExchange { name, if_unused } => {
+                host.delete_exchange(core, &name, if_unused)?;
+                Step::done_when_durable(true)
+            }
+            Command::DeclareQueue(spec, if_exists) => {
+                let queue = host.declare_queue(cx.work, &spec, if_exists, client)?;
+                Step::answer(queue.touch(cx.work), queue.is_stored())
+            }
+            Command::InspectQueue { name, any_owner } => {
+                let queue = if any_owner { host.queue(&name) } else { host.queue_for(&name, client) }?;
+                Step::Answer(queue.touch(cx.work))
+            }
+            Command::DeleteQueue { name, if_unused, if_empty } => {
+                let guard = Guard { if_unused, if_empty, ..Guard::default() };
+                Step::AnswerWhenDurable(Reply::Removed(match host.queue_for(&name, client) {
+                    Err(error) if error.kind() == ErrorKind::NotFound => 0,
+                    found => host.delete_queue(cx.work, &found?, guard)?,
+                }))
+            }
+            Command::PurgeQueue(name) => {
+                let queue = host.queue_for(&name, client)?;
+                Step::answer(Reply::Removed(queue.purge(cx.work)), queue.is_stored())
+            }
+            Command::Bind(binding) => Step::done_when_durable(host.bind(core, *binding, client)?),
+            Command::Unbind(binding) => host.unbind(core, &binding, client).map(|()| Step::done_when_durable(true))?,
+            Command::Consume(consume) => self.receiver.consume(cx, &consume).map(|()| Step::DONE)?,
+            Command::Cancel { consumer, requeue } => {
+                self.receiver.cancel(cx, consumer, requeue);
+                Step::DONE
+            }
+            Command::Fetch { queue, auto_accept } => {
+                Step::Answer(self.receiver.fetch(cx, host.queue_for(&queue, client)?, auto_accept))
+            }
+            Command::Grant { consumer, credit, drain } => {
+                self.receiver.grant(cx, consumer, credit, drain).map(|()| Step::DONE)?
+            }
+            Command::SetWindow(window) => {
+                self.receiver.set_window(cx, window);
+                Step::DONE
+            }
+            Command::SetPaused(paused) => {
+                self.receiver.set_paused(cx, paused);
+                Step::DONE
+            }
+            Command::Commit(id) => {
+                let returned = self.transactions.commit(cx, id, &mut self.sender, &mut self.receiver)?;
+                Step::Committed { returned }
+            }
+            Command::Rollback(id) => {
+                self.transactions.roll_back(cx, id, &mut self.receiver);
+                Step::DONE
+            }
+            Command::Open(_) => return Err(out_of_order("the session is already open")),
+            Command::LogIn(_) | Command::Attach { .. } | Command::UpdateSecret(_) => {
+                return Err(out_of_order("that command is for the connection"));
+            }
+            Command::Send(_) | Command::Settle(_) | Command::Close => unreachable!("these have paths of their own"),
+        })
+    }
+}

@@ -1,0 +1,153 @@
+//! The engine's handle, and the state that all its connections share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::task::Waker;
+use std::time::Duration;
+
+use crossdock_message::Name;
+use crossdock_session::{Error, ErrorKind, Limits};
+use foldhash::HashMap;
+use parking_lot::RwLock;
+
+use crate::auth::Peer;
+use crate::clock::{Clock, SystemClock};
+use crate::connection::Connection;
+use crate::host::VirtualHost;
+use crate::log::{Batch, Committer, Ending, Log};
+use crate::memory::MemoryGauge;
+use crate::recovery;
+use crate::store::{ObjectId, Store, StoreError};
+use crate::timers::Timers;
+use crate::work::Work;
+
+const DEFAULT_HOST: &str = "/";
+/// How many queues one call to [`Engine::run_timers`] attends to.
+const TIMERS_PER_TURN: usize = 64;
+
+pub struct Options {
+    /// Beside `/`, which is always there.
+    pub virtual_hosts: Vec<Name>,
+    pub limits: Limits,
+    /// Producers are blocked while messages take more bytes than this.
+    pub memory_limit: usize,
+    pub clock: Arc<dyn Clock>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let clock = Arc::new(SystemClock);
+        Self { virtual_hosts: Vec::new(), limits: Limits::default(), memory_limit: usize::MAX, clock }
+    }
+}
+
+/// Starts no thread and no task. Its owner runs the [`Committer`], the timers and each [`Connection`].
+#[derive(Clone)]
+pub struct Engine(Arc<Core>);
+
+impl Engine {
+    /// Recovers what the store holds.
+    pub fn open(options: Options, mut store: Box<dyn Store>) -> Result<(Self, Committer), StoreError> {
+        let core = Arc::new(Core {
+            hosts: RwLock::default(),
+            log: Log::default(),
+            timers: Timers::default(),
+            memory: MemoryGauge::new(options.memory_limit),
+            limits: options.limits,
+            clock: options.clock,
+            next_object: AtomicU64::new(0),
+            stopping: AtomicBool::new(false),
+        });
+        for name in options.virtual_hosts.iter().map(Name::as_str).chain([DEFAULT_HOST]) {
+            core.add_host(name);
+        }
+        let recovered = recovery::recover(&core, store.as_mut())?;
+        core.next_object.store(recovered.next_object.0, Ordering::Relaxed);
+        Ok((Self(Arc::clone(&core)), Committer::new(core, store, recovered.next_message)))
+    }
+
+    pub fn connect(&self, peer: Peer) -> Connection {
+        Connection::new(Arc::clone(&self.0), peer)
+    }
+
+    /// Does a bounded part of what is due, and gives the time until more is. `waker` is woken if that gets shorter.
+    pub fn run_timers(&self, waker: &Waker) -> Option<Duration> {
+        let mut work = Work::new(&self.0);
+        for _ in 0..TIMERS_PER_TURN {
+            let Some(queue) = self.0.timers.pop_due(work.now) else { break };
+            if let Some(queue) = queue.upgrade() {
+                queue.on_timer(&mut work);
+            }
+        }
+        self.0.timers.next(waker).map(|time| time.since(work.now))
+    }
+
+    /// Roughly how many bytes messages take.
+    pub fn memory_used(&self) -> usize {
+        self.0.memory.used()
+    }
+
+    /// Whether producers are blocked for want of memory.
+    pub fn is_alarmed(&self) -> bool {
+        self.0.memory.is_alarmed()
+    }
+
+    /// From now on, a consumer that leaves costs no message an attempt and deletes no queue: it is not its doing.
+    pub fn begin_shutdown(&self) {
+        self.0.stopping.store(true, Ordering::Relaxed);
+    }
+
+    /// Lets [`Committer::run`] return once all is committed. Drop every connection first.
+    pub fn close(&self) {
+        self.0.log.close(Ending::Clean);
+    }
+
+    /// Like [`Engine::close`], but with connections still about, so the store is left as after a crash.
+    pub fn abandon(&self) {
+        self.0.log.close(Ending::Abandoned);
+    }
+}
+
+pub(crate) struct Core {
+    hosts: RwLock<HashMap<Name, Arc<VirtualHost>>>,
+    pub(crate) log: Log,
+    pub(crate) timers: Timers,
+    pub(crate) memory: MemoryGauge,
+    pub(crate) limits: Limits,
+    pub(crate) clock: Arc<dyn Clock>,
+    next_object: AtomicU64,
+    stopping: AtomicBool,
+}
+
+impl Core {
+    /// Gives the virtual host of that name, which it makes if need be.
+    pub(crate) fn add_host(&self, name: &str) -> Arc<VirtualHost> {
+        Arc::clone(self.hosts.write().entry(name.into()).or_insert_with(|| Arc::new(VirtualHost::new(name.into()))))
+    }
+
+    pub(crate) fn host(&self, name: &str, or_only_host: bool) -> Result<Arc<VirtualHost>, Error> {
+        let hosts = self.hosts.read();
+        let fallback = || hosts.get(DEFAULT_HOST).filter(|_| or_only_host && hosts.len() == 1);
+        let unknown = || Error::new(ErrorKind::UnknownVirtualHost, format!("vhost {name} not found"));
+        hosts.get(name).or_else(fallback).cloned().ok_or_else(unknown)
+    }
+
+    pub(crate) fn new_object_id(&self) -> ObjectId {
+        ObjectId(self.next_object.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn submit(&self, batch: Batch) {
+        if batch.is_empty() {
+            return;
+        }
+        self.memory.change(0, batch.weight());
+        if let Some((mailbox, _)) = &batch.waiter {
+            mailbox.weight_in_log.fetch_add(batch.weight(), Ordering::Relaxed);
+        }
+        self.log.submit(batch);
+    }
+}

@@ -1,0 +1,92 @@
+//! A virtual host: its queues, exchanges and bindings, behind one lock.
+//!
+//! A change reaches the log before that lock is released, so nothing can refer to an object ahead of its definition.
+//! The lock may be held while taking a queue's, never the other way round.
+
+mod bindings;
+mod exchanges;
+mod queues;
+mod route;
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crossdock_message::Name;
+use crossdock_session::Bound;
+use foldhash::{HashMap, HashSet};
+use parking_lot::{RwLock, RwLockWriteGuard};
+pub(crate) use queues::Owner;
+
+use crate::engine::Core;
+use crate::log::Batch;
+use crate::queue::Queue;
+use crate::routing::{Exchange, Link};
+use crate::store::{Definition, ObjectId, Record};
+
+pub(crate) struct VirtualHost {
+    pub(crate) name: Name,
+    topology: RwLock<Topology>,
+    version: AtomicU64,
+}
+
+type LinksBySourceAndKey = HashMap<(Name, Name), Vec<Arc<Link>>>;
+
+#[derive(Default)]
+struct Topology {
+    queues: HashMap<Name, Arc<Queue>>,
+    exchanges: HashMap<Name, Exchange>,
+    links_to: HashMap<Bound, LinksBySourceAndKey>,
+    exclusive_queues: HashMap<Owner, HashSet<Name>>,
+}
+
+impl VirtualHost {
+    pub(crate) fn new(name: Name) -> Self {
+        let topology = Topology { exchanges: exchanges::built_in(&name), ..Topology::default() };
+        Self { name, topology: RwLock::new(topology), version: AtomicU64::new(0) }
+    }
+
+    /// Changes whenever a route may have. Read it before routing, to know how long the result holds.
+    pub(crate) fn version(&self) -> u64 {
+        self.version.load(Ordering::Acquire)
+    }
+
+    fn edit<'a>(&'a self, core: &'a Core) -> Edit<'a> {
+        Edit { host: self, core, topology: self.topology.write(), records: Vec::new() }
+    }
+}
+
+/// One atomic change to the topology.
+struct Edit<'a> {
+    host: &'a VirtualHost,
+    core: &'a Core,
+    topology: RwLockWriteGuard<'a, Topology>,
+    records: Vec<Record>,
+}
+
+impl Edit<'_> {
+    fn define(&mut self, id: ObjectId, definition: Definition) {
+        self.records.push(Record::Define { id, definition: Arc::new(definition) });
+    }
+}
+
+impl Deref for Edit<'_> {
+    type Target = Topology;
+
+    fn deref(&self) -> &Topology {
+        &self.topology
+    }
+}
+
+impl DerefMut for Edit<'_> {
+    fn deref_mut(&mut self) -> &mut Topology {
+        &mut self.topology
+    }
+}
+
+impl Drop for Edit<'_> {
+    fn drop(&mut self) {
+        self.host.version.fetch_add(1, Ordering::Release);
+        self.core.submit(Batch::of(std::mem::take(&mut self.records)));
+    }
+}

@@ -1,0 +1,123 @@
+//! Declaring, finding and deleting queues.
+
+use std::sync::Arc;
+
+use crossdock_message::Timestamp;
+use crossdock_session::{Bound, Error, ErrorKind, IfExists, QueueSpec};
+
+use super::VirtualHost;
+use crate::errors::{Subject, check_name_length};
+use crate::queue::{Arguments, Guard, Queue};
+use crate::store::{Definition, ObjectId, Record};
+use crate::work::Work;
+
+/// A connection, as the owner of exclusive queues.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Owner(pub(crate) u64);
+
+impl Owner {
+    /// For what the broker does of its own accord.
+    pub(crate) const NOBODY: Self = Self(0);
+}
+
+impl VirtualHost {
+    pub(crate) fn queue(&self, name: &str) -> Result<Arc<Queue>, Error> {
+        self.topology.read().queues.get(name).cloned().ok_or_else(|| Subject::queue(name, &self.name).not_found())
+    }
+
+    /// Finds a queue that `client` may read from and change.
+    pub(crate) fn queue_for(&self, name: &str, client: Owner) -> Result<Arc<Queue>, Error> {
+        let queue = self.queue(name)?;
+        queue.check_access(client).map(|()| queue)
+    }
+
+    /// Gives the queue of that name whatever it is like and whoever owns it, making it if need be.
+    pub(crate) fn ensure_queue(
+        self: &Arc<Self>,
+        work: &mut Work<'_>,
+        spec: &QueueSpec,
+        client: Owner,
+    ) -> Result<Arc<Queue>, Error> {
+        if let Some(queue) = self.topology.read().queues.get(&spec.name) {
+            return Ok(Arc::clone(queue));
+        }
+        let subject = Subject::queue(&spec.name, &self.name);
+        if spec.name.is_empty() {
+            return Err(Error::new(ErrorKind::InvalidArgument, "a queue needs a name"));
+        }
+        check_name_length("queue name", &spec.name)?;
+        if !spec.generated_name {
+            subject.check_not_reserved()?;
+        }
+        let arguments = Arguments::parse(spec, subject)?;
+
+        let mut edit = self.edit(work.core);
+        if let Some(queue) = edit.queues.get(&spec.name) {
+            return Ok(Arc::clone(queue));
+        }
+        let owner = spec.exclusive.then_some(client);
+        let queue = Queue::new(work.core.new_object_id(), self, spec, arguments, owner, work.now);
+        if queue.is_stored() {
+            edit.define(queue.id, Definition::Queue { host: self.name.clone(), spec: spec.clone() });
+        }
+        if let Some(owner) = owner {
+            edit.exclusive_queues.entry(owner).or_default().insert(spec.name.clone());
+        }
+        edit.queues.insert(spec.name.clone(), Arc::clone(&queue));
+        drop(edit);
+        Arguments::log_unknown(spec);
+        queue.touch(work);
+        Ok(queue)
+    }
+
+    pub(crate) fn declare_queue(
+        self: &Arc<Self>,
+        work: &mut Work<'_>,
+        spec: &QueueSpec,
+        if_exists: IfExists,
+        client: Owner,
+    ) -> Result<Arc<Queue>, Error> {
+        let queue = self.ensure_queue(work, spec, client)?;
+        queue.check_access(client)?;
+        if if_exists == IfExists::MustMatch {
+            queue.check_same(spec)?;
+        }
+        Ok(queue)
+    }
+
+    pub(crate) fn restore_queue(self: &Arc<Self>, id: ObjectId, spec: &QueueSpec, now: Timestamp) -> Arc<Queue> {
+        let arguments = Arguments::parse_stored(spec, Subject::queue(&spec.name, &self.name));
+        let queue = Queue::new(id, self, spec, arguments, None, now);
+        self.topology.write().queues.insert(spec.name.clone(), Arc::clone(&queue));
+        queue
+    }
+
+    /// Gives the number of ready messages that went with the queue.
+    pub(crate) fn delete_queue(&self, work: &mut Work<'_>, queue: &Arc<Queue>, guard: Guard) -> Result<u64, Error> {
+        let mut edit = self.edit(work.core);
+        let Some(remains) = queue.close(work, guard)? else { return Ok(0) };
+        edit.queues.remove(&queue.name);
+        if let Some(names) = queue.owner.and_then(|owner| edit.exclusive_queues.get_mut(&owner)) {
+            names.remove(&queue.name);
+        }
+        let mut unused = Vec::new();
+        edit.unlink_all(&Bound::Queue(queue.name.clone()), &mut unused);
+        edit.remove_exchanges(unused);
+        if queue.is_stored() {
+            edit.records.push(Record::Remove { id: queue.id });
+        }
+        // A long backlog takes a while to free, so the lock goes first.
+        drop(edit);
+        Ok(remains.len())
+    }
+
+    pub(crate) fn delete_queues_of(&self, work: &mut Work<'_>, owner: Owner) {
+        if !self.topology.read().exclusive_queues.contains_key(&owner) {
+            return;
+        }
+        let names = self.topology.write().exclusive_queues.remove(&owner).unwrap_or_default();
+        for queue in names.iter().filter_map(|name| self.queue(name).ok()) {
+            queue.delete_if(work, Guard::default());
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Follows a message through exchanges to queues.
+
+use std::sync::Arc;
+
+use crossdock_message::Name;
+use crossdock_session::{Error, ErrorKind};
+use foldhash::HashSet;
+
+use super::{Topology, VirtualHost};
+use crate::errors::Subject;
+use crate::routing::{LinkEnd, Probe, Targets};
+
+impl VirtualHost {
+    /// Routes what a client has sent.
+    pub(crate) fn route(&self, probe: &Probe<'_>) -> Result<Targets, Error> {
+        let (topology, name) = (self.topology.read(), &probe.message.annotations().exchange);
+        if !name.is_empty() {
+            let subject = Subject::exchange(name, &self.name);
+            if topology.exchanges.get(name).ok_or_else(|| subject.not_found())?.spec.internal {
+                return Err(Error::new(ErrorKind::AccessRefused, format!("cannot publish to internal {subject}")));
+            }
+        }
+        Ok(topology.walk(probe))
+    }
+
+    /// Routes what the broker sends, which may use an internal exchange. A missing one leads nowhere.
+    pub(crate) fn route_internally(&self, probe: &Probe<'_>) -> Targets {
+        self.topology.read().walk(probe)
+    }
+}
+
+impl Topology {
+    fn walk(&self, probe: &Probe<'_>) -> Targets {
+        let annotations = probe.message.annotations();
+        let mut queues = Vec::new();
+        // Neither allocates unless one exchange leads to another.
+        let (mut seen, mut unvisited) = (HashSet::<&Name>::default(), Vec::new());
+        let mut next = Some(&annotations.exchange);
+        while let Some(name) = next {
+            let mut visit = |other| {
+                if other != &annotations.exchange && seen.insert(other) {
+                    unvisited.push(other);
+                }
+            };
+            if name.is_empty() {
+                queues.extend(annotations.routing_keys().filter_map(|key| self.queues.get(key)));
+            } else if let Some(exchange) = self.exchanges.get(name) {
+                let mut alternate = exchange.alternate.as_ref();
+                exchange.for_each_match(probe, |link| {
+                    alternate = None;
+                    match &link.end {
+                        LinkEnd::Queue(queue) => queues.push(queue),
+                        LinkEnd::Exchange(other) => visit(other),
+                    }
+                });
+                alternate.into_iter().for_each(visit);
+            }
+            next = unvisited.pop();
+        }
+        queues.sort_unstable_by_key(|queue| queue.id);
+        queues.dedup_by_key(|queue| queue.id);
+        queues.into_iter().map(Arc::clone).collect()
+    }
+}

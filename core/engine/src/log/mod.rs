@@ -1,0 +1,134 @@
+//! Batches on their way to the store.
+//!
+//! They are committed and applied in the order that they were submitted, and one is never split.
+
+mod committer;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use committer::Committer;
+use crossdock_message::Message;
+use parking_lot::{Condvar, Mutex};
+
+use crate::mailbox::{Mailbox, Ticket};
+use crate::routing::Targets;
+use crate::store::Record;
+
+/// How long records that nobody waits for, such as acknowledgements, may wait to share another's sync.
+const LINGER: Duration = Duration::from_millis(10);
+/// A commit takes no further batch once its messages weigh this much.
+const GROUP_WEIGHT: usize = 8 << 20;
+
+/// Messages for the same queues, all persistent or all not. They enter those queues after the commit.
+pub(crate) struct Run {
+    targets: Targets,
+    persistent: bool,
+    messages: Vec<Message>,
+}
+
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub(crate) records: Vec<Record>,
+    pub(crate) waiter: Option<(Arc<Mailbox>, Ticket)>,
+    runs: Vec<Run>,
+    weight: usize,
+}
+
+impl Batch {
+    pub(crate) fn of(records: Vec<Record>) -> Self {
+        Self { records, ..Self::default() }
+    }
+
+    pub(crate) fn enqueue(&mut self, targets: &Targets, message: Message) {
+        let persistent = message.annotations().persistent;
+        self.weight += message.weight();
+        match self.runs.last_mut() {
+            Some(run) if run.persistent == persistent && run.targets.is(targets) => run.messages.push(message),
+            _ => self.runs.push(Run { targets: targets.clone(), persistent, messages: vec![message] }),
+        }
+    }
+
+    pub(crate) fn weight(&self) -> usize {
+        self.weight
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.records.is_empty() && self.runs.is_empty() && self.waiter.is_none()
+    }
+
+    fn is_urgent(&self) -> bool {
+        self.waiter.is_some()
+            || !self.runs.is_empty()
+            || self.records.iter().any(|record| !matches!(record, Record::Settle { .. }))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Log {
+    pending: Mutex<Pending>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Pending {
+    batches: VecDeque<Batch>,
+    urgent: bool,
+    ending: Option<Ending>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Ending {
+    Clean,
+    Abandoned,
+}
+
+enum Wait {
+    Ready,
+    Idle,
+    Ended(Ending),
+}
+
+impl Log {
+    pub(crate) fn submit(&self, batch: Batch) {
+        let urgent = batch.is_urgent();
+        let mut pending = self.pending.lock();
+        let is_news = pending.batches.is_empty() || (urgent && !pending.urgent);
+        pending.urgent |= urgent;
+        pending.batches.push_back(batch);
+        drop(pending);
+        if is_news {
+            self.changed.notify_one();
+        }
+    }
+
+    pub(crate) fn close(&self, ending: Ending) {
+        self.pending.lock().ending.get_or_insert(ending);
+        self.changed.notify_one();
+    }
+
+    fn wait(&self, patience: Duration) -> Wait {
+        let mut pending = self.pending.lock();
+        self.changed.wait_while_for(
+            &mut pending,
+            |pending| pending.batches.is_empty() && pending.ending.is_none(),
+            patience,
+        );
+        if pending.batches.is_empty() {
+            return pending.ending.map_or(Wait::Idle, Wait::Ended);
+        }
+        self.changed.wait_while_for(&mut pending, |pending| !pending.urgent && pending.ending.is_none(), LINGER);
+        Wait::Ready
+    }
+
+    fn take_group(&self, group: &mut Vec<Batch>) {
+        let mut pending = self.pending.lock();
+        let mut weight = 0;
+        while let Some(batch) = pending.batches.pop_front_if(|_| weight < GROUP_WEIGHT) {
+            weight += batch.weight;
+            group.push(batch);
+        }
+        pending.urgent = !pending.batches.is_empty();
+    }
+}

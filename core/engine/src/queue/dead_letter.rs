@@ -1,0 +1,110 @@
+//! Sends on the messages that a queue gives up.
+//!
+//! A dead letter always goes through the log, in the batch that settles the original. So a crash leaves it in exactly
+//! one of the two places, and a chain of full queues is followed step by step rather than by recursion.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossdock_message::{Death, DeathReason, History, Message, Name, Timestamp};
+use crossdock_session::QueueSpec;
+use parking_lot::Mutex;
+
+use super::Queue;
+use crate::host::Owner;
+use crate::routing::{Probe, Targets};
+use crate::work::Work;
+
+/// Takes the messages that run out of attempts in a queue that names no other place.
+const DEFAULT_DEAD_LETTER_QUEUE: &str = "DLQ";
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Counts the messages that a queue has had to drop or refuse, so that a flood of them is not a flood of warnings.
+#[derive(Default)]
+pub(super) struct Losses(Mutex<(u64, Timestamp)>);
+
+impl Queue {
+    pub(super) fn note_loss(&self, now: Timestamp, what: &str) {
+        let (total, next_warning) = &mut *self.losses.0.lock();
+        *total += 1;
+        if *next_warning <= now {
+            *next_warning = now + WARNING_INTERVAL;
+            tracing::warn!(queue = ?self.name, total, "{what}");
+        }
+    }
+
+    pub(super) fn dead_letter(&self, work: &mut Work<'_>, mut message: Message, reason: DeathReason) {
+        let exchange = self.settings.dead_letter_exchange.as_ref();
+        if exchange.is_none() && reason != DeathReason::DeliveryLimit {
+            // Discarding is what the rejection, the lifetime or the length limit asked for.
+            return;
+        }
+        let Some(host) = self.host.upgrade() else { return };
+        self.record_death(&mut message, reason, work.now);
+        match exchange {
+            Some(exchange) => readdress(&mut message, exchange.name.clone(), exchange.routing_key.clone()),
+            None => {
+                let spec = QueueSpec { name: DEFAULT_DEAD_LETTER_QUEUE.into(), durable: true, ..QueueSpec::default() };
+                host.ensure_queue(work, &spec, Owner::NOBODY).expect("the name is valid");
+                readdress(&mut message, Name::default(), Some(spec.name));
+            }
+        }
+
+        let routed = host.route_internally(&Probe::new(&message));
+        if routed.is_empty() {
+            return self.note_loss(work.now, "dropping dead letters, because they are routed to no queue");
+        }
+        let must_enter = exchange.is_none_or(|exchange| exchange.at_least_once);
+        let history = message.annotations().extras().history.as_ref();
+        let takes_it = |queue: &&Arc<Self>| {
+            let problem = if history.is_some_and(|history| history.would_cycle(&queue.name)) {
+                "dropping dead letters, because they go round in a cycle"
+            } else if queue.reserve(&message).is_err() && !must_enter {
+                "dropping dead letters, because their queue is full"
+            } else {
+                return true;
+            };
+            self.note_loss(work.now, problem);
+            false
+        };
+        let targets: Targets = routed.iter().filter(takes_it).cloned().collect();
+        work.batch.enqueue(&targets, message);
+    }
+
+    fn record_death(&self, message: &mut Message, reason: DeathReason, now: Timestamp) {
+        let inherited = match message.annotations().extras().history {
+            Some(_) => History::default(),
+            None => History::from_headers(&message.properties().headers),
+        };
+        let annotations = message.annotations_mut();
+        annotations.received_at = now;
+        annotations.persistent |= self.settings.stores_everything;
+        let death = Death {
+            queue: self.name.clone(),
+            reason,
+            count: 1,
+            time: now,
+            exchange: annotations.exchange.clone(),
+            routing_keys: [&annotations.routing_key]
+                .into_iter()
+                .chain(&annotations.extras().copy_keys)
+                .cloned()
+                .collect(),
+            time_to_live: annotations.extras().time_to_live,
+        };
+        let extras = annotations.extras_mut();
+        (extras.time_to_live, extras.expires_at) = (None, None);
+        extras.history.get_or_insert(inherited).record(death);
+    }
+}
+
+/// Without a new routing key, the message keeps all of its own.
+fn readdress(message: &mut Message, exchange: Name, routing_key: Option<Name>) {
+    let annotations = message.annotations_mut();
+    annotations.exchange = exchange;
+    if let Some(routing_key) = routing_key {
+        annotations.routing_key = routing_key;
+        annotations.extras_mut().copy_keys.clear();
+        annotations.extras_mut().blind_copy_keys.clear();
+    }
+}

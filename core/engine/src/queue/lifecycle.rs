@@ -1,0 +1,113 @@
+//! A queue's recovery, its timer, purging and deletion.
+
+use std::sync::Arc;
+
+use crossdock_message::{Message, Timestamp};
+use crossdock_session::{Error, ErrorKind, Reply};
+
+use super::Queue;
+use super::backlog::Backlog;
+use super::state::State;
+use crate::engine::Core;
+use crate::store::{MessageId, Progress, Record};
+use crate::work::Work;
+
+/// What must hold for a deletion to go ahead. It is checked under the queue's lock.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Guard {
+    pub(crate) if_unused: bool,
+    pub(crate) if_empty: bool,
+    pub(crate) if_expired: bool,
+}
+
+impl Queue {
+    pub(crate) fn restore(&self, core: &Core, message: Message, id: MessageId, progress: Option<Progress>) {
+        core.memory.change(0, message.weight());
+        let mut state = self.state.lock();
+        let mut entry = state.new_entry(message, Some(id));
+        entry.redelivered = progress.is_some();
+        entry.attempts = progress.unwrap_or_default().attempts;
+        state.backlog.push(entry);
+    }
+
+    pub(crate) fn finish_recovery(self: &Arc<Self>, work: &mut Work<'_>, closed_cleanly: bool) {
+        let mut state = self.state.lock();
+        if !closed_cleanly {
+            state.mark_all_seen();
+            // Recorded, or a clean restart after this one would forget that they may have been delivered.
+            let unmarked = state.backlog.entries().filter(|entry| !entry.redelivered).filter_map(|entry| entry.stored);
+            let mark = |id| Record::Progress { queue: self.id, id, progress: Progress::default() };
+            work.batch.records.extend(unmarked.map(mark));
+        }
+        // Anything that is due waits for the timer, because dead-lettering may need ids that are not yet known.
+        let weight = state.weight;
+        self.release(work, state, weight);
+    }
+
+    /// Counts as a use of the queue, and describes it.
+    pub(crate) fn touch(self: &Arc<Self>, work: &mut Work<'_>) -> Reply {
+        self.update(work, |state| {
+            state.last_used = state.now;
+            Reply::Queue { ready: state.backlog.len(), consumers: state.consumers.len().try_into().unwrap_or(u32::MAX) }
+        })
+    }
+
+    pub(crate) fn on_timer(self: &Arc<Self>, work: &mut Work<'_>) {
+        let mut state = self.state.lock();
+        let weight = state.weight;
+        state.now = work.now;
+        work.core.timers.reschedule(self, state.timer, Timestamp::NEVER);
+        state.timer = Timestamp::NEVER;
+        if state.expire_some() {
+            state.dispatch();
+        }
+        let has_expired = state.idle_deadline() <= work.now;
+        self.release(work, state, weight);
+        if has_expired {
+            self.delete_if(work, Guard { if_expired: true, ..Guard::default() });
+        }
+    }
+
+    pub(crate) fn purge(self: &Arc<Self>, work: &mut Work<'_>) -> u64 {
+        let backlog = self.update(work, State::take_backlog);
+        let settle = |id| Record::Settle { queue: self.id, id };
+        work.batch.records.extend(backlog.entries().filter_map(|entry| entry.stored).map(settle));
+        backlog.len()
+    }
+
+    /// For deletions that the broker itself decides on, where a guard that fails just means that the queue stays.
+    pub(crate) fn delete_if(self: &Arc<Self>, work: &mut Work<'_>, guard: Guard) {
+        if let Some(Ok(discarded)) = self.host.upgrade().map(|host| host.delete_queue(work, self, guard)) {
+            tracing::debug!(queue = ?self.name, discarded, "deleted a queue that is no longer used");
+        }
+    }
+
+    /// The queue's half of a deletion. It runs under the topology's lock, so it must not dead-letter.
+    ///
+    /// Gives the ready messages, or nothing if the queue was already deleted.
+    pub(crate) fn close(self: &Arc<Self>, work: &mut Work<'_>, guard: Guard) -> Result<Option<Backlog>, Error> {
+        let mut state = self.state.lock();
+        let refuse = |why| Err(Error::new(ErrorKind::Conflict, format!("{} {why}", self.subject())));
+        if state.deleted {
+            return Ok(None);
+        } else if (guard.if_unused && !state.consumers.is_empty())
+            || (guard.if_expired && state.idle_deadline() > work.now)
+        {
+            return refuse("in use");
+        } else if guard.if_empty && state.backlog.len() > 0 {
+            return refuse("not empty");
+        }
+        let weight = state.weight;
+        state.deleted = true;
+        for mut consumer in std::mem::take(&mut state.consumers).into_all() {
+            while let Some(entry) = consumer.take() {
+                state.weight -= entry.message.weight();
+            }
+            consumer.announce(&mut state.effects.announcements);
+        }
+        let backlog = state.take_backlog();
+        work.core.timers.reschedule(self, state.timer, Timestamp::NEVER);
+        self.release(work, state, weight);
+        Ok(Some(backlog))
+    }
+}

@@ -1,0 +1,193 @@
+//! A queue: what never changes about it, and one lock around the rest.
+//!
+//! Hold one queue's lock at a time. [`Queue::update`] is the way in: it does bounded work under the lock, and routes,
+//! records and wakes only after releasing it.
+
+mod arguments;
+mod backlog;
+mod consumers;
+mod dead_letter;
+mod delivery;
+mod lifecycle;
+mod settings;
+mod state;
+
+use std::sync::{Arc, Weak};
+
+pub(crate) use arguments::Arguments;
+pub(crate) use backlog::Entry;
+pub(crate) use consumers::{ConsumerKey, ConsumerOptions};
+use crossdock_message::{DeathReason, Message, Name, Timestamp};
+use crossdock_session::{Error, ErrorKind, QueueSpec};
+use dead_letter::Losses;
+pub(crate) use delivery::{Appetite, Supply};
+pub(crate) use lifecycle::Guard;
+use parking_lot::{Mutex, MutexGuard};
+use settings::{Overflow, Settings};
+use state::State;
+
+use crate::errors::Subject;
+use crate::host::{Owner, VirtualHost};
+use crate::store::{MessageId, ObjectId, Record};
+use crate::work::Work;
+
+pub(crate) struct Queue {
+    pub(crate) id: ObjectId,
+    pub(crate) name: Name,
+    pub(crate) owner: Option<Owner>,
+    pub(crate) settings: Arc<Settings>,
+    host: Weak<VirtualHost>,
+    host_name: Name,
+    durable: bool,
+    auto_delete: bool,
+    arguments: Arguments,
+    losses: Losses,
+    state: Mutex<State>,
+}
+
+impl Queue {
+    pub(crate) fn new(
+        id: ObjectId,
+        host: &Arc<VirtualHost>,
+        spec: &QueueSpec,
+        arguments: Arguments,
+        owner: Option<Owner>,
+        now: Timestamp,
+    ) -> Arc<Self> {
+        let settings = Arc::new(Settings::new(spec, &arguments));
+        Arc::new(Self {
+            id,
+            name: spec.name.clone(),
+            owner,
+            host: Arc::downgrade(host),
+            host_name: host.name.clone(),
+            durable: spec.durable,
+            auto_delete: spec.auto_delete,
+            arguments,
+            losses: Losses::default(),
+            state: Mutex::new(State::new(Arc::clone(&settings), now)),
+            settings,
+        })
+    }
+
+    fn subject(&self) -> Subject<'_> {
+        Subject::queue(&self.name, &self.host_name)
+    }
+
+    /// An exclusive queue cannot outlive its connection, so it is never stored.
+    pub(crate) fn is_stored(&self) -> bool {
+        self.durable && self.owner.is_none()
+    }
+
+    pub(crate) fn stores(&self, persistent: bool) -> bool {
+        self.is_stored() && (persistent || self.settings.stores_everything)
+    }
+
+    pub(crate) fn check_access(&self, client: Owner) -> Result<(), Error> {
+        match self.owner {
+            Some(owner) if owner != client => Err(self.locked("another connection declared it as exclusive")),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn check_same(&self, spec: &QueueSpec) -> Result<(), Error> {
+        if spec.exclusive != self.owner.is_some() {
+            return Err(self.locked("the exclusive property does not match that of the original declaration"));
+        }
+        let subject = self.subject();
+        subject.check_same("durable", Some(spec.durable), Some(self.durable))?;
+        subject.check_same("auto_delete", Some(spec.auto_delete), Some(self.auto_delete))?;
+        self.arguments.check_same(&Arguments::parse(spec, subject)?, subject)
+    }
+
+    fn locked(&self, why: &str) -> Error {
+        Error::new(ErrorKind::Locked, format!("cannot obtain exclusive access to locked {}: {why}", self.subject()))
+    }
+
+    /// Makes room for a message that is to be enqueued, if this is a queue that refuses when it is full.
+    pub(crate) fn reserve(&self, message: &Message) -> Result<(), Error> {
+        if self.settings.overflow.refuses() {
+            let (mut state, bytes) = (self.state.lock(), message.body().len());
+            if !state.has_room_for(bytes) {
+                let cause = format!("{} is full; consume from it or raise its length limit", self.subject());
+                return Err(Error::new(ErrorKind::QueueFull, cause));
+            }
+            state.reserved.add(bytes);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn unreserve(&self, message: &Message) {
+        if self.settings.overflow.refuses() {
+            self.state.lock().reserved.remove(message.body().len());
+        }
+    }
+
+    /// Deals with a message for which [`Queue::reserve`] found no room.
+    pub(crate) fn refuse(&self, work: &mut Work<'_>, message: &Message) {
+        if self.settings.overflow == Overflow::RefuseAndDeadLetter {
+            self.dead_letter(work, message.clone(), DeathReason::MaxLength);
+        } else {
+            self.note_loss(work.now, "refusing messages, because the queue is full");
+        }
+    }
+
+    /// `first_id` numbers the messages, if they were stored for this queue or another.
+    pub(crate) fn enqueue(
+        self: &Arc<Self>,
+        work: &mut Work<'_>,
+        messages: impl Iterator<Item = Message>,
+        first_id: Option<MessageId>,
+    ) {
+        self.update(work, |state| {
+            if state.deleted {
+                return;
+            }
+            for (offset, message) in (0..).zip(messages) {
+                let first_id = first_id.filter(|_| self.stores(message.annotations().persistent));
+                state.enqueue(message, first_id.map(|first| MessageId(first.0.saturating_add(offset))));
+            }
+        });
+    }
+
+    /// Runs `change` on a queue that holds nothing expired, and then whatever follows from it.
+    fn update<R>(self: &Arc<Self>, work: &mut Work<'_>, change: impl FnOnce(&mut State) -> R) -> R {
+        loop {
+            let mut state = self.state.lock();
+            let weight = state.weight;
+            state.now = work.now;
+            if state.expire_some() {
+                let result = change(&mut state);
+                state.dispatch();
+                state.expire_some();
+                state.drop_overflow();
+                self.release(work, state, weight);
+                return result;
+            }
+            self.release(work, state, weight);
+        }
+    }
+
+    fn release(self: &Arc<Self>, work: &mut Work<'_>, mut state: MutexGuard<'_, State>, weight_before: usize) {
+        // A timer that is too early is left alone: it costs one idle call, and moving it would cost a shared lock.
+        let deadline = state.next_deadline();
+        if deadline < state.timer {
+            work.core.timers.reschedule(self, state.timer, deadline);
+            state.timer = deadline;
+        }
+        work.core.memory.change(weight_before, state.weight);
+        let effects = std::mem::take(&mut state.effects);
+        drop(state);
+
+        for (mailbox, address) in effects.announcements {
+            mailbox.announce(address);
+        }
+        let (queue, records) = (self.id, &mut work.batch.records);
+        records.extend(effects.progress.into_iter().map(|(id, progress)| Record::Progress { queue, id, progress }));
+        records.extend(effects.settled.into_iter().map(|id| Record::Settle { queue, id }));
+        for (entry, reason) in effects.dead {
+            work.batch.records.extend(entry.stored.map(|id| Record::Settle { queue, id }));
+            self.dead_letter(work, entry.message, reason);
+        }
+    }
+}

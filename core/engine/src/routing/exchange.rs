@@ -1,0 +1,169 @@
+//! One exchange, and its bindings in the shape that its kind looks them up in.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crossdock_message::{Message, Name, Properties};
+use crossdock_session::{Binding, Error, ErrorKind, ExchangeSpec};
+use foldhash::HashMap;
+
+use super::headers::HeadersMatch;
+use super::trie::Trie;
+use crate::errors::Subject;
+use crate::queue::Queue;
+use crate::store::ObjectId;
+
+const ALTERNATE: &str = "alternate-exchange";
+
+/// A binding that is in force.
+pub(crate) struct Link {
+    pub(crate) id: ObjectId,
+    pub(crate) binding: Binding,
+    pub(crate) end: LinkEnd,
+    pub(crate) stored: bool,
+    headers: Option<HeadersMatch>,
+}
+
+pub(crate) enum LinkEnd {
+    Queue(Arc<Queue>),
+    Exchange(Name),
+}
+
+/// A message being routed. Its properties are decoded at most once, and only if something asks.
+pub(crate) struct Probe<'a> {
+    pub(crate) message: &'a Message,
+    properties: OnceCell<Properties>,
+}
+
+impl<'a> Probe<'a> {
+    pub(crate) fn new(message: &'a Message) -> Self {
+        Self { message, properties: OnceCell::new() }
+    }
+
+    pub(crate) fn properties(&self) -> &Properties {
+        self.properties.get_or_init(|| self.message.properties())
+    }
+
+    /// If not, any message with the same exchange and keys would have gone the same way.
+    pub(crate) fn was_opened(&self) -> bool {
+        self.properties.get().is_some()
+    }
+}
+
+type Links = BTreeMap<ObjectId, Arc<Link>>;
+
+enum Index {
+    Direct(HashMap<Name, Links>),
+    Fanout,
+    Topic(Trie<Links>),
+    Headers,
+}
+
+pub(crate) struct Exchange {
+    /// Built-in and transient exchanges have none.
+    pub(crate) stored_as: Option<ObjectId>,
+    pub(crate) spec: ExchangeSpec,
+    pub(crate) alternate: Option<Name>,
+    links: Links,
+    index: Index,
+}
+
+impl Exchange {
+    pub(crate) fn new(spec: ExchangeSpec, host: &str) -> Result<Self, Error> {
+        let index = match spec.kind.as_str() {
+            "direct" => Index::Direct(HashMap::default()),
+            "fanout" => Index::Fanout,
+            "topic" => Index::Topic(Trie::default()),
+            "headers" => Index::Headers,
+            other => {
+                let cause = format!("unknown exchange type '{other}'; use direct, fanout, topic or headers");
+                return Err(Error::new(ErrorKind::UnknownExchangeKind, cause));
+            }
+        };
+        let not_a_name = |value| {
+            Subject::exchange(&spec.name, host).invalid_argument(ALTERNATE, format!("expected a name, not {value}"))
+        };
+        let alternate = spec.arguments.get(ALTERNATE).map(|value| value.as_str().ok_or_else(|| not_a_name(value)));
+        let alternate = alternate.transpose()?.map(Name::from);
+        Ok(Self { stored_as: None, spec, alternate, links: Links::new(), index })
+    }
+
+    pub(crate) fn unknown_arguments(&self) -> impl Iterator<Item = &Name> {
+        self.spec.arguments.iter().map(|(name, _)| name).filter(|name| *name != ALTERNATE)
+    }
+
+    pub(crate) fn check_same(&self, received: &Self, host: &str) -> Result<(), Error> {
+        let (subject, new, old) = (Subject::exchange(&self.spec.name, host), &received.spec, &self.spec);
+        subject.check_same("type", Some(&new.kind), Some(&old.kind))?;
+        subject.check_same("durable", Some(new.durable), Some(old.durable))?;
+        subject.check_same("auto_delete", Some(new.auto_delete), Some(old.auto_delete))?;
+        subject.check_same("internal", Some(new.internal), Some(old.internal))?;
+        subject.check_same(ALTERNATE, received.alternate.as_ref(), self.alternate.as_ref())
+    }
+
+    pub(crate) fn links(&self) -> impl Iterator<Item = &Arc<Link>> {
+        self.links.values()
+    }
+
+    pub(crate) fn is_unused(&self) -> bool {
+        self.links.is_empty()
+    }
+
+    pub(crate) fn link(
+        &mut self,
+        id: ObjectId,
+        binding: Binding,
+        end: LinkEnd,
+        stored: bool,
+        host: &str,
+    ) -> Result<Arc<Link>, Error> {
+        let headers = matches!(self.index, Index::Headers).then(|| HeadersMatch::new(&binding.arguments)).transpose();
+        let headers =
+            headers.map_err(|problem| Subject::exchange(&self.spec.name, host).invalid_argument("x-match", problem))?;
+        let link = Arc::new(Link { id, binding, end, stored, headers });
+        if let Some(links) = self.indexed_by(&link.binding.key) {
+            links.insert(id, Arc::clone(&link));
+        }
+        self.links.insert(id, Arc::clone(&link));
+        Ok(link)
+    }
+
+    pub(crate) fn unlink(&mut self, link: &Link) {
+        self.links.remove(&link.id);
+        let key = &link.binding.key;
+        let Some(links) = self.indexed_by(key) else { return };
+        links.remove(&link.id);
+        if links.is_empty() {
+            match &mut self.index {
+                Index::Direct(by_key) => drop(by_key.remove(key)),
+                Index::Topic(trie) => trie.remove(key),
+                Index::Fanout | Index::Headers => {}
+            }
+        }
+    }
+
+    fn indexed_by(&mut self, key: &Name) -> Option<&mut Links> {
+        match &mut self.index {
+            Index::Direct(by_key) => Some(by_key.entry(key.clone()).or_default()),
+            Index::Topic(trie) => Some(trie.entry(key)),
+            Index::Fanout | Index::Headers => None,
+        }
+    }
+
+    /// May find a link once for each of the message's routing keys.
+    pub(crate) fn for_each_match<'a>(&'a self, probe: &Probe<'_>, mut found: impl FnMut(&'a Link)) {
+        let mut offer = |links: &'a Links| {
+            let admits = |link: &&Arc<Link>| {
+                link.headers.as_ref().is_none_or(|wanted| wanted.matches(&probe.properties().headers))
+            };
+            links.values().filter(admits).for_each(|link| found(link));
+        };
+        let keys = probe.message.annotations().routing_keys();
+        match &self.index {
+            Index::Direct(by_key) => keys.filter_map(|key| by_key.get(key)).for_each(offer),
+            Index::Topic(trie) => keys.for_each(|key| trie.for_each_match(key, &mut offer)),
+            Index::Fanout | Index::Headers => offer(&self.links),
+        }
+    }
+}

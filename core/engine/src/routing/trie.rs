@@ -1,0 +1,133 @@
+//! Topic patterns: words between dots, where `*` is one word and `#` is any number.
+//!
+//! Matching follows every live branch at once and visits a node at most once for each word, so no pattern can make it
+//! backtrack. Names are short, which bounds the recursion.
+
+use crossdock_message::Name;
+use foldhash::HashMap;
+
+pub(crate) struct Trie<T> {
+    value: Option<T>,
+    words: HashMap<Name, Trie<T>>,
+    one: Option<Box<Trie<T>>>,
+    many: Option<Box<Trie<T>>>,
+    /// Reached by `#`, so it may swallow more words.
+    repeats: bool,
+}
+
+impl<T> Default for Trie<T> {
+    fn default() -> Self {
+        Self { value: None, words: HashMap::default(), one: None, many: None, repeats: false }
+    }
+}
+
+/// The empty key has no words, but `a.` has two.
+fn words(key: &str) -> impl Iterator<Item = &str> {
+    key.split('.').skip(usize::from(key.is_empty()))
+}
+
+impl<T: Default> Trie<T> {
+    pub(crate) fn entry(&mut self, pattern: &str) -> &mut T {
+        let node = words(pattern).fold(self, |node, word| match word {
+            "*" => node.one.get_or_insert_default(),
+            "#" => node.many.get_or_insert_with(|| Box::new(Self { repeats: true, ..Self::default() })),
+            _ => node.words.entry(word.into()).or_default(),
+        });
+        node.value.get_or_insert_default()
+    }
+
+    pub(crate) fn remove(&mut self, pattern: &str) {
+        self.remove_at(&mut words(pattern));
+    }
+
+    /// Tells whether this node is left with no purpose.
+    fn remove_at<'a>(&mut self, rest: &mut impl Iterator<Item = &'a str>) -> bool {
+        match rest.next() {
+            None => self.value = None,
+            Some("*") => drop(self.one.take_if(|child| child.remove_at(rest))),
+            Some("#") => drop(self.many.take_if(|child| child.remove_at(rest))),
+            Some(word) => {
+                if self.words.get_mut(word).is_some_and(|child| child.remove_at(rest)) {
+                    self.words.remove(word);
+                }
+            }
+        }
+        self.value.is_none() && self.words.is_empty() && self.one.is_none() && self.many.is_none()
+    }
+
+    /// Calls `found` once for each pattern that matches.
+    pub(crate) fn for_each_match<'a>(&'a self, key: &str, found: impl FnMut(&'a T)) {
+        let (mut live, mut next) = (Vec::new(), Vec::new());
+        self.enter(&mut live);
+        for word in words(key) {
+            for node in live.drain(..) {
+                let children = [node.repeats.then_some(node), node.words.get(word), node.one.as_deref()];
+                children.into_iter().flatten().for_each(|child| child.enter(&mut next));
+            }
+            next.sort_unstable_by_key(|node| std::ptr::from_ref(*node));
+            next.dedup_by(|a, b| std::ptr::eq(*a, *b));
+            std::mem::swap(&mut live, &mut next);
+        }
+        live.into_iter().filter_map(|node| node.value.as_ref()).for_each(found);
+    }
+
+    /// Adds this node, and those that `#` reaches from it by matching no word.
+    fn enter<'a>(&'a self, live: &mut Vec<&'a Self>) {
+        live.extend(std::iter::successors(Some(self), |node| node.many.as_deref()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn plain_match(pattern: &[&str], key: &[&str]) -> bool {
+        match (pattern, key) {
+            ([], _) => key.is_empty(),
+            (["#", rest @ ..], _) => (0..=key.len()).any(|skipped| plain_match(rest, &key[skipped..])),
+            ([word, rest @ ..], [first, others @ ..]) => (*word == "*" || word == first) && plain_match(rest, others),
+            (_, []) => false,
+        }
+    }
+
+    fn dotted(words: &'static [&'static str]) -> impl Strategy<Value = String> {
+        prop::collection::vec(prop::sample::select(words), 0..6).prop_map(|words| words.join("."))
+    }
+
+    #[test]
+    fn a_pattern_made_to_backtrack_is_still_answered() {
+        let mut trie = Trie::<()>::default();
+        trie.entry(&format!("{}b", "#.a.".repeat(60)));
+        let mut matches = 0;
+        trie.for_each_match(&format!("{}c", "a.".repeat(127)), |()| matches += 1);
+        trie.for_each_match(&format!("{}b", "a.".repeat(127)), |()| matches += 1);
+        assert_eq!(matches, 1);
+    }
+
+    proptest! {
+        #[test]
+        fn agrees_with_a_plain_matcher(
+            added in prop::collection::btree_set(dotted(&["a", "b", "", "*", "#"]), 0..30),
+            removed in prop::collection::btree_set(dotted(&["a", "b", "", "*", "#"]), 0..30),
+            key in dotted(&["a", "b", "", "*"]),
+        ) {
+            let mut trie = Trie::<String>::default();
+            added.iter().for_each(|pattern| trie.entry(pattern).clone_from(pattern));
+            removed.iter().for_each(|pattern| trie.remove(pattern));
+
+            let mut found = Vec::new();
+            trie.for_each_match(&key, |pattern| found.push(pattern));
+            found.sort();
+            let key: Vec<_> = words(&key).collect();
+            let matches = |pattern: &&String| plain_match(&words(pattern).collect::<Vec<_>>(), &key);
+            prop_assert_eq!(found, BTreeSet::difference(&added, &removed).filter(matches).collect::<Vec<_>>());
+
+            added.iter().for_each(|pattern| trie.remove(pattern));
+            prop_assert!(trie.remove_at(&mut words("absent")), "nodes were left behind");
+        }
+    }
+}

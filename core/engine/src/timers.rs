@@ -1,0 +1,45 @@
+//! When each queue next needs attention. A queue has at most one entry here, and keeps its own index of messages.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::task::Waker;
+
+use atomic_waker::AtomicWaker;
+use crossdock_message::Timestamp;
+use parking_lot::Mutex;
+
+use crate::queue::Queue;
+use crate::store::ObjectId;
+
+#[derive(Default)]
+pub(crate) struct Timers {
+    due: Mutex<BTreeMap<(Timestamp, ObjectId), Weak<Queue>>>,
+    waker: AtomicWaker,
+}
+
+impl Timers {
+    /// Either time may be `NEVER`.
+    pub(crate) fn reschedule(&self, queue: &Arc<Queue>, from: Timestamp, to: Timestamp) {
+        let mut due = self.due.lock();
+        due.remove(&(from, queue.id));
+        if to == Timestamp::NEVER {
+            return;
+        }
+        let is_first = due.first_key_value().is_none_or(|((first, _), _)| to < *first);
+        due.insert((to, queue.id), Arc::downgrade(queue));
+        drop(due);
+        if is_first {
+            self.waker.wake();
+        }
+    }
+
+    pub(crate) fn pop_due(&self, now: Timestamp) -> Option<Weak<Queue>> {
+        Some(self.due.lock().first_entry().filter(|first| first.key().0 <= now)?.remove())
+    }
+
+    /// The earliest time. An earlier one that is added later wakes `waker`.
+    pub(crate) fn next(&self, waker: &Waker) -> Option<Timestamp> {
+        self.waker.register(waker);
+        self.due.lock().first_key_value().map(|((time, _), _)| *time)
+    }
+}
