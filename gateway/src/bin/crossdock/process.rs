@@ -1,0 +1,40 @@
+//! What belongs to the whole process, and so is the command's business rather than the library's.
+
+use std::io::{self, IsTerminal};
+
+use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::LevelFilter;
+
+const LOG_VARIABLE: &str = "CROSSDOCK_LOG";
+
+pub(crate) fn start_logging() -> Result<(), String> {
+    let level = match std::env::var(LOG_VARIABLE) {
+        Ok(level) if !level.is_empty() => level.parse().map_err(|error| format!("{LOG_VARIABLE}: {error}"))?,
+        _ => LevelFilter::INFO,
+    };
+    let format = tracing_subscriber::fmt().with_target(false).with_ansi(io::stderr().is_terminal());
+    format.with_max_level(level).with_writer(io::stderr).log_internal_errors(false).init();
+    Ok(())
+}
+
+/// The usual soft limit of 1,024 would be a limit on connections.
+pub(crate) fn raise_descriptor_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, limit) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
+    }
+}
+
+/// Listens from now on, so that a signal during recovery is not fatal.
+pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+    })
+}

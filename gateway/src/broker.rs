@@ -1,0 +1,124 @@
+//! A running broker: the store, the engine and the listeners, started and stopped in order.
+
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::task::Poll;
+use std::thread;
+use std::time::Duration;
+
+use crossdock_engine::store::{Store, StoreError};
+use crossdock_engine::{Committer, Engine};
+use crossdock_message::Format;
+use crossdock_store::{Journal, MemoryStore};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep};
+
+use crate::config::StoreKind;
+use crate::net::Server;
+use crate::{Config, Error, Listener};
+
+/// Every format that a stored message may be in.
+static FORMATS: [&dyn Format; 2] = [crossdock_amqp::FORMAT, crossdock_stomp::FORMAT];
+
+/// Timers are set by the wall clock, which may jump, so a long sleep is taken in steps.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+/// A running broker. Dropping it cuts its clients off; [`Broker::serve_until`] stops it politely.
+pub struct Broker {
+    engine: Engine,
+    server: Server,
+    timers: JoinHandle<()>,
+    store_closed: oneshot::Receiver<Result<(), StoreError>>,
+}
+
+impl Broker {
+    /// Recovers the store, and only then opens the ports.
+    pub async fn start(config: Config) -> Result<Self, Error> {
+        let (limits, addresses) = (config.limits(), config.addresses());
+        let opening = tokio::task::spawn_blocking(move || Engine::open(config.engine_options(), open_store(&config)?));
+        let (engine, committer) = opening.await.map_err(internal)?.map_err(Error::Store)?;
+        let store_closed = spawn_committer(committer)?;
+        let timers = tokio::spawn(run_timers(engine.clone()));
+        let mut broker = Self { server: Server::new(engine.clone(), limits), engine, timers, store_closed };
+        if let Err(error) = broker.server.listen(addresses) {
+            broker.stop().await?;
+            return Err(error);
+        }
+        Ok(broker)
+    }
+
+    /// Where a listener listens, unless it is off.
+    pub fn address(&self, listener: Listener) -> Option<SocketAddr> {
+        self.server.address(listener)
+    }
+
+    /// Serves until `stop` completes, then says goodbye to every client and flushes the store.
+    ///
+    /// If the store fails first, it ends at once with that error.
+    pub async fn serve_until(mut self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+        tokio::select! {
+            () = stop => self.stop().await,
+            closed = &mut self.store_closed => store_result(closed),
+            ended = &mut self.timers => ended.map_err(internal),
+        }
+    }
+
+    async fn stop(&mut self) -> Result<(), Error> {
+        self.engine.begin_shutdown();
+        self.server.shut_down().await;
+        self.timers.abort();
+        // Cancellation is the only way for it to end.
+        let _ = (&mut self.timers).await;
+        self.engine.close();
+        store_result((&mut self.store_closed).await)
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        self.engine.begin_shutdown();
+        self.timers.abort();
+        self.engine.abandon();
+    }
+}
+
+fn open_store(config: &Config) -> Result<Box<dyn Store>, StoreError> {
+    Ok(match config.store_kind() {
+        StoreKind::Journal => Box::new(Journal::open(config.data_dir(), &FORMATS)?),
+        StoreKind::Memory => {
+            tracing::warn!("the store is in memory: no data folder is used, and nothing outlives this process");
+            Box::new(MemoryStore::default())
+        }
+    })
+}
+
+fn spawn_committer(committer: Committer) -> Result<oneshot::Receiver<Result<(), StoreError>>, Error> {
+    let (report, closed) = oneshot::channel();
+    let commit = move || drop(report.send(committer.run()));
+    thread::Builder::new().name("crossdock-commit".into()).spawn(commit).map_err(internal)?;
+    Ok(closed)
+}
+
+fn store_result(closed: Result<Result<(), StoreError>, oneshot::error::RecvError>) -> Result<(), Error> {
+    closed.map_err(|_| internal("the commit thread has panicked"))?.map_err(Error::Store)
+}
+
+fn internal(cause: impl ToString) -> Error {
+    Error::Internal(cause.to_string())
+}
+
+async fn run_timers(engine: Engine) {
+    let mut alarm = pin!(sleep(Duration::ZERO));
+    poll_fn(|cx| {
+        if let Some(wait) = engine.run_timers(cx.waker()) {
+            alarm.as_mut().reset(Instant::now() + wait.min(LONGEST_SLEEP));
+            if wait.is_zero() || alarm.as_mut().poll(cx).is_ready() {
+                cx.waker().wake_by_ref();
+            }
+        }
+        Poll::Pending
+    })
+    .await
+}

@@ -1,0 +1,59 @@
+//! The shape of the configuration file. An unknown key is a mistake, so that no setting is silently ignored.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::mistake::Source;
+use super::units::{ShortName, Size, Span};
+use super::{ConfigError, ListenAddress, Listener};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
+pub(super) struct File {
+    pub(super) listeners: BTreeMap<Listener, ListenAddress>,
+    pub(super) store: Store,
+    pub(super) limits: Limits,
+    pub(super) virtual_hosts: Vec<VirtualHost>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
+pub(super) struct Store {
+    pub(super) kind: StoreKind,
+    pub(super) data_dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum StoreKind {
+    #[default]
+    Journal,
+    Memory,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
+pub(super) struct Limits {
+    pub(super) memory: Option<Size>,
+    pub(super) max_message_size: Option<Size>,
+    pub(super) login_timeout: Option<Span>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(super) struct VirtualHost {
+    pub(super) name: ShortName,
+}
+
+impl File {
+    pub(super) fn read(path: &Path) -> Result<Self, ConfigError> {
+        let source = Source::new(path, fs::read(path))?;
+        let mut file: Self = toml::from_str(source.text()).map_err(|error| source.explain(&error))?;
+        // Relative to the file, so that it means the same wherever the broker is started.
+        file.store.data_dir = file.store.data_dir.map(|folder| path.with_file_name("").join(folder));
+        Ok(file)
+    }
+}

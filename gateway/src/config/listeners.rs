@@ -1,0 +1,98 @@
+//! The ports that a broker can open.
+
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer};
+
+use super::units::deserialize_text;
+
+/// One of a broker's ports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Listener {
+    /// AMQP 0-9-1.
+    Amqp,
+    /// STOMP over TCP.
+    Stomp,
+    /// STOMP over WebSocket.
+    WebSocket,
+    /// Health checks.
+    Http,
+}
+
+impl Listener {
+    pub(super) const ALL: [Self; 4] = [Self::Amqp, Self::Stomp, Self::WebSocket, Self::Http];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Amqp => "amqp",
+            Self::Stomp => "stomp",
+            Self::WebSocket => "websocket",
+            Self::Http => "http",
+        }
+    }
+
+    pub(super) fn default_address(self) -> ListenAddress {
+        ListenAddress::loopback(match self {
+            Self::Amqp => 5672,
+            Self::Stomp => 61613,
+            Self::WebSocket => 15674,
+            Self::Http => 15672,
+        })
+    }
+}
+
+impl fmt::Display for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// Where a listener listens. Parses from `HOST:PORT`, a bare port on loopback, or `off`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ListenAddress(Option<SocketAddr>);
+
+impl ListenAddress {
+    /// Nowhere.
+    pub const OFF: Self = Self(None);
+
+    /// A port on 127.0.0.1. With 0, the system picks a free one.
+    pub fn loopback(port: u16) -> Self {
+        SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into()
+    }
+
+    pub(super) fn socket(self) -> Option<SocketAddr> {
+        self.0
+    }
+}
+
+impl From<SocketAddr> for ListenAddress {
+    fn from(address: SocketAddr) -> Self {
+        Self(Some(address))
+    }
+}
+
+impl FromStr for ListenAddress {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        if text.eq_ignore_ascii_case("off") {
+            return Ok(Self::OFF);
+        }
+        if let Ok(port) = text.parse() {
+            return Ok(Self::loopback(port));
+        }
+        let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+        found.map(Self::from).ok_or_else(|| format!("{text:?} is not an address; write HOST:PORT, a port, or \"off\""))
+    }
+}
+
+impl<'de> Deserialize<'de> for ListenAddress {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserialize_text(deserializer, "an address such as \"127.0.0.1:5672\"")
+    }
+}

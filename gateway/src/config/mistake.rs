@@ -1,0 +1,106 @@
+//! Says where a mistake in the configuration file is, and what would mend it.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+/// How alike two keys must be, from 0 to 1, for one to be a slip for the other.
+const LIKENESS: f64 = 0.7;
+
+/// A mistake in a configuration file. It displays as `FILE:LINE: cause`.
+#[derive(Debug, thiserror::Error)]
+pub struct ConfigError {
+    path: PathBuf,
+    line: Option<usize>,
+    cause: String,
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}:{line}: {}", self.path.display(), self.cause),
+            None => write!(f, "{}: {}", self.path.display(), self.cause),
+        }
+    }
+}
+
+/// A configuration file's text.
+pub(super) struct Source<'a> {
+    path: &'a Path,
+    text: String,
+}
+
+impl<'a> Source<'a> {
+    pub(super) fn new(path: &'a Path, contents: io::Result<Vec<u8>>) -> Result<Self, ConfigError> {
+        let mistake = |line, cause| ConfigError { path: path.to_owned(), line, cause };
+        let bytes = contents.map_err(|error| mistake(None, format!("cannot read the file: {error}")))?;
+        let text = decode(&bytes).map_err(|offset| {
+            mistake(Some(line_at(&bytes, offset)), "this line is not UTF-8; save the file in that encoding".to_owned())
+        })?;
+        Ok(Self { path, text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n") })
+    }
+
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(super) fn mistake(&self, offset: usize, cause: String) -> ConfigError {
+        ConfigError { path: self.path.to_owned(), line: Some(line_at(self.text.as_bytes(), offset)), cause }
+    }
+
+    pub(super) fn explain(&self, error: &toml::de::Error) -> ConfigError {
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = self.text.lines().nth(line_at(self.text.as_bytes(), offset) - 1).unwrap_or_default();
+        let cause = match (unknown_word(error.message()), lookalike(line)) {
+            (Some(cause), _) => cause,
+            (None, Some(hint)) => format!("{}; {hint}", error.message()),
+            (None, None) => error.message().replace(
+                "invalid type: map, expected a sequence",
+                "this may repeat, so its name goes in double brackets",
+            ),
+        };
+        self.mistake(offset, cause)
+    }
+}
+
+/// Takes UTF-8, and the UTF-16 that Windows tools write. The error is an offset.
+fn decode(bytes: &[u8]) -> Result<String, usize> {
+    let unit = match bytes {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return str::from_utf8(bytes).map(str::to_owned).map_err(|error| error.valid_up_to()),
+    };
+    char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)).collect::<Result<_, _>>().map_err(|_| 0)
+}
+
+fn line_at(text: &[u8], offset: usize) -> usize {
+    1 + text.iter().take(offset).filter(|byte| **byte == b'\n').count()
+}
+
+/// Rewrites serde's "unknown field `a`, expected one of `b`, `c`".
+fn unknown_word(message: &str) -> Option<String> {
+    let kinds = [("unknown field `", "key"), ("unknown variant `", "choice")];
+    let (rest, kind) = kinds.into_iter().find_map(|(prefix, kind)| Some((message.strip_prefix(prefix)?, kind)))?;
+    let (unknown, expected) = rest.rsplit_once("`, expected ")?;
+    let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
+    let plain = unknown.to_lowercase().replace(['_', ' '], "-");
+    let likeness = |word: &str| strsim::jaro(&plain, word) + strsim::normalized_damerau_levenshtein(&plain, word);
+    let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
+    let unknown = unknown.escape_debug();
+    Some(if strsim::jaro(&plain, nearest) >= LIKENESS {
+        format!("unknown {kind} `{unknown}`; did you mean `{nearest}`?")
+    } else {
+        format!("unknown {kind} `{unknown}`; here there may be `{}`", known.join("`, `"))
+    })
+}
+
+/// Characters that word processors and web pages put in, and that nobody can see to be wrong.
+fn lookalike(line: &str) -> Option<&'static str> {
+    line.chars().find_map(|character| match character {
+        '“' | '”' | '‘' | '’' | '„' => {
+            Some("this line has curly quotes, where straight ones (\") are needed")
+        }
+        '\u{a0}' | '\u{202f}' | '\u{200b}' | '\u{feff}' => Some("this line has a no-break or invisible space"),
+        '–' | '—' | '‑' | '−' => Some("this line has a long dash, where a hyphen (-) is needed"),
+        _ => None,
+    })
+}

@@ -1,0 +1,79 @@
+//! A broker's settings, and their defaults.
+
+mod file;
+mod listeners;
+mod mistake;
+mod units;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use crossdock_engine::Options;
+use crossdock_session::Limits;
+use file::File;
+pub(crate) use file::StoreKind;
+pub use listeners::{ListenAddress, Listener};
+pub use mistake::ConfigError;
+
+use crate::machine;
+
+const DEFAULT_DATA_DIR: &str = "crossdock-data";
+
+/// A broker's settings. The default serves every protocol on loopback, with a journal in `./crossdock-data`.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    file: File,
+}
+
+impl Config {
+    /// Reads a TOML file. What it leaves out keeps its default.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        File::read(path.as_ref()).map(|file| Self { file })
+    }
+
+    /// Sets the journal's folder.
+    #[must_use]
+    pub fn with_data_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.file.store.data_dir = Some(folder.into());
+        self
+    }
+
+    /// Moves a listener, or turns it off.
+    #[must_use]
+    pub fn with_listener(mut self, listener: Listener, address: ListenAddress) -> Self {
+        self.file.listeners.insert(listener, address);
+        self
+    }
+
+    pub(crate) fn store_kind(&self) -> StoreKind {
+        self.file.store.kind
+    }
+
+    pub(crate) fn data_dir(&self) -> &Path {
+        self.file.store.data_dir.as_deref().unwrap_or(Path::new(DEFAULT_DATA_DIR))
+    }
+
+    pub(crate) fn addresses(&self) -> Vec<(Listener, SocketAddr)> {
+        let address =
+            |listener: Listener| self.file.listeners.get(&listener).copied().unwrap_or(listener.default_address());
+        Listener::ALL.into_iter().filter_map(|listener| Some((listener, address(listener).socket()?))).collect()
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        let (given, defaults) = (&self.file.limits, Limits::default());
+        Limits {
+            max_message_size: given.max_message_size.map_or(defaults.max_message_size, |size| size.bytes()),
+            login_timeout: given.login_timeout.map_or(defaults.login_timeout, |span| span.0),
+        }
+    }
+
+    pub(crate) fn engine_options(&self) -> Options {
+        let share_of_machine = || usize::try_from(machine::memory() / 5 * 2).unwrap_or(usize::MAX);
+        Options {
+            virtual_hosts: self.file.virtual_hosts.iter().map(|host| host.name.0.clone()).collect(),
+            limits: self.limits(),
+            memory_limit: self.file.limits.memory.map_or_else(share_of_machine, |size| size.bytes()),
+            ..Options::default()
+        }
+    }
+}

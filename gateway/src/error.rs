@@ -1,0 +1,35 @@
+//! Why a broker did not start, or stopped.
+
+use std::io;
+use std::net::SocketAddr;
+
+use crate::{ConfigError, Listener};
+
+/// Why a broker did not start, or stopped.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The configuration file has a mistake.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+
+    /// A port could not be opened.
+    #[error("cannot listen for {listener} on {address}: {source}; free the port or choose another with --{listener}")]
+    #[non_exhaustive]
+    Listen {
+        /// What the port was for.
+        listener: Listener,
+        /// The address that was asked for.
+        address: SocketAddr,
+        /// The system's reason.
+        source: io::Error,
+    },
+
+    /// The store could not be opened, or could no longer make data durable.
+    #[error(transparent)]
+    Store(Box<dyn std::error::Error + Send + Sync>),
+
+    /// Something that the broker cannot do without has failed.
+    #[error("{0}")]
+    Internal(String),
+}
