@@ -1,0 +1,346 @@
+//! An engine that commits only when it is told to, and whose time moves only when it is told to.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::Waker;
+use std::time::Duration;
+
+use crossdock_engine::{Clock, Committer, Connection, Engine, Options, Peer};
+pub(crate) use crossdock_message::*;
+pub(crate) use crossdock_session::*;
+use crossdock_store::MemoryStore;
+
+pub(crate) const SESSION: SessionId = SessionId(1);
+
+pub(crate) fn secs(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+/// Headers as `name=value` lines.
+#[derive(Debug)]
+pub(crate) struct Lines;
+
+impl Format for Lines {
+    fn tag(&self) -> FormatTag {
+        FormatTag(200)
+    }
+
+    fn decode(&self, encoded: &[u8]) -> Properties {
+        let lines = str::from_utf8(encoded).unwrap().lines().filter_map(|line| line.split_once('='));
+        Properties {
+            headers: lines.map(|(name, value)| (name, Value::Untyped(value.into()))).collect(),
+            ..<_>::default()
+        }
+    }
+}
+
+pub(crate) fn message(exchange: &str, key: &str, body: &str, headers: &str) -> Message {
+    Message::new(Annotations::new(exchange, key), &Lines, headers.as_bytes(), body.as_bytes())
+}
+
+pub(crate) fn transient(queue: &str, body: &str) -> Message {
+    message("", queue, body, "")
+}
+
+pub(crate) fn persistent(queue: &str, body: &str) -> Message {
+    with(transient(queue, body), |annotations| annotations.persistent = true)
+}
+
+pub(crate) fn with(mut message: Message, change: impl FnOnce(&mut Annotations)) -> Message {
+    change(message.annotations_mut());
+    message
+}
+
+/// From `name=value` words.
+pub(crate) fn arguments(words: &str) -> Table {
+    let pairs = words.split_whitespace().map(|word| word.split_once('=').unwrap());
+    pairs.map(|(name, value)| (name, Value::Untyped(value.into()))).collect()
+}
+
+pub(crate) fn durable(name: &str, words: &str) -> QueueSpec {
+    QueueSpec { name: name.into(), durable: true, arguments: arguments(words), ..QueueSpec::default() }
+}
+
+pub(crate) fn declare(spec: QueueSpec) -> Command {
+    Command::DeclareQueue(Box::new(spec), IfExists::MustMatch)
+}
+
+pub(crate) fn exchange(name: &str, kind: &str, words: &str) -> ExchangeSpec {
+    ExchangeSpec { name: name.into(), kind: kind.into(), durable: true, arguments: arguments(words), ..<_>::default() }
+}
+
+pub(crate) fn binding(source: &str, destination: Bound, key: &str, words: &str) -> Box<Binding> {
+    Box::new(Binding { source: source.into(), destination, key: key.into(), arguments: arguments(words) })
+}
+
+pub(crate) fn send(message: Message) -> Command {
+    Command::Send(Send { message, mandatory: true, transaction: None, create: None })
+}
+
+pub(crate) fn settlement(delivery: &Delivery, outcome: Outcome) -> Settle {
+    Settle {
+        target: Target::Delivery(delivery.id),
+        reach: Reach::Only,
+        outcome,
+        transaction: None,
+        tolerate_late: false,
+    }
+}
+
+pub(crate) fn consume(id: u32, queue: &str, credit: Credit) -> Consume {
+    let (consumer, queue) = (ConsumerId(id), queue.into());
+    Consume { consumer, queue, auto_accept: false, credit, exclusive: false, arguments: Table::new() }
+}
+
+pub(crate) fn text(delivery: &Delivery) -> String {
+    String::from_utf8(delivery.message.body().to_vec()).unwrap()
+}
+
+pub(crate) fn texts(deliveries: &[Delivery]) -> Vec<String> {
+    deliveries.iter().map(text).collect()
+}
+
+struct ManualClock(AtomicU64);
+
+impl Clock for ManualClock {
+    fn now(&self) -> Timestamp {
+        Timestamp::from_millis(self.0.load(Ordering::Relaxed))
+    }
+}
+
+type SharedCommitter = Rc<RefCell<Option<Committer>>>;
+type Configure = Box<dyn Fn(&mut Options)>;
+
+pub(crate) struct Fixture {
+    pub(crate) engine: Engine,
+    committer: SharedCommitter,
+    store: MemoryStore,
+    clock: Arc<ManualClock>,
+    configure: Configure,
+}
+
+impl Fixture {
+    pub(crate) fn new() -> Self {
+        Self::with_options(|_| {})
+    }
+
+    pub(crate) fn with_options(configure: impl Fn(&mut Options) + 'static) -> Self {
+        Self::open(MemoryStore::default(), Arc::new(ManualClock(1_700_000_000_000.into())), Box::new(configure))
+    }
+
+    fn open(store: MemoryStore, clock: Arc<ManualClock>, configure: Configure) -> Self {
+        let mut options = Options { clock: clock.clone(), ..Options::default() };
+        configure(&mut options);
+        let (engine, committer) = Engine::open(options, Box::new(store.clone())).unwrap();
+        Self { engine, committer: Rc::new(RefCell::new(Some(committer))), store, clock, configure }
+    }
+
+    pub(crate) fn connect(&self, peer: Peer) -> Client {
+        let (replies, deliveries, notices) = <_>::default();
+        Client {
+            connection: self.engine.connect(peer),
+            committer: self.committer.clone(),
+            replies,
+            deliveries,
+            notices,
+        }
+    }
+
+    pub(crate) fn client(&self) -> Client {
+        self.client_of("/")
+    }
+
+    pub(crate) fn client_of(&self, host: &str) -> Client {
+        let mut client = self.connect(Peer::Loopback);
+        for (session, command) in [
+            (SessionId::CONNECTION, Command::LogIn(Box::new(Credentials::Anonymous))),
+            (SessionId::CONNECTION, Command::Attach { virtual_host: host.into(), or_only_host: false }),
+            (SESSION, Command::Open(OnFailure::Continue)),
+        ] {
+            assert!(matches!(client.call_on(session, command), Reply::Done));
+        }
+        client
+    }
+
+    pub(crate) fn sync(&self) {
+        sync(&self.committer);
+    }
+
+    /// Commits one group only, as a disk does before the power fails.
+    pub(crate) fn sync_once(&self) {
+        self.committer.borrow_mut().as_mut().unwrap().step().unwrap();
+    }
+
+    pub(crate) fn advance(&self, span: Duration) {
+        self.clock.0.fetch_add(span.as_millis() as u64, Ordering::Relaxed);
+        loop {
+            let is_due = self.engine.run_timers(Waker::noop()) == Some(Duration::ZERO);
+            if !sync(&self.committer) && !is_due {
+                return;
+            }
+        }
+    }
+
+    /// Loses whatever has not been synced.
+    pub(crate) fn crash_and_restart(self) -> Self {
+        self.committer.take();
+        Self::open(self.store, self.clock, self.configure)
+    }
+
+    pub(crate) fn stop_and_restart(self, clients: impl IntoIterator<Item = Client>) -> Self {
+        self.engine.begin_shutdown();
+        clients.into_iter().for_each(drop);
+        self.engine.close();
+        self.committer.take().unwrap().run().unwrap();
+        Self::open(self.store, self.clock, self.configure)
+    }
+}
+
+/// Tells whether there was anything to commit.
+fn sync(committer: &SharedCommitter) -> bool {
+    let mut committer = committer.borrow_mut();
+    std::iter::from_fn(|| committer.as_mut().unwrap().step().unwrap().then_some(())).count() > 0
+}
+
+pub(crate) struct Client {
+    pub(crate) connection: Connection,
+    committer: SharedCommitter,
+    replies: VecDeque<Reply>,
+    deliveries: Vec<(ConsumerId, Delivery)>,
+    notices: Vec<EventKind>,
+}
+
+impl Client {
+    /// Sends commands in one batch, without syncing.
+    pub(crate) fn pipeline(&mut self, session: SessionId, commands: impl IntoIterator<Item = Command>) {
+        let request = |command| Request { session, id: RequestId(0), answer: Answer::Always, command };
+        let mut events = Vec::new();
+        self.connection.execute(commands.into_iter().map(request), &mut events);
+        self.sort(events);
+        self.poll(0);
+    }
+
+    fn poll(&mut self, budget: usize) {
+        let mut events = Vec::new();
+        self.connection.poll(Waker::noop(), budget, &mut events);
+        self.sort(events);
+    }
+
+    fn sort(&mut self, events: Vec<Event>) {
+        for event in events {
+            match event.kind {
+                EventKind::Reply(_, reply) => self.replies.push_back(reply),
+                EventKind::Delivery(consumer, delivery) => self.deliveries.push((consumer, delivery)),
+                notice => self.notices.push(notice),
+            }
+        }
+    }
+
+    /// Those that have come, without syncing.
+    pub(crate) fn replies(&mut self) -> Vec<Reply> {
+        self.poll(0);
+        self.replies.drain(..).collect()
+    }
+
+    /// Syncs until nothing is waiting for the log.
+    pub(crate) fn finish(&mut self) {
+        while sync(&self.committer) {
+            self.poll(0);
+        }
+        self.poll(0);
+    }
+
+    pub(crate) fn call_on(&mut self, session: SessionId, command: Command) -> Reply {
+        self.pipeline(session, [command]);
+        self.finish();
+        self.replies.pop_back().expect("every command is answered")
+    }
+
+    pub(crate) fn call(&mut self, command: Command) -> Reply {
+        self.call_on(SESSION, command)
+    }
+
+    #[track_caller]
+    pub(crate) fn ok(&mut self, command: Command) {
+        let reply = self.call(command);
+        assert!(matches!(reply, Reply::Done | Reply::Queue { .. } | Reply::Removed(_)), "{reply:?}");
+    }
+
+    #[track_caller]
+    pub(crate) fn failure(&mut self, command: Command) -> Error {
+        match self.call(command) {
+            Reply::Failed(error) => error,
+            other => panic!("expected a failure, not {other:?}"),
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn declare(&mut self, queue: &str, words: &str) {
+        self.ok(declare(durable(queue, words)));
+    }
+
+    #[track_caller]
+    pub(crate) fn bind(&mut self, queue: &str, source: &str, key: &str, words: &str) {
+        self.ok(Command::Bind(binding(source, Bound::Queue(queue.into()), key, words)));
+    }
+
+    #[track_caller]
+    pub(crate) fn send(&mut self, message: Message) {
+        self.ok(send(message));
+    }
+
+    /// One persistent message for each word.
+    pub(crate) fn fill(&mut self, queue: &str, bodies: &str) {
+        bodies.split_whitespace().for_each(|body| self.send(persistent(queue, body)));
+    }
+
+    #[track_caller]
+    pub(crate) fn consume(&mut self, consume: Consume) {
+        self.ok(Command::Consume(Box::new(consume)));
+    }
+
+    #[track_caller]
+    pub(crate) fn settle(&mut self, delivery: &Delivery, outcome: Outcome) {
+        self.ok(Command::Settle(settlement(delivery, outcome)));
+    }
+
+    pub(crate) fn try_fetch(&mut self, queue: &str, auto_accept: bool) -> Option<Delivery> {
+        match self.call(Command::Fetch { queue: queue.into(), auto_accept }) {
+            Reply::Fetched { delivery, .. } => Some(delivery),
+            Reply::Empty => None,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn fetch(&mut self, queue: &str) -> Delivery {
+        self.try_fetch(queue, false).expect("the queue is empty")
+    }
+
+    /// Takes the bodies of all ready messages.
+    pub(crate) fn drain(&mut self, queue: &str) -> Vec<String> {
+        std::iter::from_fn(|| self.try_fetch(queue, true)).map(|delivery| text(&delivery)).collect()
+    }
+
+    pub(crate) fn exists(&mut self, queue: &str) -> bool {
+        matches!(self.call(Command::InspectQueue { name: queue.into(), any_owner: true }), Reply::Queue { .. })
+    }
+
+    pub(crate) fn received_by(&mut self) -> Vec<(ConsumerId, Delivery)> {
+        // More rounds than any test needs for its consumers to be refilled.
+        (0..50).for_each(|_| self.poll(usize::MAX));
+        std::mem::take(&mut self.deliveries)
+    }
+
+    pub(crate) fn received(&mut self) -> Vec<Delivery> {
+        self.received_by().into_iter().map(|(_, delivery)| delivery).collect()
+    }
+
+    pub(crate) fn notices(&mut self) -> Vec<EventKind> {
+        self.poll(usize::MAX);
+        std::mem::take(&mut self.notices)
+    }
+}

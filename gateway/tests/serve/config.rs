@@ -1,0 +1,44 @@
+use std::fs;
+use std::process::Command;
+
+/// What `crossdock SUBCOMMAND --config` says on standard error, if it fails.
+fn complaint(subcommand: &str, contents: impl AsRef<[u8]>) -> Option<String> {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("broker.toml"), contents).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_crossdock"));
+    let output = command.current_dir(&folder).args([subcommand, "--config", "broker.toml"]).output().unwrap();
+    (!output.status.success()).then(|| String::from_utf8(output.stderr).unwrap().trim_end().to_owned())
+}
+
+#[test]
+fn check_and_serve_name_the_line_and_the_nearest_key() {
+    for subcommand in ["check", "serve"] {
+        assert_eq!(
+            complaint(subcommand, "[limits]\n\nmax_mesage_size = \"1MiB\"\n").unwrap(),
+            "broker.toml:3: unknown key `max_mesage_size`; did you mean `max-message-size`?"
+        );
+    }
+}
+
+#[test]
+fn each_kind_of_mistake_gets_its_line_and_its_cause() {
+    for (contents, expected) in [
+        (&b"[store]\nkind = \"jurnal\""[..], ":2: unknown choice `jurnal`; did you mean `journal`?"),
+        (b"[limits]\nmemory = \"lots\"", ":2: \"lots\" is not a size"),
+        (b"[limits]\nlogin-timeout = 10", ":2: \"10\" is not a length of time"),
+        (b"[listeners]\namqp = \"127.0.0.1\"", ":2: \"127.0.0.1\" is not an address"),
+        (b"\n[virtual-hosts]\nname = \"a\"", ":2: this may repeat, so its name goes in double brackets"),
+        (b"[store]\n# caf\xe9\n", ":2: this line is not UTF-8"),
+        ("[store]\nkind = “memory”".as_bytes(), "curly quotes"),
+    ] {
+        let said = complaint("check", contents).unwrap();
+        assert!(said.contains(expected), "{said}");
+    }
+}
+
+#[test]
+fn files_read_the_same_however_windows_saved_them() {
+    let text = "\u{feff}[limits]\r\nmemory = \"10 mb\"\r\nlogin-timeout = \"500 MS\"\r\n";
+    assert_eq!(complaint("check", text), None);
+    assert_eq!(complaint("check", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()), None);
+}
