@@ -197,6 +197,10 @@ impl Protocol for Stomp {
         if matches!(self.stage, Stage::AwaitingConnect | Stage::LoggingIn(_)) {
             return self.finish(Fault::LoginTimeout(self.limits.login_timeout).into(), out);
         }
+        if !self.wants_input() {
+            // Its beats may be waiting unread.
+            self.heartbeat.heard(now);
+        }
         match self.heartbeat.check(now) {
             Pulse::Fine => {}
             Pulse::Beat => {
