@@ -83,6 +83,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
             ) => self.ending = Some(Ok(())),
             Err(Error::Io(error)) => self.ending = Some(Err(error)),
             Err(error) => {
+                tracing::warn!(cause = ?error.to_string(), "closing a WebSocket connection");
                 // The error is reported whether or not the peer can be told.
                 let _ = self.context.close(&mut stream, Some(complaint(&error)));
                 self.ending = Some(Err(io::Error::new(io::ErrorKind::InvalidData, error)));

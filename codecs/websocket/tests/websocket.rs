@@ -1,0 +1,143 @@
+//! The transport against tungstenite's client, over an in-memory pipe.
+
+use std::future::poll_fn;
+use std::io;
+
+use bytes::BytesMut;
+use crossdock_session::{Limits, Transport, Wire};
+use crossdock_websocket::{WebSocket, accept};
+use futures_util::{FutureExt, SinkExt, StreamExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
+use tokio_tungstenite::{WebSocketStream, client_async};
+use tungstenite::Message;
+use tungstenite::protocol::frame::coding::CloseCode;
+
+type Server = WebSocket<DuplexStream>;
+type Client = WebSocketStream<DuplexStream>;
+
+const UPGRADE: &str = "Host: h\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
+    Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n";
+
+async fn pair(pipe_bytes: usize) -> (Server, Client) {
+    let (near, far) = duplex(pipe_bytes);
+    let (server, client) = tokio::join!(accept(near, Limits::default()), client_async("ws://h/ws", far));
+    (server.unwrap(), client.unwrap().0)
+}
+
+async fn answer_to(request: &str) -> String {
+    let (near, mut far) = duplex(1 << 16);
+    far.write_all(request.as_bytes()).await.unwrap();
+    let accepted = accept(near, Limits::default()).await.is_ok();
+    let mut answer = String::new();
+    far.read_to_string(&mut answer).await.unwrap();
+    assert_eq!(accepted, answer.starts_with("HTTP/1.1 101"));
+    answer
+}
+
+fn wire_of(frames: &[&[u8]]) -> Wire {
+    let mut wire = Wire::framed();
+    for frame in frames {
+        wire.put(frame);
+        wire.end_frame();
+    }
+    wire
+}
+
+async fn write(server: &mut Server, frames: &[&[u8]]) {
+    let mut wire = wire_of(frames);
+    poll_fn(|cx| server.poll_write(cx, &mut wire)).await.unwrap();
+}
+
+async fn read(server: &mut Server) -> io::Result<BytesMut> {
+    let mut input = BytesMut::new();
+    assert_eq!(poll_fn(|cx| server.poll_read(cx, &mut input)).await?, input.len());
+    Ok(input)
+}
+
+async fn next(client: &mut Client) -> Message {
+    client.next().await.unwrap().unwrap()
+}
+
+#[tokio::test]
+async fn the_best_offered_subprotocol_is_chosen_and_none_is_needed() {
+    let offer = "Sec-WebSocket-Protocol: v10.stomp\r\nSec-WebSocket-Protocol: chat, v11.stomp\r\n";
+    assert!(answer_to(&format!("GET /ws?a=b HTTP/1.1\r\n{UPGRADE}{offer}\r\n")).await.contains(": v11.stomp\r\n"));
+    let answer = answer_to(&format!("GET /ws HTTP/1.1\r\n{UPGRADE}\r\n")).await;
+    assert!(answer.starts_with("HTTP/1.1 101") && !answer.contains("stomp"));
+}
+
+#[tokio::test]
+async fn any_other_request_is_told_what_the_port_is_for() {
+    for (request, status) in [
+        (format!("GET /stomp HTTP/1.1\r\n{UPGRADE}\r\n"), "404"),
+        ("GET /ws HTTP/1.1\r\nHost: h\r\n\r\n".into(), "426"),
+        ("CONNECT\n".into(), "400"),
+        (format!("GET /ws HTTP/1.1\r\nCookie: {}", "c".repeat(40_000)), "431"),
+    ] {
+        let answer = answer_to(&request).await;
+        assert!(answer.starts_with(&format!("HTTP/1.1 {status}")) && answer.contains("at the path /ws"), "{answer}");
+    }
+}
+
+#[tokio::test]
+async fn each_frame_is_one_message_and_is_text_only_if_it_can_be() {
+    let (mut server, mut client) = pair(1024).await;
+    let large = "🐢".repeat(100_001);
+    let frames = [b"\n", large.as_bytes(), b"\xff\0"];
+    let receive = async { [next(&mut client).await, next(&mut client).await, next(&mut client).await] };
+    let ((), received) = tokio::join!(write(&mut server, &frames), receive);
+    assert_eq!(received, [Message::text("\n"), Message::text(large), Message::binary(&b"\xff\0"[..])]);
+}
+
+#[tokio::test]
+async fn a_peer_that_does_not_read_leaves_the_output_in_the_wire() {
+    let (mut server, _client) = pair(1024).await;
+    let mut wire = wire_of(&[&[b'x'; 1000][..]; 1000]);
+    for _ in 0..100 {
+        assert!(poll_fn(|cx| server.poll_write(cx, &mut wire)).now_or_never().is_none());
+    }
+    assert!(wire.len() > 900_000);
+}
+
+#[tokio::test]
+async fn messages_are_joined_pings_answered_and_a_close_echoed() {
+    let (mut server, mut client) = pair(1 << 16).await;
+    write(&mut server, &[b"welcome"]).await;
+    for message in [Message::text("a"), Message::Ping("p".into()), Message::text(""), Message::binary("b")] {
+        client.send(message).await.unwrap();
+    }
+    assert_eq!(read(&mut server).await.unwrap(), "ab");
+    client.send(Message::text("last")).await.unwrap();
+    client.close(None).await.unwrap();
+    assert_eq!(read(&mut server).await.unwrap(), "last");
+    assert_eq!(read(&mut server).await.unwrap(), "");
+    poll_fn(|cx| server.poll_close(cx)).await.unwrap();
+
+    let received = [next(&mut client).await, next(&mut client).await, next(&mut client).await];
+    assert_eq!(received, [Message::text("welcome"), Message::Pong("p".into()), Message::Close(None)]);
+}
+
+#[tokio::test]
+async fn closing_sends_a_normal_close() {
+    let (mut server, mut client) = pair(1024).await;
+    poll_fn(|cx| server.poll_close(cx)).await.unwrap();
+    assert!(matches!(next(&mut client).await, Message::Close(Some(close)) if close.code == CloseCode::Normal));
+}
+
+#[tokio::test]
+async fn a_large_message_is_refused_before_the_login() {
+    let (mut server, mut client) = pair(1 << 20).await;
+    client.send(Message::binary(vec![0; 100_000])).await.unwrap();
+    assert_eq!(read(&mut server).await.unwrap_err().kind(), io::ErrorKind::InvalidData);
+    assert!(matches!(next(&mut client).await, Message::Close(Some(close)) if close.code == CloseCode::Size));
+}
+
+#[tokio::test]
+async fn a_large_message_right_behind_the_login_is_taken_in_batches() {
+    let (mut server, mut client) = pair(1 << 20).await;
+    client.send(Message::text("login")).await.unwrap();
+    client.send(Message::binary(vec![0; 200_000])).await.unwrap();
+    assert_eq!(read(&mut server).await.unwrap(), "login");
+    write(&mut server, &[b"welcome"]).await;
+    assert_eq!(read(&mut server).await.unwrap().len() + read(&mut server).await.unwrap().len(), 200_000);
+}
