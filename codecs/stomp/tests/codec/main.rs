@@ -1,0 +1,7 @@
+//! The codec between a scripted client and a scripted engine.
+
+mod fixture;
+mod framing;
+mod lifecycle;
+mod messages;
+mod subscriptions;

@@ -1,0 +1,9 @@
+//! STOMP clients against the real binary, over TCP and WebSocket.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod client;
+mod crossing;
+mod endings;
+mod messaging;
