@@ -194,7 +194,10 @@ fn a_message_in_an_unknown_format_is_refused_rather_than_dropped() {
 fn an_operator_can_give_up_the_damaged_end_of_the_log() {
     let files = seasoned();
     let newest = segments(&files).pop().unwrap();
-    let damaged = edited(&files, &newest, |bytes| bytes[6 * BLOCK] ^= 1);
+    let damaged = edited(&files, &newest, |bytes| {
+        let in_last_batch = bytes.windows(12).position(|bytes| bytes == b"<message 11>").unwrap();
+        bytes[in_last_batch] ^= 1;
+    });
     let (file, offset) = refusal(damaged.clone());
 
     let mut salvaged = edited(&damaged, &file, |bytes| bytes.truncate(offset));
