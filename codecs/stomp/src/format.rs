@@ -31,7 +31,8 @@ impl Format for HeaderLines {
             let value = value.into_owned();
             match Key::of(&name) {
                 // These are annotations.
-                Key::Persistent | Key::Priority | Key::Expiration | Key::Expires => {}
+                Key::Persistent | Key::Priority | Key::Expiration => {}
+                Key::Expires if value.trim_ascii().parse::<u64>().is_ok() => {}
                 Key::ContentType => properties.content_type = Some(value),
                 Key::ContentEncoding => properties.content_encoding = Some(value),
                 Key::AmqpMessageId => properties.message_id = Some(Value::String(value)),

@@ -144,8 +144,8 @@ fn annotate(head: &Head<'_>, route: &Route) -> Result<Annotations, Fault> {
     if let Some(millis) = head.number(Key::Expiration)? {
         annotations.extras_mut().time_to_live = Some(Duration::from_millis(millis));
     }
-    // In JMS, 0 is never.
-    if let Some(millis @ 1..) = head.number(Key::Expires)? {
+    // In JMS, 0 is never. On RabbitMQ the name is free for applications, so other text is theirs.
+    if let Ok(Some(millis @ 1..)) = head.number(Key::Expires) {
         annotations.extras_mut().expires_at = Some(Timestamp::from_millis(millis));
     }
     if let Some(user) = head.get(Key::UserId) {

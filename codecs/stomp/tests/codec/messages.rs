@@ -75,6 +75,7 @@ fn headers_become_annotations_and_properties() {
     };
     assert_eq!(message.properties(), expected);
     assert_eq!(sent("1.2", "expires:0").annotations().expiry(), None);
+    assert_eq!(sent("1.2", "expires:May").properties().headers.get("expires"), Some(&Value::Untyped("May".into())));
 }
 
 #[test]
