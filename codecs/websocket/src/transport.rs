@@ -18,7 +18,7 @@ use tungstenite::{Error, Message};
 
 use crate::nonblocking::{NonBlocking, or_pending};
 
-/// What an idle connection holds.
+/// What an idle connection holds, until a larger WebSocket frame stretches the buffer: tungstenite never shrinks it.
 const READ_BUFFER_BYTES: usize = 4 * 1024;
 /// Messages are joined until there is this much to write.
 const WRITE_BATCH_BYTES: usize = 32 * 1024;
