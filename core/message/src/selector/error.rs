@@ -46,16 +46,17 @@ pub(super) enum Cause {
 #[derive(Debug)]
 pub(super) struct Fault {
     offset: usize,
-    cause: Cause,
+    /// Boxed, because every frame of the parser's recursion has room for several faults.
+    cause: Box<Cause>,
 }
 
 impl Fault {
     pub(super) fn new(offset: usize, cause: Cause) -> Self {
-        Self { offset, cause }
+        Self { offset, cause: Box::new(cause) }
     }
 
     pub(super) fn locate_in(self, text: &str) -> SelectorError {
-        SelectorError { cause: self.cause, position: text[..self.offset].chars().count() + 1 }
+        SelectorError { cause: *self.cause, position: text[..self.offset].chars().count() + 1 }
     }
 }
 

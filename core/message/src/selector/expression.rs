@@ -11,6 +11,7 @@ use super::number::{Arithmetic, Number};
 use super::operand::{Comparison, Operand};
 use crate::Probe;
 
+/// Large variants are boxed, which keeps the parser's frames small.
 pub(super) enum Expression {
     Bool(bool),
     Number(Number),
@@ -27,8 +28,8 @@ pub(super) enum Expression {
         is_negated: bool,
         operands: Box<[Self; 3]>,
     },
-    In(Field, HashSet<String>),
-    Like(Field, Box<Pattern>),
+    In(Box<(Field, HashSet<String>)>),
+    Like(Box<(Field, Pattern)>),
     IsNull(Field),
     Not(Box<Self>),
     And(Vec<Self>),
@@ -64,8 +65,14 @@ impl Expression {
                     all([value.compare(Comparison::AtLeast, &low), value.compare(Comparison::AtMost, &high)])
                 }
             }
-            Self::In(field, choices) => field.read(probe).test_text(|text| choices.contains(text)),
-            Self::Like(field, pattern) => field.read(probe).test_text(|text| pattern.matches(text)),
+            Self::In(test) => {
+                let (field, choices) = &**test;
+                field.read(probe).test_text(|text| choices.contains(text))
+            }
+            Self::Like(test) => {
+                let (field, pattern) = &**test;
+                field.read(probe).test_text(|text| pattern.matches(text))
+            }
             Self::IsNull(field) => Some(field.read(probe).is_null()),
             Self::Not(condition) => condition.truth(probe).map(|truth| !truth),
             Self::And(conditions) => all(conditions.iter().map(|condition| condition.truth(probe))),

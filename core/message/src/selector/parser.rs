@@ -129,7 +129,7 @@ impl<'a> Parser<'a> {
             choices.insert(self.string()?);
         }
         self.expect(Kind::Close, "`,` or `)`")?;
-        Ok(Expression::In(field, choices))
+        Ok(Expression::In(Box::new((field, choices))))
     }
 
     fn like(&mut self, field: Field) -> Result<Expression, Fault> {
@@ -142,7 +142,7 @@ impl<'a> Parser<'a> {
         if self.searches > MAX_SEARCHES {
             return Err(Fault::new(offset, Cause::TooManySearches));
         }
-        Ok(Expression::Like(field, Box::new(pattern)))
+        Ok(Expression::Like(Box::new((field, pattern))))
     }
 
     fn null_test(&mut self, field: Field) -> Result<Expression, Fault> {
