@@ -36,12 +36,12 @@ pub struct Broker {
 impl Broker {
     /// Recovers the store, and only then opens the ports.
     pub async fn start(config: Config) -> Result<Self, Error> {
-        let (limits, addresses) = (config.limits(), config.addresses());
+        let (limits, stomp, addresses) = (config.limits(), config.stomp(), config.addresses());
         let opening = tokio::task::spawn_blocking(move || Engine::open(config.engine_options(), open_store(&config)?));
         let (engine, committer) = opening.await.map_err(internal)?.map_err(Error::Store)?;
         let store_closed = spawn_committer(committer)?;
         let timers = tokio::spawn(run_timers(engine.clone()));
-        let mut broker = Self { server: Server::new(engine.clone(), limits), engine, timers, store_closed };
+        let mut broker = Self { server: Server::new(engine.clone(), limits, stomp), engine, timers, store_closed };
         if let Err(error) = broker.server.listen(addresses) {
             broker.stop().await?;
             return Err(error);

@@ -17,6 +17,7 @@ use crate::host::VirtualHost;
 use crate::log::{Batch, Committer, Ending, Log};
 use crate::memory::MemoryGauge;
 use crate::recovery;
+use crate::settings::{QueueRule, QueueRules};
 use crate::store::{ObjectId, Store, StoreError};
 use crate::timers::Timers;
 use crate::work::Work;
@@ -29,6 +30,7 @@ pub struct Options {
     /// Beside `/`, which is always there.
     pub virtual_hosts: Vec<Name>,
     pub limits: Limits,
+    pub queue_rules: Vec<QueueRule>,
     /// Producers are blocked while messages take more bytes than this.
     pub memory_limit: usize,
     pub clock: Arc<dyn Clock>,
@@ -37,7 +39,13 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         let clock = Arc::new(SystemClock);
-        Self { virtual_hosts: Vec::new(), limits: Limits::default(), memory_limit: usize::MAX, clock }
+        Self {
+            virtual_hosts: Vec::new(),
+            limits: Limits::default(),
+            queue_rules: Vec::new(),
+            memory_limit: usize::MAX,
+            clock,
+        }
     }
 }
 
@@ -54,6 +62,7 @@ impl Engine {
             timers: Timers::default(),
             memory: MemoryGauge::new(options.memory_limit),
             limits: options.limits,
+            queue_rules: QueueRules::new(options.queue_rules),
             clock: options.clock,
             next_object: AtomicU64::new(0),
             stopping: AtomicBool::new(false),
@@ -114,6 +123,7 @@ pub(crate) struct Core {
     pub(crate) timers: Timers,
     pub(crate) memory: MemoryGauge,
     pub(crate) limits: Limits,
+    pub(crate) queue_rules: QueueRules,
     pub(crate) clock: Arc<dyn Clock>,
     next_object: AtomicU64,
     stopping: AtomicBool,

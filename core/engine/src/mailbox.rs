@@ -8,15 +8,19 @@ use atomic_waker::AtomicWaker;
 use crossdock_session::{ConsumerId, SessionId};
 use parking_lot::Mutex;
 
+use crate::store::ObjectId;
+
 /// Numbers the batches that one connection has put in the log and waits for. They complete in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(u64);
 
 /// A consumer, as its connection knows it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Address {
     pub(crate) session: SessionId,
     pub(crate) consumer: ConsumerId,
+    /// The queue that has something for it, unless the news is about the consumer as a whole.
+    pub(crate) queue: Option<ObjectId>,
 }
 
 #[derive(Default)]

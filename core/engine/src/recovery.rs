@@ -19,8 +19,15 @@ pub(crate) fn recover(core: &Core, store: &mut dyn Store) -> Result<Recovery, St
             Definition::Exchange { host, spec } => core.add_host(host).restore_exchange(id, spec),
             Definition::Binding { host, binding } => core.add_host(host).restore_binding(id, binding),
             Definition::Queue { host, spec } => {
-                queues.insert(id, core.add_host(host).restore_queue(id, spec, work.now));
+                queues.insert(id, core.add_host(host).restore_queue(&work, id, spec));
             }
+            Definition::Schedule { host } => {
+                queues.insert(id, core.add_host(host).restore_schedule(id, work.now));
+            }
+            Definition::DuplicateId { queue, digest } => match queues.get(&ObjectId(*queue)) {
+                Some(queue) => queue.restore_duplicate_id(&mut work, id, *digest),
+                None => work.batch.records.push(Record::Remove { id }),
+            },
         },
         Record::Progress { queue, id, progress } => {
             progress_of.insert((queue, id), progress);

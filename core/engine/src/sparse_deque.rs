@@ -95,6 +95,11 @@ impl<T: Keyed> SparseDeque<T> {
         self.slots.iter().filter_map(Slot::item)
     }
 
+    /// From the first key that is not below `key`.
+    pub(crate) fn iter_from(&self, key: u64) -> impl Iterator<Item = &T> {
+        self.slots.range(self.slots.partition_point(|slot| slot.key() < key)..).filter_map(Slot::item)
+    }
+
     pub(crate) fn into_items(self) -> impl Iterator<Item = T> {
         self.slots.into_iter().filter_map(Slot::into_item)
     }

@@ -21,9 +21,27 @@ pub struct MessageId(pub NonZeroU64);
 /// Stores keep these by their serde names, so a variant or a field may be added but never renamed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Definition {
-    Exchange { host: Name, spec: ExchangeSpec },
-    Queue { host: Name, spec: QueueSpec },
-    Binding { host: Name, binding: Binding },
+    Exchange {
+        host: Name,
+        spec: ExchangeSpec,
+    },
+    Queue {
+        host: Name,
+        spec: QueueSpec,
+    },
+    Binding {
+        host: Name,
+        binding: Binding,
+    },
+    /// The queue in which a virtual host's scheduled messages wait.
+    Schedule {
+        host: Name,
+    },
+    /// One id in a queue's window of duplicate ids.
+    DuplicateId {
+        queue: u64,
+        digest: u128,
+    },
 }
 
 /// What has happened to a message in one queue, once it has been delivered and has come back.

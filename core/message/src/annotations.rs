@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{History, Name, Timestamp};
+use crate::{History, MAX_NAME_BYTES, Name, Schedule, Timestamp};
 
 /// A codec fills these in from what the producer sent, except where a field says that the engine does.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,6 +47,21 @@ pub struct Extras {
     /// Set by the engine once it has dead-lettered the message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub history: Option<History>,
+    /// The engine removes it when the message is due.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<Box<Schedule>>,
+    /// Set by the engine once a scheduled message is due: its `x-delay` in milliseconds, or 0 if it had none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub served_delay: Option<i64>,
+    /// A queue delivers the messages of one group in order, to one consumer at a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<Name>,
+    /// The group's next message may go to another consumer.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ends_group: bool,
+    /// A digest of the id by which queues recognise a resend. Dead-lettering clears it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duplicate_id: Option<u128>,
 }
 
 static NO_EXTRAS: Extras = Extras {
@@ -56,7 +71,22 @@ static NO_EXTRAS: Extras = Extras {
     blind_copy_keys: Vec::new(),
     claimed_user: None,
     history: None,
+    schedule: None,
+    served_delay: None,
+    group: None,
+    ends_group: false,
+    duplicate_id: None,
 };
+
+impl Extras {
+    /// Takes every key to be as long as it may be, which is quicker than adding them up.
+    pub(crate) fn weight(&self) -> usize {
+        let deaths = self.history.iter().flat_map(History::deaths).map(|death| 1 + death.routing_keys.len());
+        let keys = self.copy_keys.len() + self.blind_copy_keys.len() + deaths.sum::<usize>();
+        let schedule = self.schedule.as_deref().map_or(0, size_of_val);
+        size_of::<Self>() + schedule + keys * (size_of::<Name>() + MAX_NAME_BYTES)
+    }
+}
 
 impl Annotations {
     pub fn new(exchange: impl Into<Name>, routing_key: impl Into<Name>) -> Self {

@@ -76,7 +76,8 @@ impl BodyBuilder {
 
     /// Moves the first `count` bytes of `input` to the end of the body.
     pub fn take_from(&mut self, input: &mut BytesMut, count: usize) {
-        if count >= SHARE_FROM {
+        // Sharing would also keep alive the part of the buffer that was never filled.
+        if count >= SHARE_FROM.max(input.capacity() - input.len()) {
             self.share(input.split_to(count).freeze());
         } else {
             self.copy(&input[..count]);

@@ -5,21 +5,31 @@
 //!
 //! This crate is internal to Crossdock, and promises no stable interface.
 
+mod amendments;
 mod annotations;
 mod body;
+mod directive;
 mod encoding;
 mod history;
 mod message;
+mod probe;
 mod properties;
+mod schedule;
+mod selector;
 mod time;
 mod value;
 
+pub use amendments::Amendments;
 pub use annotations::{Annotations, Extras, Identity};
 pub use body::{Body, BodyBuilder, BodyKind, SHARE_FROM};
+pub use directive::{Directive, InvalidDirective};
 pub use encoding::DecodeError;
 pub use history::{Death, DeathReason, History};
 pub use message::Message;
+pub use probe::Probe;
 pub use properties::{Format, FormatTag, Properties};
+pub use schedule::Schedule;
+pub use selector::{Selector, SelectorError};
 pub use time::Timestamp;
 pub use value::{MAX_NESTING, Table, Value};
 

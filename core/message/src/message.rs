@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use triomphe::Arc;
 
-use crate::{Annotations, Body, BodyBuilder, BodyKind, Format, FormatTag, Properties};
+use crate::{Annotations, Body, BodyBuilder, BodyKind, Extras, Format, FormatTag, Properties};
 
 /// Cloning shares everything, so a message costs the same in one queue as in a thousand.
 #[derive(Clone, Debug)]
@@ -76,8 +76,7 @@ impl Message {
 
     /// The properties as the producer's codec gave them, for passing on in the same protocol.
     ///
-    /// They are out of date if the message has a [`History`](crate::History): its headers must be added, any expiry
-    /// removed, and `CC` too unless copy keys are left.
+    /// They need the [`Amendments`](crate::Amendments) of a message that [is amended](Annotations::is_amended).
     pub fn encoded_properties(&self) -> &[u8] {
         &self.0.bytes[..self.0.properties_len]
     }
@@ -85,14 +84,10 @@ impl Message {
     /// Decodes the properties, with the headers that the broker has added. This allocates: keep it off the hot path.
     pub fn properties(&self) -> Properties {
         let mut properties = self.0.format.decode(self.encoded_properties());
-        let extras = self.annotations().extras();
-        if let Some(history) = &extras.history {
-            if extras.copy_keys.is_empty() {
-                properties.headers.remove("CC");
-            }
-            for (name, value) in history.to_headers() {
-                properties.headers.set(name, value);
-            }
+        if self.annotations().is_amended() {
+            let amendments = self.annotations().amendments();
+            amendments.removed.iter().for_each(|name| properties.headers.remove(name));
+            amendments.added.into_iter().for_each(|(name, value)| properties.headers.set(name, value));
         }
         properties
     }
@@ -104,6 +99,7 @@ impl Message {
 
     /// Roughly the memory that holding this message takes, in bytes.
     pub fn weight(&self) -> usize {
-        size_of::<Inner>() + self.0.properties_len + self.0.body_len
+        let extras = self.0.annotations.extras.as_deref().map_or(0, Extras::weight);
+        size_of::<Inner>() + extras + self.0.properties_len + self.0.body_len
     }
 }

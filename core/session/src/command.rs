@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use crossdock_message::{Identity, Message, Name, Table};
 
-use crate::{Binding, ConsumerId, DeliveryId, ExchangeSpec, IfExists, QueueSpec, RequestId, SessionId, TransactionId};
+use crate::{
+    Binding, ConsumerId, DeliveryId, ExchangeSpec, IfExists, QueueSpec, RequestId, SessionId, Subscription,
+    TransactionId,
+};
 
 #[derive(Debug)]
 pub struct Request {
@@ -33,6 +36,8 @@ pub enum Command {
         virtual_host: Name,
         /// Take `/` in place of an unknown name, if that is the only virtual host.
         or_only_host: bool,
+        /// Fails as `Locked` if another connection to the virtual host has it.
+        client_id: Option<Name>,
     },
     /// For the connection: replaces the secret that it logged in with.
     UpdateSecret(Secret),
@@ -70,6 +75,9 @@ pub enum Command {
     },
     /// Answered by `Removed`.
     PurgeQueue(Name),
+    /// Makes sure of a queue with just these bindings. One that exists with others is deleted first, with its messages,
+    /// as JMS asks when a subscription's topic or selector changes; that fails if it has a consumer.
+    DeclareSubscription(Box<Subscription>),
     Bind(Box<Binding>),
     /// Succeeds if there is no such binding.
     Unbind(Box<Binding>),
@@ -157,7 +165,7 @@ pub struct Consume {
     pub credit: Credit,
     /// Fail if the queue has another consumer, and keep others out.
     pub exclusive: bool,
-    /// RabbitMQ's `x-` arguments, such as `x-priority`. Unknown ones are logged and otherwise ignored.
+    /// See [`OF_CONSUMERS`](crate::argument::OF_CONSUMERS). Unknown ones are logged and otherwise ignored.
     pub arguments: Table,
 }
 

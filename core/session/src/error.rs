@@ -29,7 +29,7 @@ pub enum ErrorKind {
     /// A reserved name, an internal exchange, or a queue that has an exclusive consumer.
     AccessRefused,
     NotFound,
-    /// The queue is exclusive to another connection.
+    /// The queue or the client id belongs to another connection.
     Locked,
     /// The command does not fit what exists: a declaration that differs, or a guard on a deletion.
     Conflict,

@@ -16,6 +16,8 @@ pub enum EventKind {
     Delivery(ConsumerId, Delivery),
     /// The broker has ended the consumer, because its queue was deleted.
     Cancelled(ConsumerId),
+    /// A browser has been shown everything, and has ended.
+    BrowseEnded(ConsumerId),
     /// The consumer has no credit left after a drain.
     Drained(ConsumerId),
     /// For the connection: it has sent while the broker is short of something, and is not read until `Unblocked`.
@@ -29,6 +31,8 @@ pub enum Reply {
     Queue {
         ready: u64,
         consumers: u32,
+        /// How many resends the queue has recognised and left out since the broker started.
+        duplicates: u64,
     },
     /// How many ready messages a purge or a deletion removed.
     Removed(u64),

@@ -8,6 +8,7 @@
 //!
 //! This crate is internal to Crossdock, and promises no stable interface.
 
+pub mod argument;
 mod command;
 mod destination;
 mod error;
@@ -16,6 +17,7 @@ mod heartbeat;
 mod ids;
 mod limits;
 mod protocol;
+mod subscription;
 mod topology;
 mod transport;
 mod wire;
@@ -31,6 +33,7 @@ pub use heartbeat::{Heartbeat, Pulse};
 pub use ids::{ConsumerId, DeliveryId, RequestId, SessionId, TransactionId, unique_name};
 pub use limits::Limits;
 pub use protocol::{Output, Protocol};
+pub use subscription::Subscription;
 pub use topology::{Binding, Bound, ExchangeSpec, IfExists, QueueSpec};
 pub use transport::Transport;
 pub use wire::Wire;

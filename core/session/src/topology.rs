@@ -19,7 +19,11 @@ pub struct QueueSpec {
     /// Without `x-max-priority`, order by JMS's priorities (0 to 9, by default 4) rather than ignore priority.
     /// Left out when declarations are compared.
     pub jms_priorities: bool,
-    /// RabbitMQ's `x-` arguments. Untyped text is converted; unknown ones are logged and otherwise ignored.
+    /// For a queue that collects for a topic's subscribers: that topic. Settings match it rather than the queue's
+    /// name, and wildcard consumers pass the queue by. Left out when declarations are compared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<Name>,
+    /// See [`argument`](crate::argument). Untyped text is converted; unknown ones are logged and otherwise ignored.
     pub arguments: Table,
 }
 
@@ -34,7 +38,7 @@ pub enum IfExists {
 #[serde(default)]
 pub struct ExchangeSpec {
     pub name: Name,
-    /// `direct`, `fanout`, `topic` or `headers`.
+    /// `direct`, `fanout`, `topic` or `headers`; or `x-delayed-message`, with one of those in `x-delayed-type`.
     pub kind: Name,
     pub durable: bool,
     /// Deleted when the last binding from it is.

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crossdock_engine::QueueRule;
 use serde::Deserialize;
 
 use super::mistake::Source;
+use super::queue_settings::QueueSettings;
 use super::units::{ShortName, Size, Span};
 use super::{ConfigError, ListenAddress, Listener};
 
@@ -16,7 +18,12 @@ pub(super) struct File {
     pub(super) listeners: BTreeMap<Listener, ListenAddress>,
     pub(super) store: Store,
     pub(super) limits: Limits,
+    pub(super) stomp: Stomp,
     pub(super) virtual_hosts: Vec<VirtualHost>,
+    queue_settings: Vec<QueueSettings>,
+    /// What `queue_settings` come to.
+    #[serde(skip)]
+    pub(super) queue_rules: Vec<QueueRule>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -42,6 +49,21 @@ pub(super) struct Limits {
     pub(super) login_timeout: Option<Span>,
 }
 
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(super) struct Stomp {
+    pub(super) nack: Nack,
+}
+
+/// What a NACK without `requeue` does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Nack {
+    #[default]
+    Requeue,
+    DeadLetter,
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct VirtualHost {
@@ -54,6 +76,7 @@ impl File {
         let mut file: Self = toml::from_str(source.text()).map_err(|error| source.explain(&error))?;
         // Relative to the file, so that it means the same wherever the broker is started.
         file.store.data_dir = file.store.data_dir.map(|folder| path.with_file_name("").join(folder));
+        file.queue_rules = file.queue_settings.iter().map(|it| it.to_rule(&source)).collect::<Result<_, _>>()?;
         Ok(file)
     }
 }

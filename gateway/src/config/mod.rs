@@ -3,6 +3,7 @@
 mod file;
 mod listeners;
 mod mistake;
+mod queue_settings;
 mod units;
 
 use std::net::SocketAddr;
@@ -10,8 +11,8 @@ use std::path::{Path, PathBuf};
 
 use crossdock_engine::Options;
 use crossdock_session::Limits;
-use file::File;
 pub(crate) use file::StoreKind;
+use file::{File, Nack};
 pub use listeners::{ListenAddress, Listener};
 pub use mistake::ConfigError;
 
@@ -67,11 +68,16 @@ impl Config {
         }
     }
 
+    pub(crate) fn stomp(&self) -> crossdock_stomp::Settings {
+        crossdock_stomp::Settings { nack_dead_letters: self.file.stomp.nack == Nack::DeadLetter }
+    }
+
     pub(crate) fn engine_options(&self) -> Options {
         let share_of_machine = || usize::try_from(machine::memory() / 5 * 2).unwrap_or(usize::MAX);
         Options {
             virtual_hosts: self.file.virtual_hosts.iter().map(|host| host.name.0.clone()).collect(),
             limits: self.limits(),
+            queue_rules: self.file.queue_rules.clone(),
             memory_limit: self.file.limits.memory.map_or_else(share_of_machine, |size| size.bytes()),
             ..Options::default()
         }

@@ -118,6 +118,32 @@ impl<'de> Deserialize<'de> for ShortName {
     }
 }
 
+/// Words between dots, where `*` is one word and `#` is any number.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Pattern(pub(super) Name);
+
+impl FromStr for Pattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let ShortName(name) = text.parse()?;
+        // As a literal, such a word would match nothing, and the settings would silently not apply.
+        match name.split('.').find(|word| *word == ">" || (word.len() > 1 && word.contains(['*', '#']))) {
+            Some(word) => Err(format!("{word:?} is no wildcard; write `*` for one word or `#` for any, between dots")),
+            None if name.starts_with("/queue/") || name.starts_with("/topic/") => {
+                Err(format!("match a name without its prefix, as in {:?}", &name["/queue/".len()..]))
+            }
+            None => Ok(Self(name)),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Pattern {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserialize_text(deserializer, "a pattern such as \"orders.#\"")
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -34,6 +34,7 @@ pub(crate) struct Server {
 struct Shared {
     engine: Engine,
     limits: Limits,
+    stomp: crossdock_stomp::Settings,
     router: Router,
     tasks: TaskTracker,
     /// Asks tasks to end.
@@ -43,10 +44,17 @@ struct Shared {
 }
 
 impl Server {
-    pub(crate) fn new(engine: Engine, limits: Limits) -> Self {
+    pub(crate) fn new(engine: Engine, limits: Limits, stomp: crossdock_stomp::Settings) -> Self {
         let (router, cut_off) = (http::router(engine.clone()), CancellationToken::new());
-        let shared =
-            Shared { engine, limits, router, tasks: TaskTracker::new(), shutdown: cut_off.child_token(), cut_off };
+        let shared = Shared {
+            engine,
+            limits,
+            stomp,
+            router,
+            tasks: TaskTracker::new(),
+            shutdown: cut_off.child_token(),
+            cut_off,
+        };
         Self { shared: Arc::new(shared), addresses: Vec::new() }
     }
 
@@ -116,17 +124,19 @@ impl Shared {
         tracing::debug!("accepted");
         let peer = if address.ip().to_canonical().is_loopback() { Peer::Loopback } else { Peer::Remote };
         // Tokens of its own, because polling a token takes its lock.
-        let (now, limits, shutdown) = (Instant::now(), self.limits, self.shutdown.child_token());
+        let (now, limits, stomp, shutdown) = (Instant::now(), self.limits, self.stomp, self.shutdown.child_token());
         let connect = || self.engine.connect(peer);
         match listener {
             Listener::Amqp => self.spawn(drive(Amqp::new(now, limits), Tcp(stream), connect(), shutdown)),
-            Listener::Stomp => self.spawn(drive(Stomp::new(now, limits), Tcp(stream), connect(), shutdown)),
+            Listener::Stomp => self.spawn(drive(Stomp::new(now, limits, stomp), Tcp(stream), connect(), shutdown)),
             Listener::WebSocket => {
                 let (handshake, connection) = (Box::pin(crossdock_websocket::accept(stream, limits)), connect());
                 self.spawn(async move {
                     match shutdown.run_until_cancelled(timeout(limits.login_timeout, handshake)).await {
-                        Some(Ok(Ok(socket))) => drive(Stomp::new(now, limits), socket, connection, shutdown).await,
-                        Some(Ok(Err(error))) => tracing::debug!(?error, "the WebSocket handshake failed"),
+                        Some(Ok(Ok(socket))) => {
+                            drive(Stomp::new(now, limits, stomp), socket, connection, shutdown).await
+                        }
+                        Some(Ok(Err(error))) => tracing::info!(?error, "the WebSocket handshake failed"),
                         Some(Err(_)) => tracing::info!("the WebSocket handshake took too long"),
                         None => {}
                     }

@@ -28,6 +28,20 @@ fn each_kind_of_mistake_gets_its_line_and_its_cause() {
         (b"[limits]\nlogin-timeout = 10", ":2: \"10\" is not a length of time"),
         (b"[listeners]\namqp = \"127.0.0.1\"", ":2: \"127.0.0.1\" is not an address"),
         (b"\n[virtual-hosts]\nname = \"a\"", ":2: this may repeat, so its name goes in double brackets"),
+        (b"[[queue-settings]]\nmatch = \"orders*\"", ":2: \"orders*\" is no wildcard"),
+        (
+            b"[[queue-settings]]\nmatch = \"#\"\nredelivery-dely = \"1s\"",
+            ":3: unknown key `redelivery-dely`; did you mean `redelivery-delay`?",
+        ),
+        (
+            b"[[queue-settings]]\nmatch = \"#\"\n\nredelivery-jitter = 2",
+            ":4: invalid `redelivery-jitter`: expected a number from 0 to 1",
+        ),
+        (
+            b"[[queue-settings]]\nmatch = \"#\"\ndead-letter-routing-key = \"k\"",
+            ":3: invalid `dead-letter-routing-key`: it needs dead-letter-exchange",
+        ),
+        (b"\n[[queue-settings]]\nmax-length = 1", ":2: missing field `match`"),
         (b"[store]\n# caf\xe9\n", ":2: this line is not UTF-8"),
         ("[store]\nkind = “memory”".as_bytes(), "curly quotes"),
     ] {

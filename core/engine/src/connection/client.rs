@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crossdock_message::{Identity, Name};
-use crossdock_session::{Credentials, Error, Event};
+use crossdock_session::{Binding, Credentials, Error, Event, argument};
 
 use crate::auth::{self, Peer};
 use crate::errors::out_of_order;
-use crate::host::{Owner, VirtualHost};
+use crate::filters;
+use crate::host::{ClientId, Owner, VirtualHost};
 use crate::mailbox::{Address, Mailbox, Ticket};
 use crate::work::Work;
 
@@ -35,6 +36,7 @@ impl Login {
     pub(super) fn attach(
         &mut self,
         host: Result<Arc<VirtualHost>, Error>,
+        client_id: Option<Name>,
         mailbox: &Arc<Mailbox>,
     ) -> Result<(), Error> {
         let Self::Accepted { user } = self else {
@@ -44,10 +46,13 @@ impl Login {
         *self = Self::Refused;
         // Each half of a UUID has a few fixed bits, in different places.
         let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+        let (host, owner) = (host?, Owner((high ^ low).max(1)));
         *self = Self::Attached(Box::new(Client {
             user,
-            host: host?,
-            owner: Owner((high ^ low).max(1)),
+            sender: client_id.as_ref().map_or_else(|| format!("@{:x}", owner.0), |id| format!("={id}")).into(),
+            _client_id: client_id.map(|id| host.claim_client_id(id)).transpose()?,
+            host,
+            owner,
             mailbox: Arc::clone(mailbox),
             sent: 0,
             has_sent: false,
@@ -63,6 +68,9 @@ pub(super) struct Client {
     pub(super) user: Name,
     pub(super) host: Arc<VirtualHost>,
     pub(super) owner: Owner,
+    /// What `x-no-local` bindings know it by: its client id, or else just this connection. Stored bindings have it.
+    pub(super) sender: Name,
+    _client_id: Option<ClientId>,
     pub(super) mailbox: Arc<Mailbox>,
     sent: u64,
     /// In this turn.
@@ -75,6 +83,16 @@ pub(super) struct Client {
 }
 
 impl Client {
+    /// Turns the flag `x-no-local` into the sender that it leaves out.
+    pub(super) fn resolve(&self, binding: &mut Binding) -> Result<(), Error> {
+        if filters::flag(&binding.arguments, argument::NO_LOCAL)? {
+            binding.arguments.set(argument::NO_LOCAL, self.sender.as_str());
+        } else {
+            binding.arguments.remove(argument::NO_LOCAL);
+        }
+        Ok(())
+    }
+
     pub(super) fn next_identity(&mut self) -> Identity {
         self.has_sent = true;
         self.sent += 1;

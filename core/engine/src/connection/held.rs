@@ -12,6 +12,8 @@ pub(super) struct Source {
     pub(super) queue: Arc<Queue>,
     /// None for a fetch.
     pub(super) consumer: Option<ConsumerId>,
+    /// Of the consumer, or 0.
+    pub(super) serial: u64,
     /// The consumer, if settling gives it credit back.
     pub(super) window: Option<ConsumerKey>,
 }

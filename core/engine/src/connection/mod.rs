@@ -3,10 +3,11 @@
 //! Its driver owns it and calls it with batches, so nothing in it needs a lock.
 
 mod client;
-mod consuming;
+mod consumer;
 mod held;
 mod pipeline;
-mod sending;
+mod receiver;
+mod sender;
 mod session;
 mod transaction;
 
@@ -102,7 +103,7 @@ impl Connection {
             {
                 if let Some(session) = self.pipelines.get_mut(&address.session).and_then(|pipeline| pipeline.session())
                 {
-                    budget = budget.saturating_sub(session.deliver(&mut cx, address.consumer, budget));
+                    budget = budget.saturating_sub(session.deliver(&mut cx, address, budget));
                 }
             }
         }
@@ -133,8 +134,8 @@ impl Connection {
             Command::Close => return,
             _ if self.login.is_over() => return,
             Command::LogIn(credentials) => self.login.log_in(&credentials),
-            Command::Attach { virtual_host, or_only_host } => {
-                self.login.attach(work.core.host(&virtual_host, or_only_host), &self.mailbox)
+            Command::Attach { virtual_host, or_only_host, client_id } => {
+                self.login.attach(work.core.host(&virtual_host, or_only_host), client_id, &self.mailbox)
             }
             // A password is only checked at login, so as in RabbitMQ there is nothing to renew.
             Command::UpdateSecret(_) | Command::Ping => Ok(()),
@@ -176,23 +177,23 @@ impl Connection {
     fn finish_turn(&mut self, work: &mut Work<'_>, events: &mut Vec<Event>) {
         if let Some(request) = self.closing.filter(|_| self.waiting.is_empty() && !matches!(self.login, Login::Closed))
         {
-            let settled_stored = self.close(work);
-            let ticket = if settled_stored { work.ticket(&self.mailbox) } else { Ticket::default() };
+            let has_used_log = self.close(work);
+            let ticket = if has_used_log { work.ticket(&self.mailbox) } else { Ticket::default() };
             self.answers.push(SessionId::CONNECTION, request, Reply::Done, ticket, events);
         }
         self.answers.release(SessionId::CONNECTION, self.mailbox.completed(), events);
     }
 
-    /// Tells whether the connection ever took a stored message.
+    /// Tells whether any of the connection's sends or settlements may still be in the log.
     fn close(&mut self, work: &mut Work<'_>) -> bool {
         let Login::Attached(mut client) = std::mem::replace(&mut self.login, Login::Closed) else { return false };
         let mut cx = Context { work, client: &mut client, events: &mut Vec::new(), ready: &mut self.ready };
         self.pipelines.drain().for_each(|(_, pipeline)| pipeline.close(&mut cx));
         self.waiting.clear();
         self.ready.clear();
-        let Client { host, owner, took_stored, .. } = *client;
+        let Client { host, owner, took_stored, last_logged_send, .. } = *client;
         host.delete_queues_of(work, owner);
-        took_stored
+        took_stored || last_logged_send > self.mailbox.completed()
     }
 
     /// As in RabbitMQ, only a connection that sends is blocked, so that consumers can go on making room.

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use crossdock_message::Message;
-use crossdock_session::{Command, ConsumerId, Error, ErrorKind, OnFailure, Reply, RequestId, Send, SessionId, Settle};
+use crossdock_session::{Command, Error, ErrorKind, OnFailure, Reply, RequestId, Send, SessionId, Settle};
 
 use super::client::Context;
-use super::consuming::Receiver;
-use super::sending::Sender;
+use super::receiver::Receiver;
+use super::sender::Sender;
 use super::transaction::Transactions;
 use crate::errors::out_of_order;
-use crate::mailbox::Ticket;
+use crate::mailbox::{Address, Ticket};
 use crate::queue::Guard;
 
 /// What a command has come to.
@@ -77,8 +77,8 @@ impl Session {
     }
 
     /// Gives the weight that was delivered.
-    pub(super) fn deliver(&mut self, cx: &mut Context<'_, '_>, consumer: ConsumerId, budget: usize) -> usize {
-        self.receiver.deliver(cx, consumer, budget)
+    pub(super) fn deliver(&mut self, cx: &mut Context<'_, '_>, address: Address, budget: usize) -> usize {
+        self.receiver.deliver(cx, address, budget)
     }
 
     pub(super) fn close(mut self, cx: &mut Context<'_, '_>) {
@@ -136,8 +136,19 @@ impl Session {
                 let queue = host.queue_for(&name, client)?;
                 Step::answer(Reply::Removed(queue.purge(cx.work)), queue.is_stored())
             }
-            Command::Bind(binding) => Step::done_when_durable(host.bind(core, *binding, client)?),
-            Command::Unbind(binding) => host.unbind(core, &binding, client).map(|()| Step::done_when_durable(true))?,
+            Command::DeclareSubscription(mut subscription) => {
+                subscription.bindings.iter_mut().try_for_each(|binding| cx.client.resolve(binding))?;
+                Step::done_when_durable(host.declare_subscription(cx.work, *subscription, client)?)
+            }
+            Command::Bind(mut binding) => {
+                cx.client.resolve(&mut binding)?;
+                Step::done_when_durable(host.bind(core, *binding, client)?)
+            }
+            Command::Unbind(mut binding) => {
+                cx.client.resolve(&mut binding)?;
+                host.unbind(core, &binding, client)?;
+                Step::done_when_durable(true)
+            }
             Command::Consume(consume) => self.receiver.consume(cx, &consume).map(|()| Step::DONE)?,
             Command::Cancel { consumer, requeue } => {
                 self.receiver.cancel(cx, consumer, requeue);

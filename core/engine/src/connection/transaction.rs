@@ -7,9 +7,9 @@ use crossdock_session::{Error, ErrorKind, Outcome, RequestId, Send, Settle, Tran
 use foldhash::HashMap;
 
 use super::client::Context;
-use super::consuming::Receiver;
 use super::held::Held;
-use super::sending::Sender;
+use super::receiver::Receiver;
+use super::sender::Sender;
 use crate::routing::Targets;
 
 #[derive(Default)]
@@ -96,7 +96,8 @@ impl Transactions {
             cx.work.batch.enqueue(&targets, message);
             sender.note_logged(cx);
         }
-        receiver.settle_held(cx, transaction.settled.into_iter());
+        transaction.settled.into_iter().for_each(|(held, outcome)| receiver.gather(cx, held, outcome));
+        receiver.flush(cx);
         Ok(transaction.returned)
     }
 

@@ -28,6 +28,18 @@ impl VirtualHost {
         Ok(link.stored)
     }
 
+    /// Finds what would be wrong with a binding whose destination is yet to be made.
+    pub(super) fn check_binding(&self, binding: &Binding) -> Result<(), Error> {
+        check_not_default(&binding.source)?;
+        check_name_length("binding key", &binding.key)?;
+        let topology = self.topology.read();
+        let source = topology.exchanges.get(&binding.source);
+        source
+            .ok_or_else(|| Subject::exchange(&binding.source, &self.name).not_found())?
+            .conditions(binding, &self.name)?;
+        Ok(())
+    }
+
     pub(crate) fn restore_binding(&self, id: ObjectId, binding: &Binding) {
         if let Err(error) = self.topology.write().link(id, binding.clone(), &self.name) {
             tracing::error!(cause = ?error.cause(), "a stored binding cannot be used");
@@ -55,7 +67,7 @@ impl Topology {
         }
     }
 
-    fn find_link(&self, binding: &Binding) -> Option<&Arc<Link>> {
+    pub(super) fn find_link(&self, binding: &Binding) -> Option<&Arc<Link>> {
         let links = self.links_to.get(&binding.destination)?.get(&(binding.source.clone(), binding.key.clone()))?;
         links.iter().find(|link| link.binding.arguments.is_equivalent(&binding.arguments))
     }

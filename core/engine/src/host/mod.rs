@@ -7,16 +7,20 @@ mod bindings;
 mod exchanges;
 mod queues;
 mod route;
+mod subscriptions;
+mod watch;
 
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 
 use crossdock_message::Name;
 use crossdock_session::Bound;
 use foldhash::{HashMap, HashSet};
-use parking_lot::{RwLock, RwLockWriteGuard};
+use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 pub(crate) use queues::Owner;
+pub(crate) use subscriptions::ClientId;
+pub(crate) use watch::Watch;
 
 use crate::engine::Core;
 use crate::log::Batch;
@@ -28,6 +32,10 @@ pub(crate) struct VirtualHost {
     pub(crate) name: Name,
     topology: RwLock<Topology>,
     version: AtomicU64,
+    client_ids: Mutex<HashSet<Name>>,
+    /// Taken before the topology's lock.
+    subscribing: Mutex<()>,
+    schedule: OnceLock<Arc<Queue>>,
 }
 
 type LinksBySourceAndKey = HashMap<(Name, Name), Vec<Arc<Link>>>;
@@ -38,12 +46,14 @@ struct Topology {
     exchanges: HashMap<Name, Exchange>,
     links_to: HashMap<Bound, LinksBySourceAndKey>,
     exclusive_queues: HashMap<Owner, HashSet<Name>>,
+    watches: Vec<Weak<Watch>>,
 }
 
 impl VirtualHost {
     pub(crate) fn new(name: Name) -> Self {
         let topology = Topology { exchanges: exchanges::built_in(&name), ..Topology::default() };
-        Self { name, topology: RwLock::new(topology), version: AtomicU64::new(0) }
+        let (version, client_ids, subscribing, schedule) = <_>::default();
+        Self { name, topology: RwLock::new(topology), version, client_ids, subscribing, schedule }
     }
 
     /// Changes whenever a route may have. Read it before routing, to know how long the result holds.

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crossdock_message::Timestamp;
 use crossdock_session::{Bound, Error, ErrorKind, IfExists, QueueSpec};
 
 use super::VirtualHost;
 use crate::errors::{Subject, check_name_length};
-use crate::queue::{Arguments, Guard, Queue};
+use crate::queue::{Guard, Queue};
+use crate::settings::Arguments;
 use crate::store::{Definition, ObjectId, Record};
 use crate::work::Work;
 
@@ -56,7 +56,7 @@ impl VirtualHost {
             return Ok(Arc::clone(queue));
         }
         let owner = spec.exclusive.then_some(client);
-        let queue = Queue::new(work.core.new_object_id(), self, spec, arguments, owner, work.now);
+        let queue = Queue::new(work, work.core.new_object_id(), self, spec, arguments, owner);
         if queue.is_stored() {
             edit.define(queue.id, Definition::Queue { host: self.name.clone(), spec: spec.clone() });
         }
@@ -64,6 +64,7 @@ impl VirtualHost {
             edit.exclusive_queues.entry(owner).or_default().insert(spec.name.clone());
         }
         edit.queues.insert(spec.name.clone(), Arc::clone(&queue));
+        edit.tell_watches_of(&queue);
         drop(edit);
         Arguments::log_unknown(spec);
         queue.touch(work);
@@ -85,18 +86,18 @@ impl VirtualHost {
         Ok(queue)
     }
 
-    pub(crate) fn restore_queue(self: &Arc<Self>, id: ObjectId, spec: &QueueSpec, now: Timestamp) -> Arc<Queue> {
-        let arguments = Arguments::parse_stored(spec, Subject::queue(&spec.name, &self.name));
-        let queue = Queue::new(id, self, spec, arguments, None, now);
+    pub(crate) fn restore_queue(self: &Arc<Self>, work: &Work<'_>, id: ObjectId, spec: &QueueSpec) -> Arc<Queue> {
+        let queue = Queue::new(work, id, self, spec, Arguments::parse_stored(spec), None);
         self.topology.write().queues.insert(spec.name.clone(), Arc::clone(&queue));
         queue
     }
 
-    /// Gives the number of ready messages that went with the queue.
+    /// Gives the number of waiting messages that went with the queue.
     pub(crate) fn delete_queue(&self, work: &mut Work<'_>, queue: &Arc<Queue>, guard: Guard) -> Result<u64, Error> {
         let mut edit = self.edit(work.core);
         let Some(remains) = queue.close(work, guard)? else { return Ok(0) };
         edit.queues.remove(&queue.name);
+        edit.withdraw_from_watches(queue);
         if let Some(names) = queue.owner.and_then(|owner| edit.exclusive_queues.get_mut(&owner)) {
             names.remove(&queue.name);
         }

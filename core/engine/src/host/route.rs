@@ -8,30 +8,31 @@ use foldhash::HashSet;
 
 use super::{Topology, VirtualHost};
 use crate::errors::Subject;
-use crate::routing::{LinkEnd, Probe, Targets};
+use crate::queue::Queue;
+use crate::routing::{LinkEnd, Query, Targets};
 
 impl VirtualHost {
     /// Routes what a client has sent.
-    pub(crate) fn route(&self, probe: &Probe<'_>) -> Result<Targets, Error> {
-        let (topology, name) = (self.topology.read(), &probe.message.annotations().exchange);
+    pub(crate) fn route(&self, query: &Query<'_>) -> Result<Targets, Error> {
+        let (topology, name) = (self.topology.read(), &query.message().annotations().exchange);
         if !name.is_empty() {
             let subject = Subject::exchange(name, &self.name);
             if topology.exchanges.get(name).ok_or_else(|| subject.not_found())?.spec.internal {
                 return Err(Error::new(ErrorKind::AccessRefused, format!("cannot publish to internal {subject}")));
             }
         }
-        Ok(topology.walk(probe))
+        Ok(topology.walk(query))
     }
 
     /// Routes what the broker sends, which may use an internal exchange. A missing one leads nowhere.
-    pub(crate) fn route_internally(&self, probe: &Probe<'_>) -> Targets {
-        self.topology.read().walk(probe)
+    pub(crate) fn route_internally(&self, query: &Query<'_>) -> Targets {
+        self.topology.read().walk(query)
     }
 }
 
 impl Topology {
-    fn walk(&self, probe: &Probe<'_>) -> Targets {
-        let annotations = probe.message.annotations();
+    fn walk(&self, query: &Query<'_>) -> Targets {
+        let annotations = query.message().annotations();
         let mut queues = Vec::new();
         // Neither allocates unless one exchange leads to another.
         let (mut seen, mut unvisited) = (HashSet::<&Name>::default(), Vec::new());
@@ -46,10 +47,16 @@ impl Topology {
                 queues.extend(annotations.routing_keys().filter_map(|key| self.queues.get(key)));
             } else if let Some(exchange) = self.exchanges.get(name) {
                 let mut alternate = exchange.alternate.as_ref();
-                exchange.for_each_match(probe, |link| {
+                exchange.for_each_match(query, |link| {
                     alternate = None;
                     match &link.end {
-                        LinkEnd::Queue(queue) => queues.push(queue),
+                        LinkEnd::Queue(queue) => {
+                            // Many keys may find many bindings, all to the same few queues.
+                            if queues.len() > 2 * self.queues.len() {
+                                deduplicate(&mut queues);
+                            }
+                            queues.push(queue);
+                        }
                         LinkEnd::Exchange(other) => visit(other),
                     }
                 });
@@ -57,8 +64,12 @@ impl Topology {
             }
             next = unvisited.pop();
         }
-        queues.sort_unstable_by_key(|queue| queue.id);
-        queues.dedup_by_key(|queue| queue.id);
+        deduplicate(&mut queues);
         queues.into_iter().map(Arc::clone).collect()
     }
+}
+
+fn deduplicate(queues: &mut Vec<&Arc<Queue>>) {
+    queues.sort_unstable_by_key(|queue| queue.id);
+    queues.dedup_by_key(|queue| queue.id);
 }

@@ -48,10 +48,15 @@ impl Committer {
         if self.group.is_empty() {
             return Ok(false);
         }
-        let mut first_ids = Vec::new();
+        let (work, mut first_ids) = (Work::new(&self.core), Vec::new());
         for batch in &mut self.group {
             self.records.append(&mut batch.records);
-            first_ids.extend(batch.runs.iter().map(|run| record(run, &mut self.next_message, &mut self.records)));
+            for run in &mut batch.runs {
+                if run.may_be_duplicate {
+                    run.targets = run.targets.without_duplicates(&work, &run.messages[0], &mut self.records);
+                }
+                first_ids.push(record(run, &mut self.next_message, &mut self.records));
+            }
         }
         if !self.records.is_empty() {
             self.store.commit(&self.records)?;

@@ -20,12 +20,16 @@ use crate::store::Record;
 const LINGER: Duration = Duration::from_millis(10);
 /// A commit takes no further batch once its messages weigh this much.
 const GROUP_WEIGHT: usize = 8 << 20;
+/// What each further queue adds to a message's weight, or a wide fan-out would outrun the memory limit.
+const WEIGHT_OF_A_COPY: usize = 64;
 
 /// Messages for the same queues, all persistent or all not. They enter those queues after the commit.
 pub(crate) struct Run {
     targets: Targets,
     persistent: bool,
     messages: Vec<Message>,
+    /// It is one message, with a duplicate id.
+    may_be_duplicate: bool,
 }
 
 #[derive(Default)]
@@ -43,10 +47,19 @@ impl Batch {
 
     pub(crate) fn enqueue(&mut self, targets: &Targets, message: Message) {
         let persistent = message.annotations().persistent;
-        self.weight += message.weight();
+        let may_be_duplicate = message.annotations().extras().duplicate_id.is_some();
+        self.weight += message.weight() + targets.len().saturating_sub(1) * WEIGHT_OF_A_COPY;
         match self.runs.last_mut() {
-            Some(run) if run.persistent == persistent && run.targets.is(targets) => run.messages.push(message),
-            _ => self.runs.push(Run { targets: targets.clone(), persistent, messages: vec![message] }),
+            Some(run)
+                if !(may_be_duplicate || run.may_be_duplicate)
+                    && run.persistent == persistent
+                    && run.targets.is(targets) =>
+            {
+                run.messages.push(message)
+            }
+            _ => {
+                self.runs.push(Run { targets: targets.clone(), persistent, messages: vec![message], may_be_duplicate })
+            }
         }
     }
 

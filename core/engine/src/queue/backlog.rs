@@ -1,116 +1,48 @@
-//! A queue's ready messages: a lane for each priority, and an index of those that expire.
+//! The messages that wait in a queue: a lane of ready ones for each priority, and those that are delayed.
 //!
-//! An entry keeps its position for life, so one that comes back takes its old place in its lane.
+//! Every way in or out goes through `admit` and `release`, which keep the totals and the indexes true.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crossdock_message::{Message, Timestamp};
+use crossdock_message::Timestamp;
 
-use super::settings::Load;
-use crate::sparse_deque::{Keyed, SparseDeque};
-use crate::store::MessageId;
-
-/// One queue's reference to a message.
-pub(crate) struct Entry {
-    pub(crate) message: Message,
-    pub(crate) stored: Option<MessageId>,
-    pub(crate) attempts: u32,
-    pub(crate) redelivered: bool,
-    pub(super) lane: u8,
-    pub(super) position: u64,
-    pub(super) expires_at: Timestamp,
-}
-
-impl Keyed for Entry {
-    fn key(&self) -> u64 {
-        self.position
-    }
-}
+use super::consumers::ConsumerKey;
+use super::cursor::{Cursor, Filter};
+use super::groups::Groups;
+use super::lane::{Entry, Lane, Place};
+use crate::settings::Load;
 
 #[derive(Default)]
-struct Lane {
-    priority: u8,
-    fresh: SparseDeque<Entry>,
-    returned: BTreeMap<u64, Entry>,
+pub(super) struct Backlog {
+    waiting: Waiting,
+    pub(super) groups: Groups,
+    /// Some cursor has moved, so entries that come back must be offered again.
+    has_cursors: bool,
 }
 
-impl Lane {
-    fn pop(&mut self) -> Option<Entry> {
-        let first_fresh = self.fresh.front().map_or(u64::MAX, Entry::key);
-        match self.returned.first_entry() {
-            Some(returned) if *returned.key() < first_fresh => Some(returned.remove()),
-            _ => self.fresh.pop_front(),
-        }
-    }
-}
-
+/// What a purge or a deletion takes away.
 #[derive(Default)]
-pub(crate) struct Backlog {
+pub(crate) struct Waiting {
     /// Only those that have been used, the highest priority first.
     lanes: Vec<Lane>,
-    expiries: BTreeSet<(Timestamp, u64, u8)>,
-    load: Load,
+    expiries: BTreeSet<(Timestamp, Place)>,
+    /// By when each is due, or expires if that is sooner.
+    delayed: BTreeMap<(Timestamp, u64), Entry>,
+    ready: Load,
     weight: usize,
 }
 
-impl Backlog {
+impl Waiting {
     pub(crate) fn len(&self) -> u64 {
-        self.load.count
-    }
-
-    pub(super) fn load(&self) -> Load {
-        self.load
+        self.ready.count + self.delayed.len() as u64
     }
 
     pub(super) fn weight(&self) -> usize {
         self.weight
     }
 
-    /// Adds an entry whose position is above every other.
-    pub(super) fn push(&mut self, entry: Entry) {
-        self.admit(&entry).fresh.push_back(entry);
-    }
-
-    pub(super) fn put_back(&mut self, entry: Entry) {
-        self.admit(&entry).returned.insert(entry.position, entry);
-    }
-
-    pub(super) fn pop(&mut self) -> Option<Entry> {
-        let entry = self.lanes.iter_mut().find_map(Lane::pop)?;
-        Some(self.release(entry))
-    }
-
-    pub(super) fn next_expiry(&self) -> Timestamp {
-        self.expiries.first().map_or(Timestamp::NEVER, |(time, ..)| *time)
-    }
-
-    pub(super) fn pop_expired(&mut self, now: Timestamp) -> Option<Entry> {
-        let &(_, position, priority) = self.expiries.first().filter(|(time, ..)| *time <= now)?;
-        let lane = self.lane(priority);
-        let entry = lane.returned.remove(&position).or_else(|| lane.fresh.remove(position));
-        Some(self.release(entry.expect("the index names only ready entries")))
-    }
-
     pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.lanes.iter().flat_map(|lane| lane.returned.values().chain(lane.fresh.iter()))
-    }
-
-    fn admit(&mut self, entry: &Entry) -> &mut Lane {
-        self.load.add(entry.message.body().len());
-        self.weight += entry.message.weight();
-        if entry.expires_at != Timestamp::NEVER {
-            self.expiries.insert((entry.expires_at, entry.position, entry.lane));
-        }
-        self.lane(entry.lane)
-    }
-
-    fn release(&mut self, entry: Entry) -> Entry {
-        self.load.remove(entry.message.body().len());
-        self.weight -= entry.message.weight();
-        if entry.expires_at != Timestamp::NEVER {
-            self.expiries.remove(&(entry.expires_at, entry.position, entry.lane));
-        }
-        entry
+        self.lanes.iter().flat_map(|lane| lane.iter_from(0)).chain(self.delayed.values())
     }
 
     fn lane(&mut self, priority: u8) -> &mut Lane {
@@ -120,5 +52,124 @@ impl Backlog {
             index
         });
         &mut self.lanes[index]
+    }
+}
+
+impl Backlog {
+    pub(super) fn new(groups: Groups) -> Self {
+        Self { groups, ..Self::default() }
+    }
+
+    pub(super) fn ready(&self) -> Load {
+        self.waiting.ready
+    }
+
+    pub(super) fn waiting(&self) -> &Waiting {
+        &self.waiting
+    }
+
+    pub(super) fn clear(&mut self) -> Waiting {
+        self.groups.clear_ready();
+        self.waiting.delayed.values().for_each(|entry| self.groups.land(entry));
+        std::mem::take(&mut self.waiting)
+    }
+
+    /// Adds an entry whose position is above every other.
+    pub(super) fn push(&mut self, entry: Entry) {
+        self.admit(&entry).fresh.push_back(entry);
+    }
+
+    pub(super) fn put_back(&mut self, entry: Entry) {
+        if self.has_cursors {
+            self.groups.offers.push((entry.place(), None));
+        }
+        self.admit(&entry).returned.insert(entry.position, entry);
+    }
+
+    /// The entry must be in flight, and stays so until [`Backlog::pop_delayed`] gives it back.
+    pub(super) fn delay(&mut self, entry: Entry, until: Timestamp) {
+        self.waiting.weight += entry.message.weight();
+        self.waiting.delayed.insert((until.min(entry.expires_at), entry.position), entry);
+    }
+
+    pub(super) fn pop_delayed(&mut self, now: Timestamp) -> Option<Entry> {
+        let entry = self.waiting.delayed.first_entry().filter(|first| first.key().0 <= now)?.remove();
+        self.waiting.weight -= entry.message.weight();
+        Some(entry)
+    }
+
+    /// Removes the head, whoever it is for.
+    pub(super) fn pop(&mut self) -> Option<Entry> {
+        let entry = self.waiting.lanes.iter_mut().find_map(Lane::pop)?;
+        Some(self.release(entry))
+    }
+
+    /// Removes the first entry that `taker` may have, which is then in flight. See [`Cursor::seek`] for `budget`.
+    #[inline]
+    pub(super) fn take_for(
+        &mut self,
+        taker: ConsumerKey,
+        filter: &Filter,
+        cursor: &mut Cursor,
+        budget: &mut usize,
+    ) -> Option<Entry> {
+        if filter.admits_all() && !self.groups.any_ready() {
+            return self.pop();
+        }
+        self.has_cursors = true;
+        let wanted = |entry: &Entry| self.groups.admit(entry, taker, || filter.admits(entry));
+        let place = cursor.seek(&self.waiting.lanes, budget, wanted)?;
+        let entry = self.waiting.lane(place.lane).remove(place.position)?;
+        self.groups.take_off(&entry, Some(taker));
+        Some(self.release(entry))
+    }
+
+    /// Copies the next entry before `end` that `filter` admits.
+    pub(super) fn browse(
+        &mut self,
+        filter: &Filter,
+        cursor: &mut Cursor,
+        end: u64,
+        budget: &mut usize,
+    ) -> Option<Entry> {
+        let place = cursor.seek(&self.waiting.lanes, budget, |entry| entry.position < end && filter.admits(entry))?;
+        let entry = self.waiting.lane(place.lane).get(place.position)?;
+        Some(Entry { is_copy: true, stored: None, ..entry.clone() })
+    }
+
+    /// When an entry next expires, or comes out of its delay.
+    pub(super) fn next_deadline(&self) -> Timestamp {
+        let expiry = self.waiting.expiries.first().map_or(Timestamp::NEVER, |(time, _)| *time);
+        self.waiting.delayed.keys().next().map_or(expiry, |(time, _)| expiry.min(*time))
+    }
+
+    pub(super) fn pop_expired(&mut self, now: Timestamp) -> Option<Entry> {
+        let &(_, place) = self.waiting.expiries.first().filter(|(time, _)| *time <= now)?;
+        let entry = self.waiting.lane(place.lane).remove(place.position);
+        Some(self.release(entry.expect("the index names only ready entries")))
+    }
+
+    fn admit(&mut self, entry: &Entry) -> &mut Lane {
+        self.waiting.ready.add(entry.message.body().len());
+        self.waiting.weight += entry.message.weight();
+        if entry.expires_at != Timestamp::NEVER {
+            self.waiting.expiries.insert((entry.expires_at, entry.place()));
+        }
+        if let Some(group) = entry.group() {
+            self.groups.add_ready(group, entry.place());
+        }
+        self.waiting.lane(entry.lane)
+    }
+
+    fn release(&mut self, entry: Entry) -> Entry {
+        self.waiting.ready.remove(entry.message.body().len());
+        self.waiting.weight -= entry.message.weight();
+        if entry.expires_at != Timestamp::NEVER {
+            self.waiting.expiries.remove(&(entry.expires_at, entry.place()));
+        }
+        if let Some(group) = entry.group() {
+            self.groups.remove_ready(group, entry.place());
+        }
+        entry
     }
 }

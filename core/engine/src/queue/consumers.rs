@@ -3,39 +3,65 @@
 //! The queue assigns a message by putting it in a consumer's outbox, and the consumer's connection takes it from there
 //! when its socket has room. Until then nobody has seen the message, so it can go back unmarked.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use crossdock_session::Credit;
 use slab::Slab;
 
-use super::backlog::Entry;
+use super::cursor::{Cursor, Filter};
+use super::lane::Entry;
 use crate::mailbox::{Address, Mailbox};
 
 /// Enough for a full write, and little enough that a stalled consumer keeps few messages from the others.
 const OUTBOX_ENTRIES: usize = 1024;
 const OUTBOX_WEIGHT: usize = 256 * 1024;
 
+#[derive(Clone)]
 pub(crate) struct ConsumerOptions {
     pub(crate) mailbox: Arc<Mailbox>,
     pub(crate) address: Address,
+    pub(crate) role: Role,
     pub(crate) credit: Credit,
     pub(crate) priority: i64,
-    pub(crate) exclusive: bool,
+    pub(crate) filter: Filter,
     /// The most that the consumer's session can take now.
     pub(crate) room: usize,
 }
 
-/// Stays harmless after its consumer has gone.
 #[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Competing,
+    /// No other consumer may join.
+    Sole,
+    /// While there are any of these, one of them gets everything.
+    ActiveOrStandby,
+    /// Gets copies when it asks, so it takes no turns and counts as no consumer.
+    Browser,
+}
+
+/// Stays harmless after its consumer has gone.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ConsumerKey {
-    slot: usize,
     serial: u64,
+    slot: usize,
+}
+
+/// Sorts the highest priority first, and then the oldest.
+pub(super) type Rank = (Reverse<i64>, ConsumerKey);
+
+impl ConsumerKey {
+    /// Stands for every fetch.
+    pub(super) const FETCH: Self = Self { slot: usize::MAX, serial: 0 };
 }
 
 pub(super) struct Consumer {
+    pub(super) key: ConsumerKey,
     pub(super) options: ConsumerOptions,
-    serial: u64,
+    pub(super) cursor: Cursor,
+    /// The first position that was not yet in the queue when it joined. A browser stops there.
+    pub(super) joined_at: u64,
     outbox: VecDeque<Entry>,
     outbox_weight: usize,
     in_line: bool,
@@ -44,16 +70,30 @@ pub(super) struct Consumer {
 }
 
 impl Consumer {
-    fn can_take(&self) -> bool {
+    pub(super) fn is_browser(&self) -> bool {
+        self.options.role == Role::Browser
+    }
+
+    pub(super) fn has_credit(&self) -> bool {
         !matches!(self.options.credit, Credit::Window(0) | Credit::Granted(0))
-            && self.outbox.len() < self.options.room.min(OUTBOX_ENTRIES)
-            && self.outbox_weight < OUTBOX_WEIGHT
+    }
+
+    fn rank(&self) -> Rank {
+        (Reverse(self.options.priority), self.key)
+    }
+
+    /// How many more messages it can be assigned, if they are small.
+    fn capacity(&self) -> usize {
+        let room = self.options.room.min(OUTBOX_ENTRIES).saturating_sub(self.outbox.len());
+        match self.options.credit {
+            _ if self.outbox_weight >= OUTBOX_WEIGHT => 0,
+            Credit::Window(left) | Credit::Granted(left) => room.min(left as usize),
+            Credit::Unlimited => room,
+        }
     }
 
     pub(super) fn assign(&mut self, entry: Entry) {
-        if let Credit::Window(left) | Credit::Granted(left) = &mut self.options.credit {
-            *left -= 1;
-        }
+        self.spend_credit();
         self.outbox_weight += entry.message.weight();
         self.outbox.push_back(entry);
     }
@@ -71,6 +111,12 @@ impl Consumer {
         self.outbox_weight -= entry.message.weight();
         self.add_credit(1);
         Some(entry)
+    }
+
+    pub(super) fn spend_credit(&mut self) {
+        if let Credit::Window(left) | Credit::Granted(left) = &mut self.options.credit {
+            *left -= 1;
+        }
     }
 
     pub(super) fn add_credit(&mut self, credit: u32) {
@@ -97,94 +143,132 @@ impl Consumer {
 #[derive(Default)]
 pub(super) struct Consumers {
     all: Slab<Consumer>,
-    /// Those that could take a message when they joined it: by priority, and then in turn.
-    line: VecDeque<usize>,
-    /// On a queue with a single active consumer, that one.
-    active: Option<usize>,
-    next_serial: u64,
+    browsers: usize,
+    /// Those that could take a message when they joined it: by priority, and then in turn. Some may have gone.
+    line: VecDeque<Rank>,
+    /// The one that gets everything, if any does.
+    active: Option<ConsumerKey>,
+    standbys: BTreeSet<Rank>,
+    last_serial: u64,
 }
 
 impl Consumers {
     pub(super) fn len(&self) -> usize {
-        self.all.len()
+        self.all.len() - self.browsers
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.all.is_empty()
+        self.len() == 0
     }
 
-    pub(super) fn has_exclusive(&self) -> bool {
-        self.len() == 1 && self.all.iter().any(|(_, consumer)| consumer.options.exclusive)
+    pub(super) fn has(&self, key: ConsumerKey) -> bool {
+        self.all.get(key.slot).is_some_and(|consumer| consumer.key == key)
     }
 
-    pub(super) fn add(&mut self, options: ConsumerOptions, single_active: bool) -> ConsumerKey {
-        self.next_serial += 1;
-        let serial = self.next_serial;
-        let outbox = VecDeque::new();
-        let slot =
-            self.all.insert(Consumer { options, serial, outbox, outbox_weight: 0, in_line: false, announced: false });
-        if single_active {
-            self.active.get_or_insert(slot);
+    pub(super) fn has_sole(&self) -> bool {
+        self.len() == 1 && self.all.iter().any(|(_, consumer)| consumer.options.role == Role::Sole)
+    }
+
+    pub(super) fn add(&mut self, options: ConsumerOptions, joined_at: u64) -> ConsumerKey {
+        self.last_serial += 1;
+        let key = ConsumerKey { slot: self.all.vacant_key(), serial: self.last_serial };
+        let (cursor, outbox) = <_>::default();
+        let consumer =
+            Consumer { key, options, cursor, joined_at, outbox, outbox_weight: 0, in_line: false, announced: false };
+        match consumer.options.role {
+            Role::Browser => self.browsers += 1,
+            Role::ActiveOrStandby if self.active.is_none() => self.active = Some(key),
+            Role::ActiveOrStandby => _ = self.standbys.insert(consumer.rank()),
+            Role::Competing | Role::Sole => {}
         }
-        self.line_up(slot);
-        ConsumerKey { slot, serial }
+        self.all.insert(consumer);
+        self.reconsider(key);
+        key
     }
 
-    pub(super) fn remove(&mut self, key: ConsumerKey) -> Option<Consumer> {
-        self.get(key)?;
-        let consumer = self.all.remove(key.slot);
-        if consumer.in_line {
-            self.line.retain(|slot| *slot != key.slot);
+    pub(super) fn remove(&mut self, key: ConsumerKey) {
+        let Some(consumer) = self.has(key).then(|| self.all.remove(key.slot)) else { return };
+        self.browsers -= usize::from(consumer.is_browser());
+        self.standbys.remove(&consumer.rank());
+        if self.line.len() > 2 * self.all.len() {
+            self.line = std::mem::take(&mut self.line).into_iter().filter(|(_, key)| self.has(*key)).collect();
         }
-        if self.active == Some(key.slot) {
-            let seniority = |consumer: &Consumer| (std::cmp::Reverse(consumer.options.priority), consumer.serial);
-            self.active = self.all.iter().min_by_key(|(_, consumer)| seniority(consumer)).map(|(slot, _)| slot);
-            self.active.into_iter().for_each(|slot| self.line_up(slot));
+        if self.active == Some(key) {
+            self.active = self.standbys.pop_first().map(|(_, next)| next);
+            let freed = self.active.map_or_else(|| self.all.iter().map(|(_, it)| it.key).collect(), |next| vec![next]);
+            freed.into_iter().for_each(|key| self.reconsider(key));
         }
-        Some(consumer)
     }
 
-    pub(super) fn into_all(self) -> impl Iterator<Item = Consumer> {
-        self.all.into_iter().map(|(_, consumer)| consumer)
+    pub(super) fn active(&self) -> Option<ConsumerKey> {
+        self.active
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Consumer> {
+        self.all.iter_mut().map(|(_, consumer)| consumer)
     }
 
     /// Call [`Consumers::reconsider`] after any change that may let it take more.
     pub(super) fn get(&mut self, key: ConsumerKey) -> Option<&mut Consumer> {
-        self.all.get_mut(key.slot).filter(|consumer| consumer.serial == key.serial)
+        self.all.get_mut(key.slot).filter(|consumer| consumer.key == key)
     }
 
-    pub(super) fn reconsider(&mut self, key: ConsumerKey) {
-        if self.get(key).is_some() {
-            self.line_up(key.slot);
-        }
+    /// Whether `count` small messages, arriving now, would all go straight to consumers.
+    pub(super) fn can_absorb(&self, count: u64) -> bool {
+        let waiting = self.line.iter().filter(|(_, key)| self.has(*key) && !self.stands_by(*key));
+        let takers = waiting.map(|(_, key)| &self.all[key.slot]).filter(|it| it.options.filter.admits_all());
+        let mut total = 0;
+        takers.into_iter().any(|consumer| {
+            total += consumer.capacity() as u64;
+            total >= count
+        })
     }
 
     /// Lets `serve` assign one message to the consumer whose turn it is, and tells whether there was such a one.
-    pub(super) fn serve_next(&mut self, serve: impl FnOnce(&mut Consumer)) -> bool {
-        while let Some(slot) = self.line.pop_front() {
-            let consumer = &mut self.all[slot];
-            consumer.in_line = false;
-            if consumer.can_take() {
-                serve(consumer);
-                self.line_up(slot);
-                return true;
+    ///
+    /// If `serve` finds nothing for it, it goes to `passed`, to keep its turn through [`Consumers::restore`].
+    pub(super) fn serve_next(&mut self, passed: &mut Vec<Rank>, serve: impl FnOnce(&mut Consumer) -> bool) -> bool {
+        while let Some(rank @ (_, key)) = self.line.pop_front() {
+            let stands_by = self.stands_by(key);
+            let Some(consumer) = self.get(key) else { continue };
+            if stands_by || consumer.capacity() == 0 {
+                consumer.in_line = false;
+                continue;
             }
+            if serve(consumer) {
+                self.join_line(rank);
+            } else {
+                passed.push(rank);
+            }
+            return true;
         }
         false
     }
 
-    fn line_up(&mut self, slot: usize) {
-        let consumer = &mut self.all[slot];
-        if consumer.in_line || !consumer.can_take() || self.active.is_some_and(|active| active != slot) {
-            return;
+    pub(super) fn restore(&mut self, passed: &mut Vec<Rank>) {
+        passed.drain(..).rev().for_each(|rank| self.line.push_front(rank));
+    }
+
+    pub(super) fn reconsider(&mut self, key: ConsumerKey) {
+        let stands_by = self.stands_by(key);
+        let is_due = |it: &&mut Consumer| !(it.in_line || stands_by || it.is_browser() || it.capacity() == 0);
+        if let Some(consumer) = self.get(key).filter(is_due) {
+            consumer.in_line = true;
+            let rank = consumer.rank();
+            self.join_line(rank);
         }
-        consumer.in_line = true;
-        let priority = consumer.options.priority;
-        let goes_first = |other: &usize| self.all[*other].options.priority >= priority;
+    }
+
+    fn stands_by(&self, key: ConsumerKey) -> bool {
+        self.active.is_some_and(|active| active != key)
+    }
+
+    fn join_line(&mut self, rank: Rank) {
+        let goes_first = |other: &Rank| other.0 <= rank.0;
         if self.line.back().is_none_or(goes_first) {
-            self.line.push_back(slot);
+            self.line.push_back(rank);
         } else {
-            self.line.insert(self.line.partition_point(goes_first), slot);
+            self.line.insert(self.line.partition_point(goes_first), rank);
         }
     }
 }

@@ -4,57 +4,55 @@
 //! one of the two places, and a chain of full queues is followed step by step rather than by recursion.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use crossdock_message::{Death, DeathReason, History, Message, Name, Timestamp};
 use crossdock_session::QueueSpec;
-use parking_lot::Mutex;
 
 use super::Queue;
 use crate::host::Owner;
-use crate::routing::{Probe, Targets};
+use crate::routing::{Query, Targets};
+use crate::settings::{DEFAULT_DEAD_LETTER_QUEUE, DeadLetters};
 use crate::work::Work;
-
-/// Takes the messages that run out of attempts in a queue that names no other place.
-const DEFAULT_DEAD_LETTER_QUEUE: &str = "DLQ";
-const WARNING_INTERVAL: Duration = Duration::from_secs(10);
-
-/// Counts the messages that a queue has had to drop or refuse, so that a flood of them is not a flood of warnings.
-#[derive(Default)]
-pub(super) struct Losses(Mutex<(u64, Timestamp)>);
 
 impl Queue {
     pub(super) fn note_loss(&self, now: Timestamp, what: &str) {
-        let (total, next_warning) = &mut *self.losses.0.lock();
-        *total += 1;
-        if *next_warning <= now {
-            *next_warning = now + WARNING_INTERVAL;
+        if let Some(total) = self.losses.count(now) {
             tracing::warn!(queue = ?self.name, total, "{what}");
         }
     }
 
-    pub(super) fn dead_letter(&self, work: &mut Work<'_>, mut message: Message, reason: DeathReason) {
-        let exchange = self.settings.dead_letter_exchange.as_ref();
-        if exchange.is_none() && reason != DeathReason::DeliveryLimit {
-            // Discarding is what the rejection, the lifetime or the length limit asked for.
-            return;
+    /// With none, discarding is what the rejection, the lifetime or the length limit has asked for.
+    fn place_for(&self, reason: DeathReason) -> Option<DeadLetters> {
+        let named = self.settings.dead_letters.clone();
+        match reason {
+            DeathReason::Expired => self.settings.expiry_queue.clone().map(DeadLetters::Queue).or(named),
+            DeathReason::DeliveryLimit => named.or(Some(DeadLetters::Queue(DEFAULT_DEAD_LETTER_QUEUE.into()))),
+            DeathReason::Rejected | DeathReason::MaxLength => named,
         }
-        let Some(host) = self.host.upgrade() else { return };
-        self.record_death(&mut message, reason, work.now);
-        match exchange {
-            Some(exchange) => readdress(&mut message, exchange.name.clone(), exchange.routing_key.clone()),
-            None => {
-                let spec = QueueSpec { name: DEFAULT_DEAD_LETTER_QUEUE.into(), durable: true, ..QueueSpec::default() };
-                host.ensure_queue(work, &spec, Owner::NOBODY).expect("the name is valid");
-                readdress(&mut message, Name::default(), Some(spec.name));
-            }
-        }
+    }
 
-        let routed = host.route_internally(&Probe::new(&message));
+    pub(super) fn dead_letter(&self, work: &mut Work<'_>, mut message: Message, reason: DeathReason) {
+        let Some((place, host)) = self.place_for(reason).and_then(|place| Some((place, self.host.upgrade()?))) else {
+            return;
+        };
+        self.record_death(&mut message, reason, work.now);
+        let must_enter = match place {
+            DeadLetters::Exchange { name, routing_key, at_least_once } => {
+                readdress(&mut message, name, routing_key);
+                at_least_once
+            }
+            DeadLetters::Queue(name) => {
+                let spec = QueueSpec { name, durable: true, ..QueueSpec::default() };
+                host.ensure_queue(work, &spec, Owner::NOBODY).expect("the name has been checked");
+                readdress(&mut message, Name::default(), Some(spec.name));
+                true
+            }
+        };
+
+        let routed = host.route_internally(&Query::new(&message, ""));
         if routed.is_empty() {
             return self.note_loss(work.now, "dropping dead letters, because they are routed to no queue");
         }
-        let must_enter = exchange.is_none_or(|exchange| exchange.at_least_once);
         let history = message.annotations().extras().history.as_ref();
         let takes_it = |queue: &&Arc<Self>| {
             let problem = if history.is_some_and(|history| history.would_cycle(&queue.name)) {
@@ -93,7 +91,7 @@ impl Queue {
             time_to_live: annotations.extras().time_to_live,
         };
         let extras = annotations.extras_mut();
-        (extras.time_to_live, extras.expires_at) = (None, None);
+        (extras.time_to_live, extras.expires_at, extras.duplicate_id) = (None, None, None);
         extras.history.get_or_insert(inherited).record(death);
     }
 }

@@ -1,10 +1,12 @@
-//! What sessions ask of a queue: to consume, take, fetch and settle.
+//! What sessions ask of a queue: to consume, browse, take, fetch and settle.
 
 use std::sync::Arc;
 
 use crossdock_session::{Credit, Error, ErrorKind, Outcome};
 
-use super::{ConsumerKey, ConsumerOptions, Entry, Guard, Queue};
+use super::dispatch::LOOKS_PER_TURN;
+use super::state::State;
+use super::{ConsumerKey, ConsumerOptions, Entry, Guard, Queue, Role};
 use crate::work::Work;
 
 /// How much a consumer's connection will take.
@@ -19,46 +21,77 @@ pub(crate) struct Appetite {
     pub(crate) drain: bool,
 }
 
+impl Appetite {
+    fn wants_more(self) -> bool {
+        self.room > 0 && self.weight > 0
+    }
+
+    fn eat(&mut self, entry: &Entry) {
+        self.room -= 1;
+        self.weight = self.weight.saturating_sub(entry.message.weight());
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Supply {
     /// The connection will be told when there is more.
     Open,
     Drained,
-    QueueDeleted,
+    /// The queue has been deleted, or a browser has seen all of it.
+    Ended,
 }
 
 impl Queue {
     pub(crate) fn add_consumer(
         self: &Arc<Self>,
         work: &mut Work<'_>,
-        options: ConsumerOptions,
+        mut options: ConsumerOptions,
     ) -> Result<ConsumerKey, Error> {
         let single_active = self.settings.single_active_consumer;
         self.update(work, |state| {
+            let is_kept_out = match options.role {
+                Role::Browser => false,
+                Role::Sole => single_active || !state.consumers.is_empty(),
+                Role::Competing | Role::ActiveOrStandby => state.consumers.has_sole(),
+            };
             if state.deleted {
-                Err(self.subject().not_found())
-            } else if state.consumers.has_exclusive()
-                || (options.exclusive && (single_active || !state.consumers.is_empty()))
-            {
-                Err(Error::new(ErrorKind::AccessRefused, format!("{} in exclusive use", self.subject())))
-            } else {
-                Ok(state.consumers.add(options, single_active))
+                return Err(self.subject().not_found());
+            } else if is_kept_out {
+                return Err(Error::new(ErrorKind::AccessRefused, format!("{} in exclusive use", self.subject())));
             }
+            if single_active && options.role == Role::Competing {
+                options.role = Role::ActiveOrStandby;
+            }
+            let key = state.consumers.add(options, state.next_position());
+            if state.consumers.active() == Some(key) {
+                state.backlog.groups.disown(|_| true);
+            }
+            state.add_credit(key, 0);
+            Ok(key)
         })
     }
 
     /// `held` goes back under the same lock, so that whoever takes over sees the messages in order.
-    pub(crate) fn remove_consumer(
+    pub(crate) fn remove_consumers(
         self: &Arc<Self>,
         work: &mut Work<'_>,
-        key: ConsumerKey,
-        held: impl Iterator<Item = (Entry, Outcome)>,
+        keys: &[ConsumerKey],
+        held: Vec<Entry>,
+        outcome: Outcome,
     ) {
         let is_unused = self.update(work, |state| {
-            held.for_each(|(entry, outcome)| state.settle(entry, outcome));
-            state.set_room(key, 0);
-            state.last_used = state.now;
-            state.consumers.remove(key).is_some() && state.consumers.is_empty()
+            held.into_iter().for_each(|entry| state.settle(entry, outcome));
+            let consumers_before = state.consumers.len();
+            for key in keys {
+                state.set_room(*key, 0);
+                state.consumers.remove(*key);
+                state.last_used = state.now;
+            }
+            if state.consumers.len() == consumers_before {
+                return false;
+            }
+            state.backlog.groups.disown(|owner| !state.consumers.has(owner));
+            state.consumers.is_empty()
         });
         if is_unused && self.auto_delete && !work.core.is_stopping() {
             self.delete_if(work, Guard { if_unused: true, ..Guard::default() });
@@ -74,23 +107,24 @@ impl Queue {
         taken: &mut Vec<Entry>,
     ) -> Supply {
         self.update(work, |state| {
-            let Some(consumer) = state.consumers.get(key) else { return Supply::QueueDeleted };
+            let Some(consumer) = state.consumers.get(key) else { return Supply::Ended };
             consumer.note_visit();
-            let (mut room, mut weight) = (appetite.room, 0);
-            while room > 0
-                && weight < appetite.weight
-                && let Some(entry) = state.consumers.get(key).and_then(|consumer| consumer.take())
-            {
-                (room, weight) = (room - 1, weight + entry.message.weight());
-                taken.push(state.hand_over(entry, appetite.auto_accept));
-            }
-            state.set_room(key, room);
-            state.dispatch();
+            let has_more = if consumer.is_browser() {
+                let Some(has_more) = state.browse(key, appetite, taken) else {
+                    state.consumers.remove(key);
+                    return Supply::Ended;
+                };
+                has_more
+            } else {
+                state.take(key, appetite, taken)
+            };
             let consumer = state.consumers.get(key).expect("it was there under this same lock");
-            if consumer.has_assignments() {
+            if has_more {
                 consumer.announce(&mut state.effects.announcements);
             } else if appetite.drain {
-                consumer.options.credit = Credit::Granted(0);
+                if let Credit::Granted(left) = &mut consumer.options.credit {
+                    *left = 0;
+                }
                 return Supply::Drained;
             }
             Supply::Open
@@ -98,19 +132,17 @@ impl Queue {
     }
 
     pub(crate) fn grant(self: &Arc<Self>, work: &mut Work<'_>, key: ConsumerKey, credit: u32) {
-        self.update(work, |state| {
-            state.consumers.get(key).into_iter().for_each(|consumer| consumer.add_credit(credit));
-            state.consumers.reconsider(key);
-        });
+        self.update(work, |state| state.add_credit(key, credit));
     }
 
     /// Gives the next message and the number left.
     pub(crate) fn fetch(self: &Arc<Self>, work: &mut Work<'_>, auto_accept: bool) -> Option<(Entry, u64)> {
-        self.update(work, |state| {
+        let attempt = |state: &mut State| {
             state.last_used = state.now;
-            let entry = state.backlog.pop()?;
-            Some((state.hand_over(entry, auto_accept), state.backlog.len()))
-        })
+            let found = state.fetch()?;
+            Some(found.map(|entry| (state.hand_over(entry, auto_accept), state.backlog.ready().count)))
+        };
+        std::iter::repeat_with(|| self.update(work, attempt)).flatten().next().flatten()
     }
 
     /// `window` is the consumer whose window the entries have been filling, if any.
@@ -121,11 +153,49 @@ impl Queue {
         entries: impl ExactSizeIterator<Item = (Entry, Outcome)>,
     ) {
         self.update(work, |state| {
-            if let Some((key, consumer)) = window.and_then(|key| Some((key, state.consumers.get(key)?))) {
-                consumer.add_credit(entries.len().try_into().unwrap_or(u32::MAX));
-                state.consumers.reconsider(key);
+            if let Some(key) = window {
+                state.add_credit(key, entries.len().try_into().unwrap_or(u32::MAX));
             }
             entries.for_each(|(entry, outcome)| state.settle(entry, outcome));
         });
+    }
+}
+
+impl State {
+    fn add_credit(&mut self, key: ConsumerKey, credit: u32) {
+        let Some(consumer) = self.consumers.get(key) else { return };
+        consumer.add_credit(credit);
+        if consumer.is_browser() {
+            consumer.announce(&mut self.effects.announcements);
+        }
+        self.consumers.reconsider(key);
+    }
+
+    /// Tells whether the connection should come again.
+    fn take(&mut self, key: ConsumerKey, mut appetite: Appetite, taken: &mut Vec<Entry>) -> bool {
+        while appetite.wants_more()
+            && let Some(entry) = self.consumers.get(key).and_then(|consumer| consumer.take())
+        {
+            appetite.eat(&entry);
+            taken.push(self.hand_over(entry, appetite.auto_accept));
+        }
+        self.set_room(key, appetite.room);
+        self.dispatch();
+        (appetite.drain && self.still_looking) || self.consumers.get(key).is_some_and(|it| it.has_assignments())
+    }
+
+    /// Tells whether the connection should come again, or nothing once the browser has seen everything.
+    fn browse(&mut self, key: ConsumerKey, mut appetite: Appetite, taken: &mut Vec<Entry>) -> Option<bool> {
+        let (browser, mut budget) = (self.consumers.get(key)?, LOOKS_PER_TURN);
+        while appetite.wants_more() && browser.has_credit() {
+            let found =
+                self.backlog.browse(&browser.options.filter, &mut browser.cursor, browser.joined_at, &mut budget);
+            let Some(mut copy) = found else { return (budget == 0).then_some(true) };
+            browser.spend_credit();
+            appetite.eat(&copy);
+            copy.redelivered |= copy.position < self.seen_before;
+            taken.push(copy);
+        }
+        Some(appetite.room > 0 && browser.has_credit())
     }
 }

@@ -6,7 +6,7 @@ use crossdock_message::{Message, Timestamp};
 use crossdock_session::{Error, ErrorKind, Reply};
 
 use super::Queue;
-use super::backlog::Backlog;
+use super::backlog::Waiting;
 use super::state::State;
 use crate::engine::Core;
 use crate::store::{MessageId, Progress, Record};
@@ -26,16 +26,23 @@ impl Queue {
         let mut state = self.state.lock();
         let mut entry = state.new_entry(message, Some(id));
         entry.redelivered = progress.is_some();
-        entry.attempts = progress.unwrap_or_default().attempts;
-        state.backlog.push(entry);
+        let Progress { attempts, not_before } = progress.unwrap_or_default();
+        entry.attempts = attempts;
+        if not_before > state.now {
+            state.backlog.groups.take_off(&entry, None);
+            state.backlog.delay(entry, not_before);
+        } else {
+            state.backlog.push(entry);
+        }
     }
 
     pub(crate) fn finish_recovery(self: &Arc<Self>, work: &mut Work<'_>, closed_cleanly: bool) {
         let mut state = self.state.lock();
-        if !closed_cleanly {
+        if !closed_cleanly && !self.settings.is_schedule {
             state.mark_all_seen();
             // Recorded, or a clean restart after this one would forget that they may have been delivered.
-            let unmarked = state.backlog.entries().filter(|entry| !entry.redelivered).filter_map(|entry| entry.stored);
+            let unmarked =
+                state.backlog.waiting().entries().filter(|entry| !entry.redelivered).filter_map(|entry| entry.stored);
             let mark = |id| Record::Progress { queue: self.id, id, progress: Progress::default() };
             work.batch.records.extend(unmarked.map(mark));
         }
@@ -48,7 +55,11 @@ impl Queue {
     pub(crate) fn touch(self: &Arc<Self>, work: &mut Work<'_>) -> Reply {
         self.update(work, |state| {
             state.last_used = state.now;
-            Reply::Queue { ready: state.backlog.len(), consumers: state.consumers.len().try_into().unwrap_or(u32::MAX) }
+            Reply::Queue {
+                ready: state.backlog.ready().count,
+                duplicates: self.duplicates.total(),
+                consumers: state.consumers.len().try_into().unwrap_or(u32::MAX),
+            }
         })
     }
 
@@ -60,6 +71,7 @@ impl Queue {
         state.timer = Timestamp::NEVER;
         if state.expire_some() {
             state.dispatch();
+            state.drop_overflow();
         }
         let has_expired = state.idle_deadline() <= work.now;
         self.release(work, state, weight);
@@ -84,8 +96,8 @@ impl Queue {
 
     /// The queue's half of a deletion. It runs under the topology's lock, so it must not dead-letter.
     ///
-    /// Gives the ready messages, or nothing if the queue was already deleted.
-    pub(crate) fn close(self: &Arc<Self>, work: &mut Work<'_>, guard: Guard) -> Result<Option<Backlog>, Error> {
+    /// Gives the waiting messages, or nothing if the queue was already deleted.
+    pub(crate) fn close(self: &Arc<Self>, work: &mut Work<'_>, guard: Guard) -> Result<Option<Waiting>, Error> {
         let mut state = self.state.lock();
         let refuse = |why| Err(Error::new(ErrorKind::Conflict, format!("{} {why}", self.subject())));
         if state.deleted {
@@ -94,12 +106,13 @@ impl Queue {
             || (guard.if_expired && state.idle_deadline() > work.now)
         {
             return refuse("in use");
-        } else if guard.if_empty && state.backlog.len() > 0 {
+        } else if guard.if_empty && state.backlog.waiting().len() > 0 {
             return refuse("not empty");
         }
         let weight = state.weight;
         state.deleted = true;
-        for mut consumer in std::mem::take(&mut state.consumers).into_all() {
+        self.window.lock().close(&mut work.batch.records);
+        for consumer in std::mem::take(&mut state.consumers).iter_mut() {
             while let Some(entry) = consumer.take() {
                 state.weight -= entry.message.weight();
             }

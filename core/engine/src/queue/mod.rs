@@ -3,31 +3,37 @@
 //! Hold one queue's lock at a time. [`Queue::update`] is the way in: it does bounded work under the lock, and routes,
 //! records and wakes only after releasing it.
 
-mod arguments;
 mod backlog;
 mod consumers;
+mod cursor;
 mod dead_letter;
 mod delivery;
+mod dispatch;
+mod duplicates;
+mod groups;
+mod lane;
 mod lifecycle;
-mod settings;
+mod scheduled;
 mod state;
+mod tally;
 
 use std::sync::{Arc, Weak};
 
-pub(crate) use arguments::Arguments;
-pub(crate) use backlog::Entry;
-pub(crate) use consumers::{ConsumerKey, ConsumerOptions};
+pub(crate) use consumers::{ConsumerKey, ConsumerOptions, Role};
 use crossdock_message::{DeathReason, Message, Name, Timestamp};
 use crossdock_session::{Error, ErrorKind, QueueSpec};
-use dead_letter::Losses;
+pub(crate) use cursor::Filter;
 pub(crate) use delivery::{Appetite, Supply};
+use duplicates::Window;
+pub(crate) use lane::Entry;
 pub(crate) use lifecycle::Guard;
 use parking_lot::{Mutex, MutexGuard};
-use settings::{Overflow, Settings};
 use state::State;
+use tally::Tally;
 
 use crate::errors::Subject;
 use crate::host::{Owner, VirtualHost};
+use crate::settings::{Arguments, Overflow, Settings};
 use crate::store::{MessageId, ObjectId, Record};
 use crate::work::Work;
 
@@ -35,39 +41,62 @@ pub(crate) struct Queue {
     pub(crate) id: ObjectId,
     pub(crate) name: Name,
     pub(crate) owner: Option<Owner>,
+    /// It serves one client or one subscription, so wildcards pass it by.
+    pub(crate) is_private: bool,
     pub(crate) settings: Arc<Settings>,
     host: Weak<VirtualHost>,
     host_name: Name,
     durable: bool,
     auto_delete: bool,
     arguments: Arguments,
-    losses: Losses,
+    /// Messages that it has had to drop or refuse.
+    losses: Tally,
+    duplicates: Tally,
+    window: Mutex<Window>,
     state: Mutex<State>,
 }
 
 impl Queue {
     pub(crate) fn new(
+        work: &Work<'_>,
         id: ObjectId,
         host: &Arc<VirtualHost>,
         spec: &QueueSpec,
         arguments: Arguments,
         owner: Option<Owner>,
-        now: Timestamp,
     ) -> Arc<Self> {
-        let settings = Arc::new(Settings::new(spec, &arguments));
-        Arc::new(Self {
+        let settings = Settings::new(spec, &arguments, &work.core.queue_rules);
+        Arc::new(Self { owner, arguments, ..Self::plain(id, host, spec, settings, work.now) })
+    }
+
+    pub(crate) fn for_schedule(id: ObjectId, host: &Arc<VirtualHost>, now: Timestamp) -> Arc<Self> {
+        Arc::new(Self::plain(
+            id,
+            host,
+            &QueueSpec { durable: true, ..QueueSpec::default() },
+            Settings::of_schedule(),
+            now,
+        ))
+    }
+
+    fn plain(id: ObjectId, host: &Arc<VirtualHost>, spec: &QueueSpec, settings: Settings, now: Timestamp) -> Self {
+        let settings = Arc::new(settings);
+        Self {
             id,
             name: spec.name.clone(),
-            owner,
+            owner: None,
+            is_private: spec.exclusive || spec.generated_name || spec.topic.is_some(),
             host: Arc::downgrade(host),
             host_name: host.name.clone(),
             durable: spec.durable,
             auto_delete: spec.auto_delete,
-            arguments,
-            losses: Losses::default(),
+            arguments: Arguments::default(),
+            losses: Tally::default(),
+            duplicates: Tally::default(),
+            window: Mutex::default(),
             state: Mutex::new(State::new(Arc::clone(&settings), now)),
             settings,
-        })
+        }
     }
 
     fn subject(&self) -> Subject<'_> {
@@ -95,7 +124,9 @@ impl Queue {
             return Err(self.locked("the exclusive property does not match that of the original declaration"));
         }
         let subject = self.subject();
-        subject.check_same("durable", Some(spec.durable), Some(self.durable))?;
+        if !spec.exclusive {
+            subject.check_same("durable", Some(spec.durable), Some(self.durable))?;
+        }
         subject.check_same("auto_delete", Some(spec.auto_delete), Some(self.auto_delete))?;
         self.arguments.check_same(&Arguments::parse(spec, subject)?, subject)
     }
@@ -109,7 +140,8 @@ impl Queue {
         if self.settings.overflow.refuses() {
             let (mut state, bytes) = (self.state.lock(), message.body().len());
             if !state.has_room_for(bytes) {
-                let cause = format!("{} is full; consume from it or raise its length limit", self.subject());
+                let cause =
+                    format!("{} is full; consume from it or raise its length limit or `max-size`", self.subject());
                 return Err(Error::new(ErrorKind::QueueFull, cause));
             }
             state.reserved.add(bytes);
@@ -155,7 +187,7 @@ impl Queue {
         loop {
             let mut state = self.state.lock();
             let weight = state.weight;
-            state.now = work.now;
+            (state.now, state.stopping) = (work.now, work.core.is_stopping());
             if state.expire_some() {
                 let result = change(&mut state);
                 state.dispatch();
@@ -187,7 +219,11 @@ impl Queue {
         records.extend(effects.settled.into_iter().map(|id| Record::Settle { queue, id }));
         for (entry, reason) in effects.dead {
             work.batch.records.extend(entry.stored.map(|id| Record::Settle { queue, id }));
-            self.dead_letter(work, entry.message, reason);
+            if self.settings.is_schedule {
+                self.send_scheduled(work, entry.message);
+            } else {
+                self.dead_letter(work, entry.message, reason);
+            }
         }
     }
 }

@@ -7,13 +7,16 @@ use std::sync::Arc;
 use crossdock_message::{DeathReason, Message, Timestamp};
 use crossdock_session::Outcome;
 
-use super::backlog::{Backlog, Entry};
+use super::backlog::{Backlog, Waiting};
 use super::consumers::{ConsumerKey, Consumers};
-use super::settings::{Load, Overflow, Settings};
+use super::cursor::Cursor;
+use super::groups::Groups;
+use super::lane::Entry;
 use crate::mailbox::{Address, Mailbox};
+use crate::settings::{Load, Overflow, Settings};
 use crate::store::{MessageId, Progress};
 
-/// How many messages may expire under one hold of the lock.
+/// How many messages may expire, or come out of their delay, under one hold of the lock.
 const EXPIRIES_PER_TURN: usize = 1024;
 
 #[derive(Default)]
@@ -27,9 +30,13 @@ pub(super) struct Effects {
 pub(super) struct State {
     settings: Arc<Settings>,
     pub(super) now: Timestamp,
+    pub(super) stopping: bool,
     pub(super) effects: Effects,
     pub(super) backlog: Backlog,
     pub(super) consumers: Consumers,
+    pub(super) fetch_cursor: Cursor,
+    /// The last dispatch ran out of looks before it ran out of entries.
+    pub(super) still_looking: bool,
     /// Room promised to messages that are on their way through the log.
     pub(super) reserved: Load,
     /// Of every entry, whether it is ready, assigned or held by a session.
@@ -46,10 +53,13 @@ pub(super) struct State {
 impl State {
     pub(super) fn new(settings: Arc<Settings>, now: Timestamp) -> Self {
         Self {
+            backlog: Backlog::new(Groups::new(settings.redelivery_delay.is_some())),
             settings,
             now,
+            stopping: false,
             effects: Effects::default(),
-            backlog: Backlog::default(),
+            fetch_cursor: Cursor::default(),
+            still_looking: false,
             consumers: Consumers::default(),
             reserved: Load::default(),
             weight: 0,
@@ -63,12 +73,17 @@ impl State {
 
     pub(super) fn new_entry(&mut self, message: Message, stored: Option<MessageId>) -> Entry {
         let annotations = message.annotations();
-        let by_queue = self.settings.message_lifetime.map(|lifetime| annotations.received_at + lifetime);
-        let expires_at = by_queue.unwrap_or(Timestamp::NEVER).min(annotations.expiry().unwrap_or(Timestamp::NEVER));
+        let expires_at = match &annotations.extras().schedule {
+            Some(schedule) if self.settings.is_schedule => schedule.due,
+            _ => {
+                let by_queue = self.settings.message_lifetime.map(|lifetime| annotations.received_at + lifetime);
+                by_queue.into_iter().chain(annotations.expiry()).min().unwrap_or(Timestamp::NEVER)
+            }
+        };
         let (lane, position) = (self.settings.lane(annotations.priority), self.next_position);
         self.next_position += 1;
         self.weight += message.weight();
-        Entry { message, stored, attempts: 0, redelivered: false, lane, position, expires_at }
+        Entry { message, stored, attempts: 0, redelivered: false, is_copy: false, lane, position, expires_at }
     }
 
     pub(super) fn enqueue(&mut self, message: Message, stored: Option<MessageId>) {
@@ -84,51 +99,70 @@ impl State {
         }
     }
 
+    pub(super) fn next_position(&self) -> u64 {
+        self.next_position
+    }
+
     pub(super) fn mark_all_seen(&mut self) {
         self.seen_before = self.next_position;
     }
 
     pub(super) fn has_room_for(&self, bytes: usize) -> bool {
-        let ready = self.backlog.load();
+        let ready = self.backlog.ready();
         let mut load = Load { count: ready.count + self.reserved.count, bytes: ready.bytes + self.reserved.bytes };
         load.add(bytes);
-        !load.exceeds(self.settings.max_ready)
+        // What is on its way to a waiting consumer will never be ready, however much of it the log holds.
+        let fits_alone = !Load { count: 1, bytes: bytes as u64 }.exceeds(self.settings.max_ready);
+        !load.exceeds(self.settings.max_ready) || (fits_alone && self.consumers.can_absorb(load.count))
     }
 
     /// Readies an entry for a client's eyes. One that is accepted at once is gone from the queue.
     pub(super) fn hand_over(&mut self, mut entry: Entry, auto_accept: bool) -> Entry {
         entry.redelivered |= entry.position < self.seen_before;
+        self.backlog.groups.hand_over(&entry);
         if auto_accept {
+            self.backlog.groups.land(&entry);
             self.forget(&entry);
         }
         entry
     }
 
     pub(super) fn settle(&mut self, mut entry: Entry, outcome: Outcome) {
-        match outcome {
-            _ if self.deleted => self.weight -= entry.message.weight(),
-            Outcome::Accept => self.forget(&entry),
-            Outcome::Reject => self.kill(entry, DeathReason::Rejected),
-            Outcome::Release => self.requeue(entry),
-            Outcome::Retry(_) => {
-                entry.attempts = entry.attempts.saturating_add(1);
-                if self.settings.max_attempts.is_some_and(|max| u64::from(entry.attempts) >= max) {
-                    self.kill(entry, DeathReason::DeliveryLimit);
-                } else {
-                    self.requeue(entry);
-                }
-            }
+        if let Outcome::Retry(_) = outcome {
+            entry.attempts = entry.attempts.saturating_add(1);
+        }
+        let is_spent = self.settings.max_attempts.is_some_and(|max| u64::from(entry.attempts) >= max);
+        let death = match outcome {
+            _ if entry.is_copy => return,
+            _ if self.deleted => return self.weight -= entry.message.weight(),
+            Outcome::Accept => None,
+            Outcome::Reject => Some(DeathReason::Rejected),
+            Outcome::Retry(_) if is_spent => Some(DeathReason::DeliveryLimit),
+            Outcome::Retry(_) | Outcome::Release => return self.requeue(entry, outcome),
+        };
+        self.backlog.groups.land(&entry);
+        match death {
+            None => self.forget(&entry),
+            Some(reason) => self.kill(entry, reason),
         }
     }
 
-    fn requeue(&mut self, mut entry: Entry) {
+    fn requeue(&mut self, mut entry: Entry, outcome: Outcome) {
         entry.redelivered = true;
-        let progress = Progress { attempts: entry.attempts, ..Progress::default() };
+        let policy = self.settings.redelivery_delay.as_ref().filter(|_| !self.stopping || outcome != Outcome::Release);
+        let delay = policy.map(|policy| policy.after(outcome, entry.attempts)).filter(|delay| !delay.is_zero());
+        let not_before = delay.map(|delay| self.now + delay);
+        let progress = Progress { attempts: entry.attempts, not_before: not_before.unwrap_or_default() };
         self.effects.progress.extend(entry.stored.map(|id| (id, progress)));
-        self.put_back(entry);
+        match not_before {
+            Some(time) => self.backlog.delay(entry, time),
+            None => self.put_back(entry),
+        }
     }
 
-    pub(super) fn put_back(&mut self, entry: Entry) {
+    /// Takes back an entry that has been in flight.
+    fn put_back(&mut self, entry: Entry) {
+        self.backlog.groups.land(&entry);
         if entry.expires_at <= self.now {
             self.kill(entry, DeathReason::Expired);
         } else {
@@ -145,9 +179,9 @@ impl State {
         self.consumers.reconsider(key);
     }
 
-    pub(super) fn take_backlog(&mut self) -> Backlog {
-        self.weight -= self.backlog.weight();
-        std::mem::take(&mut self.backlog)
+    pub(super) fn take_backlog(&mut self) -> Waiting {
+        self.weight -= self.backlog.waiting().weight();
+        self.backlog.clear()
     }
 
     fn forget(&mut self, entry: &Entry) {
@@ -162,28 +196,23 @@ impl State {
         self.effects.dead.push((entry, reason));
     }
 
-    /// Tells whether every message that is due has now expired.
+    /// Tells whether every message that is due has now expired, or come out of its delay.
     pub(super) fn expire_some(&mut self) -> bool {
         for _ in 0..EXPIRIES_PER_TURN {
-            let Some(entry) = self.backlog.pop_expired(self.now) else { return true };
-            self.kill(entry, DeathReason::Expired);
+            if let Some(entry) = self.backlog.pop_expired(self.now) {
+                self.kill(entry, DeathReason::Expired);
+            } else if let Some(entry) = self.backlog.pop_delayed(self.now) {
+                self.put_back(entry);
+            } else {
+                return true;
+            }
         }
         false
     }
 
-    pub(super) fn dispatch(&mut self) {
-        let Self { backlog, consumers, effects, .. } = self;
-        while backlog.len() > 0
-            && consumers.serve_next(|consumer| {
-                consumer.assign(backlog.pop().expect("the backlog is not empty"));
-                consumer.announce(&mut effects.announcements);
-            })
-        {}
-    }
-
     /// What consumers can take does not count against the limit, so this comes after `dispatch`.
     pub(super) fn drop_overflow(&mut self) {
-        while self.settings.overflow == Overflow::DropHead && self.backlog.load().exceeds(self.settings.max_ready) {
+        while self.settings.overflow == Overflow::DropHead && self.backlog.ready().exceeds(self.settings.max_ready) {
             let entry = self.backlog.pop().expect("an empty backlog exceeds no limit");
             self.kill(entry, DeathReason::MaxLength);
         }
@@ -195,6 +224,6 @@ impl State {
     }
 
     pub(super) fn next_deadline(&self) -> Timestamp {
-        self.backlog.next_expiry().min(self.idle_deadline())
+        if self.still_looking { self.now } else { self.backlog.next_deadline().min(self.idle_deadline()) }
     }
 }

@@ -1,55 +1,22 @@
 //! One exchange, and its bindings in the shape that its kind looks them up in.
 
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crossdock_message::{Message, Name, Properties};
+use crossdock_message::Name;
 use crossdock_session::{Binding, Error, ErrorKind, ExchangeSpec};
 use foldhash::HashMap;
 
 use super::headers::HeadersMatch;
+use super::link::{Conditions, Link, LinkEnd, Query};
 use super::trie::Trie;
 use crate::errors::Subject;
-use crate::queue::Queue;
 use crate::store::ObjectId;
 
 const ALTERNATE: &str = "alternate-exchange";
-
-/// A binding that is in force.
-pub(crate) struct Link {
-    pub(crate) id: ObjectId,
-    pub(crate) binding: Binding,
-    pub(crate) end: LinkEnd,
-    pub(crate) stored: bool,
-    headers: Option<HeadersMatch>,
-}
-
-pub(crate) enum LinkEnd {
-    Queue(Arc<Queue>),
-    Exchange(Name),
-}
-
-/// A message being routed. Its properties are decoded at most once, and only if something asks.
-pub(crate) struct Probe<'a> {
-    pub(crate) message: &'a Message,
-    properties: OnceCell<Properties>,
-}
-
-impl<'a> Probe<'a> {
-    pub(crate) fn new(message: &'a Message) -> Self {
-        Self { message, properties: OnceCell::new() }
-    }
-
-    pub(crate) fn properties(&self) -> &Properties {
-        self.properties.get_or_init(|| self.message.properties())
-    }
-
-    /// If not, any message with the same exchange and keys would have gone the same way.
-    pub(crate) fn was_opened(&self) -> bool {
-        self.properties.get().is_some()
-    }
-}
+/// The kind of RabbitMQ's plug-in. Here every exchange honours `x-delay`, so it only has to route as another kind.
+const DELAYED: &str = "x-delayed-message";
+const DELAYED_KIND: &str = "x-delayed-type";
 
 type Links = BTreeMap<ObjectId, Arc<Link>>;
 
@@ -71,7 +38,7 @@ pub(crate) struct Exchange {
 
 impl Exchange {
     pub(crate) fn new(spec: ExchangeSpec, host: &str) -> Result<Self, Error> {
-        let index = match spec.kind.as_str() {
+        let index = match routing_kind(&spec, host)? {
             "direct" => Index::Direct(HashMap::default()),
             "fanout" => Index::Fanout,
             "topic" => Index::Topic(Trie::default()),
@@ -90,12 +57,17 @@ impl Exchange {
     }
 
     pub(crate) fn unknown_arguments(&self) -> impl Iterator<Item = &Name> {
-        self.spec.arguments.iter().map(|(name, _)| name).filter(|name| *name != ALTERNATE)
+        self.spec
+            .arguments
+            .iter()
+            .map(|(name, _)| name)
+            .filter(|name| *name != ALTERNATE && (*name != DELAYED_KIND || self.spec.kind != DELAYED))
     }
 
     pub(crate) fn check_same(&self, received: &Self, host: &str) -> Result<(), Error> {
         let (subject, new, old) = (Subject::exchange(&self.spec.name, host), &received.spec, &self.spec);
         subject.check_same("type", Some(&new.kind), Some(&old.kind))?;
+        subject.check_same(DELAYED_KIND, routing_kind(new, host).ok(), routing_kind(old, host).ok())?;
         subject.check_same("durable", Some(new.durable), Some(old.durable))?;
         subject.check_same("auto_delete", Some(new.auto_delete), Some(old.auto_delete))?;
         subject.check_same("internal", Some(new.internal), Some(old.internal))?;
@@ -110,6 +82,12 @@ impl Exchange {
         self.links.is_empty()
     }
 
+    pub(crate) fn conditions(&self, binding: &Binding, host: &str) -> Result<Option<Box<Conditions>>, Error> {
+        let invalid = |problem| Subject::exchange(&self.spec.name, host).invalid_argument("x-match", problem);
+        let headers = matches!(self.index, Index::Headers).then(|| HeadersMatch::new(&binding.arguments));
+        Conditions::new(binding, headers.transpose().map_err(invalid)?)
+    }
+
     pub(crate) fn link(
         &mut self,
         id: ObjectId,
@@ -118,10 +96,8 @@ impl Exchange {
         stored: bool,
         host: &str,
     ) -> Result<Arc<Link>, Error> {
-        let headers = matches!(self.index, Index::Headers).then(|| HeadersMatch::new(&binding.arguments)).transpose();
-        let headers =
-            headers.map_err(|problem| Subject::exchange(&self.spec.name, host).invalid_argument("x-match", problem))?;
-        let link = Arc::new(Link { id, binding, end, stored, headers });
+        let conditions = self.conditions(&binding, host)?;
+        let link = Arc::new(Link { id, binding, end, stored, conditions });
         if let Some(links) = self.indexed_by(&link.binding.key) {
             links.insert(id, Arc::clone(&link));
         }
@@ -152,18 +128,25 @@ impl Exchange {
     }
 
     /// May find a link once for each of the message's routing keys.
-    pub(crate) fn for_each_match<'a>(&'a self, probe: &Probe<'_>, mut found: impl FnMut(&'a Link)) {
+    pub(crate) fn for_each_match<'a>(&'a self, query: &Query<'_>, mut found: impl FnMut(&'a Link)) {
         let mut offer = |links: &'a Links| {
-            let admits = |link: &&Arc<Link>| {
-                link.headers.as_ref().is_none_or(|wanted| wanted.matches(&probe.properties().headers))
-            };
+            let admits = |link: &&Arc<Link>| link.conditions.as_ref().is_none_or(|wanted| wanted.are_met_by(query));
             links.values().filter(admits).for_each(|link| found(link));
         };
-        let keys = probe.message.annotations().routing_keys();
+        let keys = query.message().annotations().routing_keys();
         match &self.index {
             Index::Direct(by_key) => keys.filter_map(|key| by_key.get(key)).for_each(offer),
             Index::Topic(trie) => keys.for_each(|key| trie.for_each_match(key, &mut offer)),
             Index::Fanout | Index::Headers => offer(&self.links),
         }
     }
+}
+
+fn routing_kind<'a>(spec: &'a ExchangeSpec, host: &str) -> Result<&'a str, Error> {
+    if spec.kind != DELAYED {
+        return Ok(&spec.kind);
+    }
+    let missing =
+        || Subject::exchange(&spec.name, host).invalid_argument(DELAYED_KIND, "it must name an exchange type");
+    spec.arguments.get(DELAYED_KIND).and_then(|kind| kind.as_str()).ok_or_else(missing)
 }

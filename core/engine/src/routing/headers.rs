@@ -1,6 +1,7 @@
 //! What a binding on a headers exchange asks of a message.
 
 use crossdock_message::{Name, Table, Value};
+use crossdock_session::argument;
 
 pub(crate) struct HeadersMatch {
     needs_all: bool,
@@ -18,7 +19,9 @@ impl HeadersMatch {
             Some((_, Some("any-with-x"))) => (false, true),
             Some((mode, _)) => return Err(format!("expected all, any, all-with-x or any-with-x, not {mode}")),
         };
-        let counts = |name: &str| name != "x-match" && (with_x || !name.starts_with("x-"));
+        let counts = |name: &str| {
+            !["x-match", argument::SELECTOR, argument::NO_LOCAL].contains(&name) && (with_x || !name.starts_with("x-"))
+        };
         Ok(Self { needs_all, wanted: arguments.clone().into_iter().filter(|(name, _)| counts(name)).collect() })
     }
 

@@ -2,8 +2,11 @@
 
 mod exchange;
 mod headers;
+mod link;
 mod targets;
 mod trie;
 
-pub(crate) use exchange::{Exchange, Link, LinkEnd, Probe};
+pub(crate) use exchange::Exchange;
+pub(crate) use link::{Link, LinkEnd, Query};
 pub(crate) use targets::Targets;
+pub(crate) use trie::Trie;

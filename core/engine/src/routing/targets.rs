@@ -6,7 +6,7 @@ use crossdock_message::Message;
 use crossdock_session::Error;
 
 use crate::queue::Queue;
-use crate::store::{MessageId, ObjectId};
+use crate::store::{MessageId, ObjectId, Record};
 use crate::work::Work;
 
 /// Each queue appears once. Cloning is cheap.
@@ -21,6 +21,10 @@ pub(crate) struct Targets {
 impl Targets {
     pub(crate) fn is_empty(&self) -> bool {
         self.queues.is_empty()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.queues.len()
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Arc<Queue>> {
@@ -51,6 +55,20 @@ impl Targets {
         let has_room =
             |queue: &&Arc<Queue>| queue.reserve(message).map_err(|error| full.push((Arc::clone(queue), error))).is_ok();
         (self.iter().filter(has_room).cloned().collect(), full)
+    }
+
+    /// Leaves out the queues that have already taken a message with this one's duplicate id. For the commit thread.
+    pub(crate) fn without_duplicates(&self, work: &Work<'_>, message: &Message, records: &mut Vec<Record>) -> Self {
+        let annotations = message.annotations();
+        let Some(digest) = annotations.extras().duplicate_id else { return self.clone() };
+        let is_new = |queue: &&Arc<Queue>| {
+            let is_new = queue.claim(work, digest, annotations.persistent, records);
+            if !is_new {
+                queue.unreserve(message);
+            }
+            is_new
+        };
+        self.iter().filter(is_new).cloned().collect()
     }
 
     pub(crate) fn unreserve(&self, message: &Message) {

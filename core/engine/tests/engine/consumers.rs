@@ -176,3 +176,16 @@ fn a_message_without_a_priority_ranks_lowest_or_in_the_middle_by_the_kind_of_que
         assert_eq!(client.drain(queue), order);
     }
 }
+
+#[test]
+fn what_a_closing_sessions_consumers_held_goes_back_in_one_order() {
+    let broker = Fixture::new();
+    let (mut leaver, mut survivor) = (broker.client(), broker.client());
+    leaver.declare("q", "");
+    (1..=2).for_each(|id| leaver.consume(consume(id, "q", Credit::Unlimited)));
+    leaver.fill("q", "a b c d");
+    assert_eq!(leaver.received().len(), 4);
+    survivor.consume(consume(1, "q", Credit::Unlimited));
+    drop(leaver);
+    assert_eq!(texts(&survivor.received()), ["a", "b", "c", "d"]);
+}

@@ -129,3 +129,22 @@ fn a_purge_is_durable_and_spares_what_is_held() {
     assert!(matches!(client.call(Command::PurgeQueue("q".into())), Reply::Removed(1)));
     assert_eq!(broker.crash_and_restart().client().drain("q"), ["held"]);
 }
+
+#[test]
+fn neither_a_close_nor_a_transient_confirm_comes_before_its_messages_are_in_their_queue() {
+    let broker = Fixture::new();
+    let mut client = broker.client();
+    client.declare("q", "");
+    let unanswered =
+        Request { session: SESSION, id: RequestId(0), answer: Answer::OnFailure, command: send(persistent("q", "a")) };
+    client.connection.execute([unanswered].into_iter(), &mut Vec::new());
+    client.pipeline(SESSION, [send(transient("q", "b"))]);
+    assert!(client.replies().is_empty());
+    client.finish();
+
+    let unanswered =
+        Request { session: SESSION, id: RequestId(0), answer: Answer::OnFailure, command: send(persistent("q", "c")) };
+    client.connection.execute([unanswered].into_iter(), &mut Vec::new());
+    client.pipeline(SessionId::CONNECTION, [Command::Close]);
+    assert!(!client.connection.is_closed());
+}

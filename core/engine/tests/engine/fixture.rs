@@ -14,6 +14,8 @@ pub(crate) use crossdock_session::*;
 use crossdock_store::MemoryStore;
 
 pub(crate) const SESSION: SessionId = SessionId(1);
+/// Of the clock, in milliseconds.
+pub(crate) const START: u64 = 1_700_000_000_000;
 
 pub(crate) fn secs(count: u64) -> Duration {
     Duration::from_secs(count)
@@ -52,6 +54,15 @@ pub(crate) fn persistent(queue: &str, body: &str) -> Message {
 pub(crate) fn with(mut message: Message, change: impl FnOnce(&mut Annotations)) -> Message {
     change(message.annotations_mut());
     message
+}
+
+/// A persistent message with headers that the broker acts on.
+pub(crate) fn directed(queue: &str, body: &str, words: &str) -> Message {
+    with(persistent(queue, body), |annotations| {
+        for (name, value) in arguments(words) {
+            Directive::named(name.as_bytes()).unwrap().apply(&value, annotations).unwrap();
+        }
+    })
 }
 
 /// From `name=value` words.
@@ -128,7 +139,7 @@ impl Fixture {
     }
 
     pub(crate) fn with_options(configure: impl Fn(&mut Options) + 'static) -> Self {
-        Self::open(MemoryStore::default(), Arc::new(ManualClock(1_700_000_000_000.into())), Box::new(configure))
+        Self::open(MemoryStore::default(), Arc::new(ManualClock(START.into())), Box::new(configure))
     }
 
     fn open(store: MemoryStore, clock: Arc<ManualClock>, configure: Configure) -> Self {
@@ -154,15 +165,21 @@ impl Fixture {
     }
 
     pub(crate) fn client_of(&self, host: &str) -> Client {
-        let mut client = self.connect(Peer::Loopback);
+        self.attach(host, None).unwrap()
+    }
+
+    pub(crate) fn attach(&self, host: &str, client_id: Option<&str>) -> Result<Client, Error> {
+        let (mut client, client_id) = (self.connect(Peer::Loopback), client_id.map(Name::from));
         for (session, command) in [
             (SessionId::CONNECTION, Command::LogIn(Box::new(Credentials::Anonymous))),
-            (SessionId::CONNECTION, Command::Attach { virtual_host: host.into(), or_only_host: false }),
+            (SessionId::CONNECTION, Command::Attach { virtual_host: host.into(), or_only_host: false, client_id }),
             (SESSION, Command::Open(OnFailure::Continue)),
         ] {
-            assert!(matches!(client.call_on(session, command), Reply::Done));
+            if let Reply::Failed(error) = client.call_on(session, command) {
+                return Err(error);
+            }
         }
-        client
+        Ok(client)
     }
 
     pub(crate) fn sync(&self) {

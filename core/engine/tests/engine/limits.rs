@@ -69,3 +69,26 @@ fn a_producer_waits_when_it_is_far_ahead_of_the_disk() {
     client.finish();
     assert!(client.connection.wants_requests());
 }
+
+#[test]
+fn messages_on_their_way_to_a_waiting_consumer_take_no_room() {
+    let broker = Fixture::new();
+    let mut consumer = broker.client();
+    consumer.declare("q", "x-max-length=2 x-overflow=reject-publish");
+    consumer.consume(consume(1, "q", Credit::Window(8)));
+    let mut producers = [(); 10].map(|()| broker.client());
+    producers.iter_mut().for_each(|producer| producer.pipeline(SESSION, [send(persistent("q", "job"))]));
+    broker.sync();
+    assert_eq!(consumer.received().len(), 8);
+}
+
+#[test]
+fn routing_keys_count_against_the_memory_limit_and_have_a_limit_of_their_own() {
+    let broker = Fixture::new();
+    let mut client = broker.client();
+    client.declare("q", "");
+    let copied = |count| with(transient("q", ""), |it| it.extras_mut().blind_copy_keys = vec!["k".into(); count]);
+    client.send(copied(1000));
+    assert!(broker.engine.memory_used() > 24_000);
+    assert_eq!(client.failure(send(copied(1024))).kind(), ErrorKind::LimitExceeded);
+}

@@ -2,9 +2,15 @@
 
 mod consumers;
 mod dead_letters;
+mod duplicates;
 mod durability;
 mod fixture;
 mod limits;
+mod redelivery;
 mod routing;
+mod rules;
+mod scheduling;
+mod selecting;
+mod subscriptions;
 mod topology;
 mod transactions;

@@ -10,7 +10,7 @@ fn guest_logs_in_from_loopback_only_and_a_refusal_ends_everything() {
         [(Peer::Remote, password("guest")), (Peer::Remote, Credentials::Anonymous), (Peer::Loopback, password("gues"))]
     {
         let mut client = broker.connect(peer);
-        let attach = Command::Attach { virtual_host: "/".into(), or_only_host: false };
+        let attach = Command::Attach { virtual_host: "/".into(), or_only_host: false, client_id: None };
         client.pipeline(SessionId::CONNECTION, [Command::LogIn(Box::new(credentials)), attach]);
         client.pipeline(SESSION, [Command::Open(OnFailure::Continue), declare(durable("q", ""))]);
         assert!(matches!(&client.replies()[..], [Reply::Failed(error)] if error.kind() == ErrorKind::LoginRefused));

@@ -11,7 +11,11 @@ use super::client::Context;
 use super::session::Step;
 use crate::errors::check_name_length;
 use crate::mailbox::Ticket;
-use crate::routing::{Probe, Targets};
+use crate::queue::Queue;
+use crate::routing::{Query, Targets};
+use crate::timetable;
+
+const MAX_ROUTING_KEYS: usize = 1024;
 
 struct Route {
     exchange: Name,
@@ -49,7 +53,28 @@ impl Sender {
         if let Some(spec) = &send.create {
             self.ensure(cx, spec)?;
         }
-        self.route(cx, &send.message)
+        self.route(cx, &send.message)?;
+        if send.message.annotations().extras().schedule.is_some() {
+            self.schedule(cx, send)?;
+        }
+        Ok(())
+    }
+
+    /// Sends a message to the schedule instead, unless it is due already or is to be returned.
+    fn schedule(&mut self, cx: &mut Context<'_, '_>, send: &mut Send) -> Result<(), Error> {
+        let (now, annotations) = (cx.work.now, send.message.annotations_mut());
+        let Some(schedule) = &mut annotations.extras_mut().schedule else { return Ok(()) };
+        timetable::begin(schedule, now)?;
+        schedule.sender = cx.client.sender.clone();
+        if schedule.due <= now && schedule.repeats == 0 {
+            timetable::serve(annotations, now);
+        } else if !(send.mandatory && self.targets().is_empty()) {
+            annotations.persistent |= self.targets().stores(false);
+            self.enqueue_gathered(cx);
+            let targets = Targets::from_iter([Arc::clone(cx.client.host.schedule(cx.work))]);
+            self.route = self.route.take().map(|route| Route { version: None, targets, ..route });
+        }
+        Ok(())
     }
 
     fn ensure(&mut self, cx: &mut Context<'_, '_>, spec: &Arc<QueueSpec>) -> Result<(), Error> {
@@ -72,16 +97,21 @@ impl Sender {
         }) {
             return Ok(());
         }
+        if annotations.routing_keys().count() > MAX_ROUTING_KEYS {
+            let cause = format!("a message may have {MAX_ROUTING_KEYS} routing keys, with those in CC and BCC");
+            return Err(Error::new(ErrorKind::LimitExceeded, cause));
+        }
         annotations.routing_keys().try_for_each(|key| check_name_length("routing key", key))?;
-        let probe = Probe::new(message);
-        let targets = cx.client.host.route(&probe)?;
+        let query = Query::new(message, &cx.client.sender);
+        let targets = cx.client.host.route(&query)?;
+        let version = (has_one_key && !query.was_opened()).then_some(version);
         if self.route.as_ref().is_some_and(|route| !route.targets.is(&targets)) {
             self.enqueue_gathered(cx);
         }
         self.route = Some(Route {
             exchange: annotations.exchange.clone(),
             routing_key: annotations.routing_key.clone(),
-            version: (has_one_key && !probe.was_opened()).then_some(version),
+            version,
             targets,
         });
         Ok(())
@@ -101,33 +131,45 @@ impl Sender {
         if targets.can_refuse() {
             return self.send_if_room(cx, send);
         }
-        let stored = targets.stores(send.message.annotations().persistent);
-        if stored || !cx.is_complete(self.last_logged) {
+        let logged = self.needs_log(cx, targets, &send.message);
+        if logged {
             cx.work.batch.enqueue(targets, send.message);
             self.note_logged(cx);
         } else {
             self.gathered.push(send.message);
         }
-        Step::done_when_durable(stored)
+        Step::done_when_durable(logged)
     }
 
     fn send_if_room(&mut self, cx: &mut Context<'_, '_>, send: Send) -> Step {
-        let overtakes = !cx.is_complete(self.last_logged);
         let (targets, full) = self.targets().reserve(&send.message);
-        if overtakes && !full.is_empty() {
+        let annotations = send.message.annotations();
+        // A resend needs no room.
+        let is_resend =
+            |(queue, _): &(Arc<Queue>, _)| annotations.extras().duplicate_id.is_some_and(|id| queue.has_seen(id));
+        let (resent, full): (Vec<_>, Vec<_>) = full.into_iter().partition(is_resend);
+        if !full.is_empty() && !cx.is_complete(self.last_logged) {
             // The room may only be taken by our own messages in the log, which a consumer is about to take.
             targets.unreserve(&send.message);
             return Step::Retry(send, self.last_logged);
         }
         full.iter().for_each(|(queue, _)| queue.refuse(cx.work, &send.message));
-        let stored = targets.stores(send.message.annotations().persistent);
-        if stored || overtakes {
+        resent.iter().for_each(|(queue, _)| queue.note_duplicate(cx.work));
+        let logged = self.needs_log(cx, &targets, &send.message);
+        if logged {
             cx.work.batch.enqueue(&targets, send.message);
             self.note_logged(cx);
         } else {
             targets.enqueue(cx.work, vec![send.message].into_iter(), None);
         }
-        Step::answer(full.into_iter().next().map_or(Reply::Done, |(_, error)| Reply::Refused(error)), stored)
+        Step::answer(full.into_iter().next().map_or(Reply::Done, |(_, error)| Reply::Refused(error)), logged)
+    }
+
+    /// The log stores, keeps order and recognises duplicates.
+    fn needs_log(&self, cx: &Context<'_, '_>, targets: &Targets, message: &Message) -> bool {
+        targets.stores(message.annotations().persistent)
+            || !cx.is_complete(self.last_logged)
+            || message.annotations().extras().duplicate_id.is_some()
     }
 
     /// Call after putting a message in this turn's batch.

@@ -1,0 +1,254 @@
+//! A session's consumers, deliveries and settlements.
+//!
+//! Consecutive settlements for the same source are gathered, and share one lock on its queue.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crossdock_session::{
+    Consume, ConsumerId, Credit, Delivery, Error, Event, EventKind, Outcome, Reply, Retry, SessionId, Settle,
+};
+
+use super::client::Context;
+use super::consumer::Consumer;
+use super::held::{Held, Source, Unsettled};
+use crate::errors::out_of_order;
+use crate::mailbox::Address;
+use crate::queue::{Appetite, Entry, Queue, Supply};
+
+type Settlements = Vec<(Entry, Outcome)>;
+
+pub(super) struct Receiver {
+    session: SessionId,
+    consumers: BTreeMap<ConsumerId, Box<Consumer>>,
+    last_serial: u64,
+    pub(super) unsettled: Unsettled,
+    settling: Option<(Arc<Source>, Settlements)>,
+    window: Option<u32>,
+    /// The unsettled deliveries that count against the window.
+    in_window: usize,
+    paused: bool,
+    /// Feeds whose queues have been told that there is no room, and must be told when there is.
+    restrained: BTreeSet<Address>,
+    last_served: Option<Address>,
+}
+
+impl Receiver {
+    pub(super) fn new(session: SessionId) -> Self {
+        Self {
+            session,
+            consumers: BTreeMap::new(),
+            last_serial: 0,
+            unsettled: Unsettled::default(),
+            settling: None,
+            window: None,
+            in_window: 0,
+            paused: false,
+            restrained: BTreeSet::new(),
+            last_served: None,
+        }
+    }
+
+    pub(super) fn consume(&mut self, cx: &mut Context<'_, '_>, consume: &Consume) -> Result<(), Error> {
+        if self.consumers.contains_key(&consume.consumer) {
+            return Err(out_of_order("the session already has a consumer with that id"));
+        }
+        self.last_serial += 1;
+        let (address, room) = (self.address(consume.consumer), self.room(consume.auto_accept));
+        let consumer = Consumer::start(cx, consume, address, self.last_serial, room)?;
+        self.consumers.insert(consume.consumer, Box::new(consumer));
+        Ok(())
+    }
+
+    pub(super) fn cancel(&mut self, cx: &mut Context<'_, '_>, id: ConsumerId, requeue: bool) {
+        let Some(consumer) = self.consumers.remove(&id) else { return };
+        consumer.addresses().for_each(|address| _ = self.restrained.remove(&address));
+        let is_its = |held: &Held| held.source.serial == consumer.serial;
+        let held = if requeue { self.unsettled.remove_where(is_its) } else { Vec::new() };
+        self.in_window -= held.len();
+        Consumer::stop_all(cx, [*consumer], held, abandonment(cx));
+        self.revisit_restrained(cx);
+    }
+
+    pub(super) fn close(mut self, cx: &mut Context<'_, '_>) {
+        let held = self.unsettled.remove_where(|_| true);
+        Consumer::stop_all(cx, self.consumers.into_values().map(|consumer| *consumer), held, abandonment(cx));
+    }
+
+    pub(super) fn grant(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        id: ConsumerId,
+        credit: u32,
+        drain: bool,
+    ) -> Result<(), Error> {
+        let address = self.address(id);
+        // Credit for a consumer that the broker has just cancelled is nobody's mistake.
+        let Some(consumer) = self.consumers.get_mut(&id) else { return Ok(()) };
+        if !consumer.takes_grants() {
+            return Err(out_of_order("the consumer does not take granted credit"));
+        }
+        match &mut consumer.shared_credit {
+            Credit::Granted(left) => *left = left.saturating_add(credit),
+            _ => consumer.feeds.values().for_each(|feed| feed.source.queue.grant(cx.work, feed.key, credit)),
+        }
+        if drain && !std::mem::replace(&mut consumer.draining, true) {
+            consumer.feeds.values_mut().for_each(|feed| feed.draining = true);
+            cx.ready.extend(consumer.addresses().chain([address]));
+        }
+        self.revisit_restrained(cx);
+        Ok(())
+    }
+
+    pub(super) fn set_window(&mut self, cx: &mut Context<'_, '_>, window: Option<u32>) {
+        self.window = window;
+        self.revisit_restrained(cx);
+    }
+
+    pub(super) fn set_paused(&mut self, cx: &mut Context<'_, '_>, paused: bool) {
+        self.paused = paused;
+        self.revisit_restrained(cx);
+    }
+
+    /// Starts after the last one served, so that feeds share a narrow window fairly.
+    fn revisit_restrained(&mut self, cx: &mut Context<'_, '_>) {
+        let mut earlier = std::mem::take(&mut self.restrained);
+        let mut later = self.last_served.map(|last| earlier.split_off(&last)).unwrap_or_default();
+        let last = self.last_served.and_then(|last| later.take(&last));
+        cx.ready.extend(later.into_iter().chain(earlier).chain(last));
+    }
+
+    fn address(&self, consumer: ConsumerId) -> Address {
+        Address { session: self.session, consumer, queue: None }
+    }
+
+    fn room(&self, auto_accept: bool) -> usize {
+        match self.window {
+            _ if self.paused => 0,
+            Some(window) if !auto_accept => (window as usize).saturating_sub(self.in_window),
+            _ => usize::MAX,
+        }
+    }
+
+    /// Attends to a consumer that has been announced, and gives the weight that was delivered.
+    pub(super) fn deliver(&mut self, cx: &mut Context<'_, '_>, address: Address, budget: usize) -> usize {
+        let id = address.consumer;
+        let Some(room) = self.consumers.get(&id).map(|consumer| self.room(consumer.auto_accept)) else { return 0 };
+        let weight = self.take_from_feed(cx, address, room, budget);
+        let consumer = self.consumers.get_mut(&id).expect("it was just found");
+        if address.queue.is_none() {
+            consumer.discover(cx, room);
+        }
+        let kind = if consumer.has_ended() {
+            let was_browser = self.consumers.remove(&id).is_some_and(|consumer| consumer.is_browser());
+            if was_browser { EventKind::BrowseEnded(id) } else { EventKind::Cancelled(id) }
+        } else if consumer.draining && consumer.feeds.values().all(|feed| !feed.draining) {
+            consumer.draining = false;
+            if let Credit::Granted(left) = &mut consumer.shared_credit {
+                *left = 0;
+            }
+            EventKind::Drained(id)
+        } else {
+            return weight;
+        };
+        cx.events.push(Event { session: self.session, kind });
+        weight
+    }
+
+    fn take_from_feed(&mut self, cx: &mut Context<'_, '_>, address: Address, room: usize, budget: usize) -> usize {
+        let consumer = self.consumers.get_mut(&address.consumer).expect("the caller has found it");
+        let (room, auto_accept) = (consumer.room(room), consumer.auto_accept);
+        let Some(feed) = address.queue.and_then(|queue| consumer.feeds.get_mut(&queue)) else { return 0 };
+        let mut taken = Vec::new();
+        let appetite = Appetite { room, weight: budget, auto_accept, drain: feed.draining };
+        let supply = feed.source.queue.take(cx.work, feed.key, appetite, &mut taken);
+
+        if taken.len() == room && supply != Supply::Ended {
+            self.restrained.insert(address);
+        }
+        if !taken.is_empty() {
+            self.last_served = Some(address);
+            self.in_window += if auto_accept { 0 } else { taken.len() };
+        }
+        if let Credit::Window(left) | Credit::Granted(left) = &mut consumer.shared_credit {
+            *left -= taken.len() as u32;
+        }
+        let mut weight = 0;
+        cx.events.reserve(taken.len());
+        for entry in taken {
+            weight += entry.message.weight();
+            cx.client.took_stored |= entry.stored.is_some();
+            let delivery = hand_over(&mut self.unsettled, &feed.source, entry, auto_accept);
+            cx.events.push(Event { session: self.session, kind: EventKind::Delivery(address.consumer, delivery) });
+        }
+        match supply {
+            Supply::Open => {}
+            Supply::Drained => feed.draining = false,
+            Supply::Ended => {
+                let queue = feed.source.queue.id;
+                consumer.feeds.remove(&queue);
+                self.restrained.remove(&address);
+            }
+        }
+        weight
+    }
+
+    pub(super) fn fetch(&mut self, cx: &mut Context<'_, '_>, queue: Arc<Queue>, auto_accept: bool) -> Reply {
+        let Some((entry, remaining)) = queue.fetch(cx.work, auto_accept) else { return Reply::Empty };
+        cx.client.took_stored |= entry.stored.is_some();
+        let source = Arc::new(Source { queue, consumer: None, serial: 0, window: None });
+        Reply::Fetched { delivery: hand_over(&mut self.unsettled, &source, entry, auto_accept), remaining }
+    }
+
+    /// Tells whether any of the messages was stored.
+    pub(super) fn settle(&mut self, cx: &mut Context<'_, '_>, settle: &Settle) -> Result<bool, Error> {
+        let (mut unsettled, mut stored) = (std::mem::take(&mut self.unsettled), false);
+        let result = unsettled.remove(settle, |held| {
+            stored |= held.entry.stored.is_some();
+            self.gather(cx, held, settle.outcome);
+        });
+        self.unsettled = unsettled;
+        result.map(|()| stored)
+    }
+
+    /// Call [`Receiver::flush`] before the turn ends.
+    pub(super) fn gather(&mut self, cx: &mut Context<'_, '_>, held: Held, outcome: Outcome) {
+        match &mut self.settling {
+            Some((source, entries)) if Arc::ptr_eq(source, &held.source) => entries.push((held.entry, outcome)),
+            _ => {
+                self.flush(cx);
+                self.settling = Some((held.source, vec![(held.entry, outcome)]));
+            }
+        }
+    }
+
+    pub(super) fn flush(&mut self, cx: &mut Context<'_, '_>) {
+        let Some((source, entries)) = self.settling.take() else { return };
+        let count = entries.len();
+        source.queue.settle(cx.work, source.window, entries.into_iter());
+        let Some(id) = source.consumer else { return };
+        self.in_window -= count;
+        let consumer = self.consumers.get_mut(&id).filter(|consumer| consumer.serial == source.serial);
+        if let Some(Credit::Window(left)) = consumer.map(|consumer| &mut consumer.shared_credit) {
+            *left += count as u32;
+        }
+        self.revisit_restrained(cx);
+    }
+}
+
+fn hand_over(unsettled: &mut Unsettled, source: &Arc<Source>, entry: Entry, auto_accept: bool) -> Delivery {
+    let (id, redelivered, attempts) = (unsettled.next_id(), entry.redelivered, entry.attempts);
+    let message = if auto_accept {
+        entry.message
+    } else {
+        let message = entry.message.clone();
+        unsettled.hold(id, source, entry);
+        message
+    };
+    Delivery { id, message, redelivered, attempts, attempts_matter: source.queue.settings.attempts_matter() }
+}
+
+/// What becomes of the messages that a consumer leaves behind.
+fn abandonment(cx: &Context<'_, '_>) -> Outcome {
+    if cx.work.core.is_stopping() { Outcome::Release } else { Outcome::Retry(Retry::Failed) }
+}

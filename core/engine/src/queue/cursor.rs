@@ -1,0 +1,100 @@
+//! What a consumer will take, and how far it has looked for it.
+//!
+//! A consumer that cannot just take the head looks at each entry once. Whatever could change its answer for an entry
+//! that it has passed must therefore offer that entry again.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crossdock_message::{Probe, Selector};
+
+use super::lane::{Entry, Lane, Place};
+
+/// With more offers than this waiting, the cursor goes back to the earliest instead, which bounds its memory.
+const MAX_OFFERS: usize = 1024;
+
+#[derive(Clone, Default)]
+pub(crate) struct Filter {
+    pub(crate) selector: Option<Arc<Selector>>,
+    /// The origin whose messages are left out.
+    pub(crate) not_from: Option<u64>,
+}
+
+impl Filter {
+    pub(super) fn admits_all(&self) -> bool {
+        self.selector.is_none() && self.not_from.is_none()
+    }
+
+    pub(super) fn admits(&self, entry: &Entry) -> bool {
+        self.not_from != Some(entry.message.annotations().identity.origin)
+            && self.selector.as_ref().is_none_or(|selector| {
+                let mut probe = Probe::new(&entry.message);
+                (probe.attempts, probe.redelivered) = (entry.attempts, entry.redelivered);
+                selector.matches(&probe)
+            })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Cursor {
+    /// For each lane that has been looked at, the first position that has not.
+    next: Vec<Place>,
+    offers: BTreeSet<Place>,
+}
+
+impl Cursor {
+    pub(super) fn offer(&mut self, place: Place) {
+        if self.next.iter().any(|next| next.lane == place.lane && next.position > place.position) {
+            self.offers.insert(place);
+        }
+        if self.offers.len() > MAX_OFFERS {
+            std::mem::take(&mut self.offers).into_iter().for_each(|offer| self.rewind(offer));
+        }
+    }
+
+    pub(super) fn rewind(&mut self, to: Place) {
+        let next = self.next_in(to.lane);
+        *next = to.position.min(*next);
+    }
+
+    /// Finds the first entry that is `wanted`. Each one that is not takes one from `budget`; at zero the search stops.
+    pub(super) fn seek(
+        &mut self,
+        lanes: &[Lane],
+        budget: &mut usize,
+        mut wanted: impl FnMut(&Entry) -> bool,
+    ) -> Option<Place> {
+        for lane in lanes {
+            let start = Place { lane: lane.priority, position: 0 };
+            let next = Place { position: *self.next_in(lane.priority), ..start };
+            while *budget > 0
+                && let Some(offer) = self.offers.range(start..next).next().copied()
+            {
+                self.offers.remove(&offer);
+                if lane.get(offer.position).is_some_and(&mut wanted) {
+                    return Some(offer);
+                }
+                *budget -= 1;
+            }
+            for entry in lane.iter_from(next.position) {
+                if *budget == 0 {
+                    return None;
+                }
+                *self.next_in(lane.priority) = entry.position + 1;
+                if wanted(entry) {
+                    return Some(entry.place());
+                }
+                *budget -= 1;
+            }
+        }
+        None
+    }
+
+    fn next_in(&mut self, lane: u8) -> &mut u64 {
+        let index = self.next.iter().position(|next| next.lane == lane).unwrap_or_else(|| {
+            self.next.push(Place { lane, position: 0 });
+            self.next.len() - 1
+        });
+        &mut self.next[index].position
+    }
+}

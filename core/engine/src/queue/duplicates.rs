@@ -1,0 +1,77 @@
+//! The latest duplicate ids that a queue has taken.
+//!
+//! Only the commit thread adds to the window, in log order and in the same commit as the message. So an id is durable
+//! exactly if its message is, and a resend is never confirmed ahead of the original.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::Queue;
+use crate::store::{Definition, ObjectId, Record};
+use crate::work::Work;
+
+#[derive(Default)]
+pub(super) struct Window {
+    /// The oldest first, each with the definition that stores it.
+    order: VecDeque<(u128, Option<ObjectId>)>,
+    ids: HashSet<u128>,
+    closed: bool,
+}
+
+impl Window {
+    fn add(&mut self, digest: u128, stored_as: Option<ObjectId>, size: usize, records: &mut Vec<Record>) {
+        self.ids.insert(digest);
+        self.order.push_back((digest, stored_as));
+        self.trim(size, records);
+    }
+
+    fn trim(&mut self, size: usize, records: &mut Vec<Record>) {
+        while self.order.len() > size
+            && let Some((digest, stored_as)) = self.order.pop_front()
+        {
+            self.ids.remove(&digest);
+            records.extend(stored_as.map(|id| Record::Remove { id }));
+        }
+    }
+
+    pub(super) fn close(&mut self, records: &mut Vec<Record>) {
+        self.trim(0, records);
+        self.closed = true;
+    }
+}
+
+impl Queue {
+    pub(crate) fn has_seen(&self, digest: u128) -> bool {
+        self.window.lock().ids.contains(&digest)
+    }
+
+    /// Tells whether the id is new to the queue, and if so remembers it in `records`.
+    pub(crate) fn claim(&self, work: &Work<'_>, digest: u128, persistent: bool, records: &mut Vec<Record>) -> bool {
+        let mut window = self.window.lock();
+        if window.closed || self.settings.duplicate_window == 0 {
+            return true;
+        }
+        if window.ids.contains(&digest) {
+            self.note_duplicate(work);
+            return false;
+        }
+        let stored_as = self.stores(persistent).then(|| work.core.new_object_id());
+        let define =
+            |id| Record::Define { id, definition: Arc::new(Definition::DuplicateId { queue: self.id.0, digest }) };
+        records.extend(stored_as.map(define));
+        window.add(digest, stored_as, self.settings.duplicate_window, records);
+        true
+    }
+
+    pub(crate) fn note_duplicate(&self, work: &Work<'_>) {
+        if let Some(total) = self.duplicates.count(work.now) {
+            tracing::info!(queue = ?self.name, total, "leaving out duplicates");
+        }
+    }
+
+    pub(crate) fn restore_duplicate_id(&self, work: &mut Work<'_>, id: ObjectId, digest: u128) {
+        self.window.lock().add(digest, Some(id), self.settings.duplicate_window, &mut work.batch.records);
+    }
+}

@@ -1,0 +1,158 @@
+//! How one queue behaves: its own arguments, over those that the configuration gives queues of its name.
+
+mod arguments;
+mod redelivery;
+mod rules;
+
+use std::time::Duration;
+
+pub(crate) use arguments::Arguments;
+pub use arguments::InvalidArgument;
+use crossdock_message::Name;
+use crossdock_session::{QueueSpec, argument};
+use redelivery::RedeliveryDelay;
+pub use rules::QueueRule;
+pub(crate) use rules::QueueRules;
+
+/// Takes the messages that run out of attempts in a queue that names no other place.
+pub(crate) const DEFAULT_DEAD_LETTER_QUEUE: &str = "DLQ";
+const DEFAULT_DUPLICATE_WINDOW: usize = 20_000;
+const JMS_MAX_PRIORITY: u8 = 9;
+const JMS_DEFAULT_PRIORITY: u8 = 4;
+
+pub(crate) struct Settings {
+    /// This is a virtual host's hidden queue of scheduled messages, each of which "expires" when it is due.
+    pub(crate) is_schedule: bool,
+    /// Transient messages are stored too.
+    pub(crate) stores_everything: bool,
+    pub(crate) message_lifetime: Option<Duration>,
+    /// The queue is deleted after this long without a consumer or a client's touch.
+    pub(crate) idle_lifetime: Option<Duration>,
+    pub(crate) max_ready: Load,
+    pub(crate) overflow: Overflow,
+    pub(crate) dead_letters: Option<DeadLetters>,
+    pub(crate) expiry_queue: Option<Name>,
+    /// The most deliveries that one message gets.
+    pub(crate) max_attempts: Option<u64>,
+    pub(crate) redelivery_delay: Option<RedeliveryDelay>,
+    pub(crate) single_active_consumer: bool,
+    pub(crate) duplicate_window: usize,
+    max_priority: u8,
+    default_priority: u8,
+}
+
+/// A number of messages, and the bytes of their bodies.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Load {
+    pub(crate) count: u64,
+    pub(crate) bytes: u64,
+}
+
+impl Load {
+    pub(crate) fn add(&mut self, bytes: usize) {
+        self.count += 1;
+        self.bytes += bytes as u64;
+    }
+
+    pub(crate) fn remove(&mut self, bytes: usize) {
+        self.count = self.count.saturating_sub(1);
+        self.bytes = self.bytes.saturating_sub(bytes as u64);
+    }
+
+    pub(crate) fn exceeds(self, limit: Self) -> bool {
+        self.count > limit.count || self.bytes > limit.bytes
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Overflow {
+    DropHead,
+    Refuse,
+    RefuseAndDeadLetter,
+}
+
+impl Overflow {
+    pub(crate) fn refuses(self) -> bool {
+        self != Self::DropHead
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum DeadLetters {
+    /// Made on demand, and entered even when it is full.
+    Queue(Name),
+    Exchange {
+        name: Name,
+        routing_key: Option<Name>,
+        /// Dead letters enter even a queue that is full.
+        at_least_once: bool,
+    },
+}
+
+impl Settings {
+    pub(crate) fn new(spec: &QueueSpec, own: &Arguments, rules: &QueueRules) -> Self {
+        let mut defaults = rules.defaults_for(spec.topic.as_ref().unwrap_or(&spec.name));
+        if defaults.ends_at(&spec.name) {
+            defaults.remove_ways_out();
+        }
+        let given = own.over(defaults);
+        let (max_priority, default_priority) = match given.count(argument::MAX_PRIORITY) {
+            // A default limit does not turn a JMS queue into one where no priority is the lowest.
+            Some(max) if spec.jms_priorities && own.count(argument::MAX_PRIORITY).is_none() => {
+                (max, JMS_DEFAULT_PRIORITY)
+            }
+            Some(max) => (max, 0),
+            None if spec.jms_priorities => (JMS_MAX_PRIORITY.into(), JMS_DEFAULT_PRIORITY),
+            None => (0, 0),
+        };
+        let exchange = given.text(argument::DEAD_LETTER_EXCHANGE).map(|name| DeadLetters::Exchange {
+            name: name.clone(),
+            routing_key: given.text(argument::DEAD_LETTER_ROUTING_KEY).cloned(),
+            at_least_once: given.text(argument::DEAD_LETTER_STRATEGY).is_some_and(|how| how == "at-least-once"),
+        });
+        Self {
+            is_schedule: false,
+            stores_everything: given.is_quorum(),
+            message_lifetime: given.duration(argument::MESSAGE_TTL),
+            idle_lifetime: given.duration(argument::EXPIRES),
+            max_ready: Load {
+                count: given.count(argument::MAX_LENGTH).unwrap_or(u64::MAX),
+                bytes: given.count(argument::MAX_LENGTH_BYTES).unwrap_or(u64::MAX),
+            },
+            overflow: match given.text(argument::OVERFLOW).map(Name::as_str) {
+                Some("reject-publish") => Overflow::Refuse,
+                Some("reject-publish-dlx") => Overflow::RefuseAndDeadLetter,
+                // A client that sets a limit expects RabbitMQ's dropping. One that knows of no limit must be told.
+                None if given.limits_length() && !own.limits_length() => Overflow::Refuse,
+                _ => Overflow::DropHead,
+            },
+            dead_letters: exchange.or_else(|| given.text(argument::DEAD_LETTER_QUEUE).cloned().map(DeadLetters::Queue)),
+            expiry_queue: given.text(argument::EXPIRY_QUEUE).cloned(),
+            // RabbitMQ's limit counts redeliveries, so there is one more attempt than that.
+            max_attempts: (given.count(argument::DELIVERY_LIMIT).map(|limit| limit + 1))
+                .or(given.count(argument::MAX_DELIVERY_ATTEMPTS)),
+            redelivery_delay: RedeliveryDelay::new(&given),
+            single_active_consumer: given.flag(argument::SINGLE_ACTIVE_CONSUMER),
+            duplicate_window: given.count(argument::DUPLICATE_WINDOW).map_or(DEFAULT_DUPLICATE_WINDOW, |n| n as usize),
+            max_priority: max_priority.try_into().unwrap_or(u8::MAX),
+            default_priority,
+        }
+    }
+
+    /// Duplicates are recognised later, by the queues that scheduled messages go to.
+    pub(crate) fn of_schedule() -> Self {
+        let plain = Self::new(&QueueSpec::default(), &Arguments::default(), &QueueRules::default());
+        Self { is_schedule: true, duplicate_window: 0, ..plain }
+    }
+
+    pub(crate) fn lane(&self, priority: Option<u8>) -> u8 {
+        priority.unwrap_or(self.default_priority).min(self.max_priority)
+    }
+
+    pub(crate) fn attempts_matter(&self) -> bool {
+        self.stores_everything
+            || self.max_attempts.is_some()
+            || self.redelivery_delay.is_some()
+            || matches!(self.dead_letters, Some(DeadLetters::Queue(_)))
+    }
+}
