@@ -47,9 +47,9 @@ impl Topology {
                 queues.extend(annotations.routing_keys().filter_map(|key| self.queues.get(key)));
             } else if let Some(exchange) = self.exchanges.get(name) {
                 let mut alternate = exchange.alternate.as_ref();
-                exchange.for_each_match(query, |link| {
+                exchange.for_each_match(query, |end| {
                     alternate = None;
-                    match &link.end {
+                    match end {
                         LinkEnd::Queue(queue) => {
                             // Many keys may find many bindings, all to the same few queues.
                             if queues.len() > 2 * self.queues.len() {

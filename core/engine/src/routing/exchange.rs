@@ -6,9 +6,10 @@ use std::sync::Arc;
 use crossdock_message::Name;
 use crossdock_session::{Binding, Error, ErrorKind, ExchangeSpec};
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::headers::HeadersMatch;
-use super::link::{Conditions, Link, LinkEnd, Query};
+use super::link::{Conditions, Hop, Link, LinkEnd, Query};
 use super::trie::Trie;
 use crate::errors::Subject;
 use crate::store::ObjectId;
@@ -18,13 +19,14 @@ const ALTERNATE: &str = "alternate-exchange";
 const DELAYED: &str = "x-delayed-message";
 const DELAYED_KIND: &str = "x-delayed-type";
 
-type Links = BTreeMap<ObjectId, Arc<Link>>;
+/// In the order of their links' ids. Most keys have one.
+type Hops = SmallVec<[Hop; 1]>;
 
 enum Index {
-    Direct(HashMap<Name, Links>),
-    Fanout,
-    Topic(Trie<Links>),
-    Headers,
+    Direct(HashMap<Name, Hops>),
+    Fanout(Hops),
+    Topic(Trie<Hops>),
+    Headers(Hops),
 }
 
 pub(crate) struct Exchange {
@@ -32,7 +34,7 @@ pub(crate) struct Exchange {
     pub(crate) stored_as: Option<ObjectId>,
     pub(crate) spec: ExchangeSpec,
     pub(crate) alternate: Option<Name>,
-    links: Links,
+    links: BTreeMap<ObjectId, Arc<Link>>,
     index: Index,
 }
 
@@ -40,9 +42,9 @@ impl Exchange {
     pub(crate) fn new(spec: ExchangeSpec, host: &str) -> Result<Self, Error> {
         let index = match routing_kind(&spec, host)? {
             "direct" => Index::Direct(HashMap::default()),
-            "fanout" => Index::Fanout,
+            "fanout" => Index::Fanout(Hops::new()),
             "topic" => Index::Topic(Trie::default()),
-            "headers" => Index::Headers,
+            "headers" => Index::Headers(Hops::new()),
             other => {
                 let cause = format!("unknown exchange type '{other}'; use direct, fanout, topic or headers");
                 return Err(Error::new(ErrorKind::UnknownExchangeKind, cause));
@@ -53,7 +55,7 @@ impl Exchange {
         };
         let alternate = spec.arguments.get(ALTERNATE).map(|value| value.as_str().ok_or_else(|| not_a_name(value)));
         let alternate = alternate.transpose()?.map(Name::from);
-        Ok(Self { stored_as: None, spec, alternate, links: Links::new(), index })
+        Ok(Self { stored_as: None, spec, alternate, links: BTreeMap::new(), index })
     }
 
     pub(crate) fn unknown_arguments(&self) -> impl Iterator<Item = &Name> {
@@ -84,7 +86,7 @@ impl Exchange {
 
     pub(crate) fn conditions(&self, binding: &Binding, host: &str) -> Result<Option<Box<Conditions>>, Error> {
         let invalid = |problem| Subject::exchange(&self.spec.name, host).invalid_argument("x-match", problem);
-        let headers = matches!(self.index, Index::Headers).then(|| HeadersMatch::new(&binding.arguments));
+        let headers = matches!(self.index, Index::Headers(_)).then(|| HeadersMatch::new(&binding.arguments));
         Conditions::new(binding, headers.transpose().map_err(invalid)?)
     }
 
@@ -97,10 +99,9 @@ impl Exchange {
         host: &str,
     ) -> Result<Arc<Link>, Error> {
         let conditions = self.conditions(&binding, host)?;
-        let link = Arc::new(Link { id, binding, end, stored, conditions });
-        if let Some(links) = self.indexed_by(&link.binding.key) {
-            links.insert(id, Arc::clone(&link));
-        }
+        let hops = self.hops_for(&binding.key);
+        hops.insert(hops.partition_point(|hop| hop.link < id), Hop { link: id, end, conditions });
+        let link = Arc::new(Link { id, binding, stored });
         self.links.insert(id, Arc::clone(&link));
         Ok(link)
     }
@@ -108,36 +109,38 @@ impl Exchange {
     pub(crate) fn unlink(&mut self, link: &Link) {
         self.links.remove(&link.id);
         let key = &link.binding.key;
-        let Some(links) = self.indexed_by(key) else { return };
-        links.remove(&link.id);
-        if links.is_empty() {
+        let hops = self.hops_for(key);
+        if let Ok(index) = hops.binary_search_by_key(&link.id, |hop| hop.link) {
+            hops.remove(index);
+        }
+        if hops.is_empty() {
             match &mut self.index {
                 Index::Direct(by_key) => drop(by_key.remove(key)),
                 Index::Topic(trie) => trie.remove(key),
-                Index::Fanout | Index::Headers => {}
+                Index::Fanout(hops) | Index::Headers(hops) => hops.shrink_to_fit(),
             }
         }
     }
 
-    fn indexed_by(&mut self, key: &Name) -> Option<&mut Links> {
+    fn hops_for(&mut self, key: &Name) -> &mut Hops {
         match &mut self.index {
-            Index::Direct(by_key) => Some(by_key.entry(key.clone()).or_default()),
-            Index::Topic(trie) => Some(trie.entry(key)),
-            Index::Fanout | Index::Headers => None,
+            Index::Direct(by_key) => by_key.entry(key.clone()).or_default(),
+            Index::Topic(trie) => trie.entry(key),
+            Index::Fanout(hops) | Index::Headers(hops) => hops,
         }
     }
 
-    /// May find a link once for each of the message's routing keys.
-    pub(crate) fn for_each_match<'a>(&'a self, query: &Query<'_>, mut found: impl FnMut(&'a Link)) {
-        let mut offer = |links: &'a Links| {
-            let admits = |link: &&Arc<Link>| link.conditions.as_ref().is_none_or(|wanted| wanted.are_met_by(query));
-            links.values().filter(admits).for_each(|link| found(link));
+    /// May find a link's end once for each of the message's routing keys.
+    pub(crate) fn for_each_match<'a>(&'a self, query: &Query<'_>, mut found: impl FnMut(&'a LinkEnd)) {
+        let mut offer = |hops: &'a Hops| {
+            let admits = |hop: &&Hop| hop.conditions.as_ref().is_none_or(|wanted| wanted.are_met_by(query));
+            hops.iter().filter(admits).for_each(|hop| found(&hop.end));
         };
         let keys = query.message().annotations().routing_keys();
         match &self.index {
             Index::Direct(by_key) => keys.filter_map(|key| by_key.get(key)).for_each(offer),
             Index::Topic(trie) => keys.for_each(|key| trie.for_each_match(key, &mut offer)),
-            Index::Fanout | Index::Headers => offer(&self.links),
+            Index::Fanout(hops) | Index::Headers(hops) => offer(hops),
         }
     }
 }

@@ -14,8 +14,13 @@ use crate::store::ObjectId;
 pub(crate) struct Link {
     pub(crate) id: ObjectId,
     pub(crate) binding: Binding,
-    pub(crate) end: LinkEnd,
     pub(crate) stored: bool,
+}
+
+/// The part of a link that routing needs. Indexes hold it in place: with many bindings, each pointer is a cache miss.
+pub(super) struct Hop {
+    pub(super) link: ObjectId,
+    pub(super) end: LinkEnd,
     pub(super) conditions: Option<Box<Conditions>>,
 }
 

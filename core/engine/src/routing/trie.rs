@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 pub(crate) struct Trie<T> {
     value: Option<T>,
-    words: HashMap<Name, Trie<T>>,
+    words: Words<T>,
     one: Option<Box<Trie<T>>>,
     many: Option<Box<Trie<T>>>,
     /// Reached by `#`, so it may swallow more words.
@@ -17,7 +17,48 @@ pub(crate) struct Trie<T> {
 
 impl<T> Default for Trie<T> {
     fn default() -> Self {
-        Self { value: None, words: HashMap::default(), one: None, many: None, repeats: false }
+        Self { value: None, words: Words::None, one: None, many: None, repeats: false }
+    }
+}
+
+/// Most nodes have one literal child or none, and a table for each would crowd the processor's cache.
+enum Words<T> {
+    None,
+    One(Box<(Name, Trie<T>)>),
+    Many(Box<HashMap<Name, Trie<T>>>),
+}
+
+impl<T> Words<T> {
+    fn get(&self, word: &str) -> Option<&Trie<T>> {
+        match self {
+            Self::None => None,
+            Self::One(only) => (only.0 == word).then_some(&only.1),
+            Self::Many(all) => all.get(word),
+        }
+    }
+
+    fn entry(&mut self, word: &str) -> &mut Trie<T> {
+        *self = match std::mem::replace(self, Self::None) {
+            Self::None => Self::One(Box::new((word.into(), Trie::default()))),
+            Self::One(only) if only.0 != word => Self::Many(Box::new([*only].into_iter().collect())),
+            enough => enough,
+        };
+        match self {
+            Self::None => unreachable!("it has just been given a child"),
+            Self::One(only) => &mut only.1,
+            Self::Many(all) => all.entry(word.into()).or_default(),
+        }
+    }
+
+    fn remove_if(&mut self, word: &str, is_spent: impl FnOnce(&mut Trie<T>) -> bool) {
+        let is_empty = match self {
+            Self::None => true,
+            Self::One(only) => only.0 == word && is_spent(&mut only.1),
+            Self::Many(all) => all.get_mut(word).is_some_and(is_spent) && all.remove(word).is_some() && all.is_empty(),
+        };
+        if is_empty {
+            *self = Self::None;
+        }
     }
 }
 
@@ -31,7 +72,7 @@ impl<T: Default> Trie<T> {
         let node = words(pattern).fold(self, |node, word| match word {
             "*" => node.one.get_or_insert_default(),
             "#" => node.many.get_or_insert_with(|| Box::new(Self { repeats: true, ..Self::default() })),
-            _ => node.words.entry(word.into()).or_default(),
+            _ => node.words.entry(word),
         });
         node.value.get_or_insert_default()
     }
@@ -46,13 +87,9 @@ impl<T: Default> Trie<T> {
             None => self.value = None,
             Some("*") => drop(self.one.take_if(|child| child.remove_at(rest))),
             Some("#") => drop(self.many.take_if(|child| child.remove_at(rest))),
-            Some(word) => {
-                if self.words.get_mut(word).is_some_and(|child| child.remove_at(rest)) {
-                    self.words.remove(word);
-                }
-            }
+            Some(word) => self.words.remove_if(word, |child| child.remove_at(rest)),
         }
-        self.value.is_none() && self.words.is_empty() && self.one.is_none() && self.many.is_none()
+        self.value.is_none() && matches!(self.words, Words::None) && self.one.is_none() && self.many.is_none()
     }
 
     /// Calls `found` once for each pattern that matches.
