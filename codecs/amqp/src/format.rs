@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use crossdock_message::{Format, FormatTag, History, Message, Properties, Table, Timestamp, Value};
+use crossdock_message::{Format, FormatTag, Message, Properties, Table, Timestamp, Value};
 
 use crate::properties::{PERSISTENT, Property, PropertyList};
 use crate::table;
@@ -46,7 +46,7 @@ impl Format for AmqpFormat {
 pub(crate) fn outgoing(message: &Message, delivery_count: Option<u32>) -> Cow<'_, [u8]> {
     if message.format() != FormatTag::AMQP {
         Cow::Owned(translate(message, delivery_count))
-    } else if delivery_count.is_some() || message.annotations().extras().history.is_some() {
+    } else if delivery_count.is_some() || message.annotations().is_amended() {
         Cow::Owned(splice(message, delivery_count))
     } else {
         Cow::Borrowed(message.encoded_properties())
@@ -55,21 +55,16 @@ pub(crate) fn outgoing(message: &Message, delivery_count: Option<u32>) -> Cow<'_
 
 /// Puts the broker's headers into the producer's list.
 fn splice(message: &Message, delivery_count: Option<u32>) -> Vec<u8> {
-    let extras = message.annotations().extras();
-    let dead_lettered = extras.history.is_some();
-    let mut added = extras.history.as_ref().map(History::to_headers).unwrap_or_default();
+    let mut amendments = message.annotations().amendments();
     if let Some(count) = delivery_count {
-        added.push(DELIVERY_COUNT, i64::from(count));
+        amendments.added.push(DELIVERY_COUNT, i64::from(count));
     }
 
     let mut list = PropertyList::split(message.encoded_properties());
-    let mut headers = list.headers_without(|name| {
-        added.iter().any(|(ours, _)| ours.as_bytes() == name)
-            || (name == b"CC" && dead_lettered && extras.copy_keys.is_empty())
-    });
-    table::encode(&added, &mut headers);
+    let mut headers = list.headers_without(|name| amendments.replaces(name));
+    table::encode(&amendments.added, &mut headers);
     list.set(Property::Headers, Some(&headers));
-    if dead_lettered {
+    if amendments.expiry_cleared {
         list.set(Property::Expiration, None);
     }
     list.join()

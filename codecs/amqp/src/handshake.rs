@@ -8,6 +8,7 @@ use amq_protocol::protocol::AMQPClass;
 use amq_protocol::protocol::connection::{AMQPMethod, OpenOk, Start, StartOk, Tune, TuneOk};
 use amq_protocol::types::{AMQPValue, FieldTable};
 use bytes::{Buf, BytesMut};
+use crossdock_message::Name;
 use crossdock_session::{Answer, Command, Credentials, Heartbeat, Output, Reply, Request, Secret, SessionId, Wire};
 
 use crate::fault::{Code, Fault};
@@ -17,6 +18,9 @@ use crate::peer::{Capabilities, Peer};
 use crate::table::Entries;
 
 const PROTOCOL_HEADER: &[u8] = b"AMQP\0\0\x09\x01";
+
+/// The client property that holds a JMS client id.
+const CLIENT_ID: &str = "x-client-id";
 
 const OFFER: Tune = Tune { channel_max: 2047, frame_max: 128 * 1024, heartbeat: 60 };
 /// The specification's `frame-min-size`.
@@ -77,6 +81,7 @@ impl Handshake {
         *self = match (*self, method::decode(payload)?.0) {
             (Self::StartOk, AMQPClass::Connection(AMQPMethod::StartOk(start_ok))) => {
                 peer.capabilities = capabilities(&start_ok.client_properties);
+                peer.client_id = client_id(&start_ok.client_properties)?;
                 ask(id, Command::LogIn(Box::new(credentials(&start_ok)?)), out);
                 Self::LoggedIn
             }
@@ -87,7 +92,8 @@ impl Handshake {
                 Self::Open
             }
             (Self::Open, AMQPClass::Connection(AMQPMethod::Open(open))) => {
-                ask(id, Command::Attach { virtual_host: open.virtual_host.as_str().into(), or_only_host: false }, out);
+                let (virtual_host, client_id) = (open.virtual_host.as_str().into(), peer.client_id.take());
+                ask(id, Command::Attach { virtual_host, or_only_host: false, client_id }, out);
                 Self::Attached
             }
             _ => return Err(id.unexpected("while the connection is opening")),
@@ -148,6 +154,16 @@ fn capabilities(client_properties: &FieldTable) -> Capabilities {
         connection_blocked: has("connection.blocked"),
         consumer_cancel_notify: has("consumer_cancel_notify"),
     }
+}
+
+fn client_id(client_properties: &FieldTable) -> Result<Option<Name>, Fault> {
+    let id = match client_properties.inner().get(CLIENT_ID) {
+        None | Some(AMQPValue::Void) => return Ok(None),
+        Some(AMQPValue::LongString(id)) => str::from_utf8(id.as_bytes()).ok(),
+        Some(_) => None,
+    };
+    let id = id.ok_or_else(|| Code::SyntaxError.because(format_args!("the property {CLIENT_ID} must be text")))?;
+    Ok((!id.is_empty()).then(|| id.into()))
 }
 
 fn credentials(start_ok: &StartOk) -> Result<Credentials, Fault> {

@@ -1,5 +1,6 @@
 //! What a connection's channels share: the terms agreed with the client, and what it holds against its limits.
 
+use crossdock_message::Name;
 use crossdock_session::Limits;
 
 /// The largest frame before `connection.tune-ok`. It leaves room for a token as the password.
@@ -11,6 +12,8 @@ pub(crate) struct Peer {
     pub(crate) frame_max: usize,
     pub(crate) channel_max: u16,
     pub(crate) capabilities: Capabilities,
+    /// From `connection.start-ok` until it is claimed, with the virtual host.
+    pub(crate) client_id: Option<Name>,
     /// What has arrived of messages that are not yet whole, over all channels.
     pub(crate) unfinished_bytes: usize,
     /// Over all channels.
@@ -36,6 +39,7 @@ impl Peer {
             frame_max: FRAME_MAX_BEFORE_TUNING,
             channel_max: 0,
             capabilities: Capabilities::default(),
+            client_id: None,
             unfinished_bytes: 0,
             consumers: 0,
             leaving: false,

@@ -56,7 +56,7 @@ impl<'a> RawValue<'a> {
         (self.tag == b'A').then(|| std::iter::from_fn(move || Self::read(&mut reader, 1).ok()))
     }
 
-    fn decode(self) -> Result<Value, Malformed> {
+    pub(crate) fn decode(self) -> Result<Value, Malformed> {
         let mut data = Reader::new(self.data);
         Ok(match self.tag {
             b't' => Value::Bool(data.u8()? != 0),

@@ -10,6 +10,7 @@ use crate::header::Key;
 use crate::receipts::Receipts;
 use crate::requests::Requests;
 use crate::send::Producer;
+use crate::settings::Settings;
 use crate::settle::settlement;
 use crate::subscriptions::Subscriptions;
 use crate::transactions::Transactions;
@@ -20,6 +21,7 @@ pub(crate) struct Client {
     pub(crate) subscriptions: Subscriptions,
     pub(crate) producer: Producer,
     transactions: Transactions,
+    settings: Settings,
 }
 
 /// The client has said DISCONNECT.
@@ -28,6 +30,10 @@ pub(crate) struct Goodbye {
 }
 
 impl Client {
+    pub(crate) fn new(settings: Settings) -> Self {
+        Self { settings, ..Self::default() }
+    }
+
     /// So much awaits the engine's answer that reading should pause.
     pub(crate) fn is_backlogged(&self) -> bool {
         self.receipts.is_full() || self.subscriptions.is_backlogged()
@@ -59,7 +65,8 @@ impl Client {
                 self.producer.send(head, payload, transaction, &mut self.subscriptions, requests)?;
             }
             Verb::Ack | Verb::Nack => {
-                if let Some(settle) = settlement(head, &self.subscriptions, self.transactions.of(head)?)? {
+                let transaction = self.transactions.of(head)?;
+                if let Some(settle) = settlement(head, &self.subscriptions, transaction, self.settings)? {
                     requests.push(Command::Settle(settle));
                 }
             }

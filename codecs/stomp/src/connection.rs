@@ -18,6 +18,7 @@ use crate::login::{self, Terms};
 use crate::reader::Reader;
 use crate::receipts::write_receipt;
 use crate::requests::{Purpose, SESSION};
+use crate::settings::Settings;
 
 /// The broker's side of one STOMP connection.
 #[derive(Debug)]
@@ -52,7 +53,7 @@ enum LastWord {
 
 impl Stomp {
     /// `now` is when the socket was accepted.
-    pub fn new(now: Instant, limits: Limits) -> Self {
+    pub fn new(now: Instant, limits: Limits, settings: Settings) -> Self {
         Self {
             stage: Stage::AwaitingConnect,
             version: Version::V1_0,
@@ -60,15 +61,16 @@ impl Stomp {
             accepted_at: now,
             heartbeat: Heartbeat::new(now, None, None),
             reader: Reader::new(limits.max_message_size),
-            client: Client::default(),
+            client: Client::new(settings),
         }
     }
 
     /// False if the next frame has not all arrived.
     fn read_frame(&mut self, input: &mut BytesMut, out: &mut Output) -> Result<bool, Box<Failure>> {
         if matches!(self.stage, Stage::AwaitingConnect) {
-            let terms = self.reader.read(input, |head, _| login::connect(head, &mut out.requests))?;
-            let Some(terms) = terms else { return Ok(false) };
+            let greeting = self.reader.read(input, |head, _| login::connect(head, &mut out.requests))?;
+            let Some((terms, client_id)) = greeting else { return Ok(false) };
+            self.client.subscriptions.client_id = client_id;
             self.version = terms.version;
             self.reader.set_version(terms.version);
             self.stage = Stage::LoggingIn(terms);
@@ -181,6 +183,7 @@ impl Protocol for Stomp {
                         self.close(Fault::Cancelled(quote(id)).into(), out);
                     }
                 }
+                EventKind::BrowseEnded(consumer) => self.client.subscriptions.end_browsing(consumer, &mut out.wire),
                 // STOMP has no frame for these.
                 EventKind::Drained(_) | EventKind::Blocked(_) | EventKind::Unblocked => {}
             }

@@ -1,13 +1,14 @@
 //! MESSAGE: makes a frame of a delivery. What a subscription's frames have in common is written once.
 
 use bytes::BytesMut;
-use crossdock_message::{Annotations, BodyKind, FormatTag, Identity, Message, Name};
+use crossdock_message::{Annotations, BodyKind, FormatTag, Identity, Message};
 use crossdock_session::{Delivery, Destination, Wire};
 use memchr::memchr;
 
 use crate::escape::Version;
 use crate::format::{STORED_VERSION, stored_headers};
 use crate::header::Key;
+use crate::route::Route;
 use crate::settle::AckMode;
 use crate::translate;
 
@@ -17,37 +18,31 @@ pub(crate) struct Recipient {
     mode: AckMode,
     /// The frame up to the value of `destination`.
     opening: Box<[u8]>,
-    /// The exchange and key that most messages will have come by, and the `destination` that those get.
-    usual_route: (Name, Name),
-    usual_destination: Box<[u8]>,
+    /// The routes that most messages will have come by, and the `destination` that those get.
+    usual_routes: Box<[(Route, Box<[u8]>)]>,
 }
 
 impl Recipient {
-    pub(crate) fn new(
-        version: Version,
-        mode: AckMode,
-        id: Option<&str>,
-        destination: &Destination,
-        queue: &Name,
-    ) -> Self {
+    /// `sources` must not be empty.
+    pub(crate) fn new(version: Version, mode: AckMode, id: Option<&str>, sources: &[(Destination, Route)]) -> Self {
         let mut opening = b"MESSAGE\n".to_vec();
         if let Some(id) = id {
             version.put_header(&mut opening, Key::Subscription.name(), id);
         }
         opening.extend_from_slice(b"destination:");
 
-        let usual_route = match destination {
-            Destination::Topic(key) => (Destination::TOPIC_EXCHANGE.into(), key.clone()),
-            Destination::Exchange { name, key } => (name.clone(), key.clone()),
-            _ => (Name::default(), queue.clone()),
+        let spell = |(destination, route): &(Destination, Route)| {
+            let mut spelled = BytesMut::new();
+            match destination {
+                // The real name means nothing to its owner.
+                Destination::TempQueue(_) | Destination::TempTopic(_) => {
+                    version.put_value(&mut spelled, &destination.to_string());
+                }
+                _ => put_destination(&mut spelled, version, &route.exchange, &route.key),
+            }
+            (route.clone(), spelled[..].into())
         };
-        let mut usual_destination = BytesMut::new();
-        match destination {
-            // The queue's real name means nothing to its owner.
-            Destination::TempQueue(_) => version.put_value(&mut usual_destination, &destination.to_string()),
-            _ => put_destination(&mut usual_destination, version, &usual_route.0, &usual_route.1),
-        }
-        Self { version, mode, opening: opening.into(), usual_route, usual_destination: usual_destination[..].into() }
+        Self { version, mode, opening: opening.into(), usual_routes: sources.iter().map(spell).collect() }
     }
 
     pub(crate) fn mode(&self) -> AckMode {
@@ -60,20 +55,23 @@ impl Recipient {
         let out = wire.buffer();
 
         out.extend_from_slice(&self.opening);
-        if *routing_key == self.usual_route.1 && *exchange == self.usual_route.0 {
-            out.extend_from_slice(&self.usual_destination);
-        } else {
-            put_destination(out, self.version, exchange, routing_key);
+        match self.usual_routes.iter().find(|(route, _)| route.key == *routing_key && route.exchange == *exchange) {
+            Some((_, destination)) => out.extend_from_slice(destination),
+            None => put_destination(out, self.version, exchange, routing_key),
         }
         out.extend_from_slice(b"\nmessage-id:");
         put_identity(out, *identity);
-        if self.mode != AckMode::Auto && self.version == Version::V1_2 {
+        if self.has_ack_header() {
             out.extend_from_slice(b"\nack:");
             self.mode.put_token(out, delivery.id);
         }
         if delivery.attempts > 0 {
             out.extend_from_slice(b"\nx-delivery-count:");
             put_number(out, delivery.attempts);
+        }
+        if delivery.redelivered {
+            out.extend_from_slice(b"\nJMSXDeliveryCount:");
+            put_number(out, u64::from(delivery.attempts) + 1);
         }
         // JMS brokers and their clients take the absence of a length to mean text.
         if body.kind() != BodyKind::Text {
@@ -88,11 +86,27 @@ impl Recipient {
         wire.put(b"\0");
         wire.end_frame();
     }
+
+    /// ActiveMQ's marker. Its id is that of no message, so a client that acknowledges every frame does no harm.
+    pub(crate) fn write_end_of_browsing(&self, wire: &mut Wire) {
+        let id = Identity::default();
+        wire.put(&self.opening);
+        wire.put(&self.usual_routes[0].1);
+        if self.has_ack_header() {
+            wire.put(format!("\nack:{id}").as_bytes());
+        }
+        wire.put(format!("\nmessage-id:{id}\nbrowser:end\n\n\0").as_bytes());
+        wire.end_frame();
+    }
+
+    fn has_ack_header(&self) -> bool {
+        self.mode != AckMode::Auto && self.version == Version::V1_2
+    }
 }
 
 fn put_properties(out: &mut BytesMut, version: Version, message: &Message) {
     let stored = message.encoded_properties();
-    if message.format() != FormatTag::STOMP || message.annotations().extras().history.is_some() {
+    if message.format() != FormatTag::STOMP || message.annotations().is_amended() {
         translate::put_headers(out, version, message);
     } else if version == STORED_VERSION || memchr(b'\\', stored).is_none() {
         out.extend_from_slice(stored);

@@ -5,6 +5,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crossdock_message::{InvalidDirective, SelectorError};
 use crossdock_session::{InvalidDestination, Wire};
 
 use crate::escape::Version;
@@ -53,6 +54,14 @@ pub(crate) enum Fault {
     TooMany { what: &'static str, limit: usize },
     #[error("invalid destination {0}: {1}")]
     InvalidDestination(Quoted, InvalidDestination),
+    #[error(transparent)]
+    InvalidDirective(#[from] InvalidDirective),
+    #[error("invalid selector: {0}")]
+    InvalidSelector(#[from] SelectorError),
+    #[error("the header `{header}` cannot be used {circumstance}")]
+    Misplaced { header: &'static str, circumstance: &'static str },
+    #[error("the queue {0} would be taken for a wildcard like the others; subscribe to it separately")]
+    LiteralAmongWildcards(Quoted),
     #[error("the subscription id {0} is in use; choose another or UNSUBSCRIBE first")]
     DuplicateSubscription(Quoted),
     #[error("there is no subscription {0} on this connection")]

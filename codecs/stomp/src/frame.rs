@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crossdock_message::BodyBuilder;
+use crossdock_message::{BodyBuilder, MAX_NAME_BYTES, Name};
 use crossdock_session::Destination;
 
 use crate::escape::{Version, unescape};
@@ -136,6 +136,27 @@ impl<'a> Head<'a> {
             return Err(Fault::TooLong { what: key.name(), text: quote(&*id), limit: MAX_ID_BYTES });
         }
         Ok(id)
+    }
+
+    /// A name that the engine will have to remember. An empty one is none.
+    pub(crate) fn name(&self, key: Key) -> Result<Option<Name>, Fault> {
+        match self.get(key) {
+            Some(name) if name.len() > MAX_NAME_BYTES => {
+                Err(Fault::TooLong { what: key.name(), text: quote(&*name), limit: MAX_NAME_BYTES })
+            }
+            name => Ok(name.filter(|name| !name.is_empty()).map(Name::from)),
+        }
+    }
+
+    /// The first that the frame has of several spellings of one header.
+    pub(crate) fn spelling(&self, spellings: &[Key]) -> Option<Key> {
+        spellings.iter().copied().find(|key| self.has(*key))
+    }
+
+    /// What `destination` lists, which is at least one.
+    pub(crate) fn destinations(&self) -> Result<Vec<Destination>, Fault> {
+        let text = self.require(Key::Destination)?;
+        Destination::parse_composite(&text).map_err(|cause| Fault::InvalidDestination(quote(&*text), cause))
     }
 
     pub(crate) fn destination(&self, key: Key) -> Result<Destination, Fault> {

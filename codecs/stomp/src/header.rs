@@ -1,12 +1,17 @@
 //! The headers that mean something to the broker, so that each name is compared only once.
 
+use crossdock_message::Directive;
+use crossdock_session::argument;
+
 macro_rules! keys {
     ($($key:ident = $name:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum Key {
             $($key,)*
-            /// One of RabbitMQ's arguments for a queue.
+            /// One of the arguments that shape a queue.
             QueueArgument,
+            /// A [`Directive`], such as a delay.
+            Directive,
             /// A frame's own header with blanks around its name, which clients that trim would take for the real one.
             Disguised,
             /// The application's.
@@ -25,7 +30,7 @@ macro_rules! keys {
             pub(crate) fn name(self) -> &'static str {
                 match self {
                     $(Self::$key => $name,)*
-                    Self::QueueArgument | Self::Disguised | Self::Other => "",
+                    Self::QueueArgument | Self::Directive | Self::Disguised | Self::Other => "",
                 }
             }
         }
@@ -43,6 +48,7 @@ keys! {
     Subscription = "subscription",
     Redelivered = "redelivered",
     DeliveryCount = "x-delivery-count",
+    JmsDeliveryCount = "JMSXDeliveryCount",
     Requeue = "requeue",
 
     Persistent = "persistent",
@@ -66,19 +72,38 @@ keys! {
     Exclusive = "exclusive",
     QueueName = "x-queue-name",
 
+    Selector = "selector",
+    XSelector = "x-selector",
+    NoLocal = "no-local",
+    XNoLocal = "x-no-local",
+    ActiveMqNoLocal = "activemq.noLocal",
+    Browser = "browser",
+    XBrowse = "x-browse",
+    ActiveMqExclusive = "activemq.exclusive",
+    ActiveMqPriority = "activemq.priority",
+    ConsumerPriority = "consumer-priority",
+    ActiveMqSubscriptionName = "activemq.subscriptionName",
+    DurableSubscriptionName = "durable-subscription-name",
+    DurableSubscriberName = "durable-subscriber-name",
+    SharedSubscriptionName = "shared-subscription-name",
+
     AcceptVersion = "accept-version",
     Host = "host",
     Login = "login",
     Passcode = "passcode",
     HeartBeat = "heart-beat",
+    ClientId = "client-id",
 }
 
 impl Key {
     pub(crate) fn of(name: &str) -> Self {
         Self::exactly(name).unwrap_or_else(|| {
             let trimmed = name.trim_matches(|letter: char| letter.is_whitespace() || letter == '\u{feff}');
-            if is_queue_argument(name) {
+            // Other `x-` headers are too often an application's own, such as `x-request-id`, to be taken for arguments.
+            if name.starts_with("x-") && argument::OF_QUEUES.contains(&name) {
                 Self::QueueArgument
+            } else if Directive::named(name.as_bytes()).is_some() {
+                Self::Directive
             } else if trimmed.len() < name.len() && Self::exactly(trimmed).is_some_and(Self::is_vouched_for) {
                 Self::Disguised
             } else {
@@ -100,6 +125,7 @@ impl Key {
                 | Self::Subscription
                 | Self::Redelivered
                 | Self::DeliveryCount
+                | Self::JmsDeliveryCount
                 | Self::Disguised
         )
     }
@@ -108,27 +134,6 @@ impl Key {
     pub(crate) fn is_vouched_for(self) -> bool {
         self.is_frame_only() || matches!(self, Self::UserId | Self::Persistent)
     }
-}
-
-/// Other `x-` headers are too often an application's own, such as `x-request-id`, to be taken for arguments.
-fn is_queue_argument(name: &str) -> bool {
-    name.strip_prefix("x-").is_some_and(|name| {
-        matches!(
-            name,
-            "dead-letter-exchange"
-                | "dead-letter-routing-key"
-                | "dead-letter-strategy"
-                | "delivery-limit"
-                | "expires"
-                | "max-length"
-                | "max-length-bytes"
-                | "max-priority"
-                | "message-ttl"
-                | "overflow"
-                | "queue-type"
-                | "single-active-consumer"
-        )
-    })
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -143,7 +148,7 @@ impl KeySet {
 
     /// False if this repeats a header, in which case the first counts.
     pub(crate) fn insert(&mut self, key: Key) -> bool {
-        let is_new = !self.contains(key) || matches!(key, Key::QueueArgument | Key::Other);
+        let is_new = !self.contains(key) || matches!(key, Key::QueueArgument | Key::Directive | Key::Other);
         self.0 |= 1 << key as u32;
         is_new
     }

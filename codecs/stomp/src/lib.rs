@@ -1,4 +1,4 @@
-//! STOMP 1.0, 1.1 and 1.2 with RabbitMQ's destinations and headers, as a state machine without I/O.
+//! STOMP 1.0, 1.1 and 1.2 with RabbitMQ's and ActiveMQ's destinations and headers, as a state machine without I/O.
 //!
 //! `reader` cuts bytes into frames, and `client` hands each to the module for its command, which turns it into
 //! requests to the engine. `deliver` and `receipts` turn the engine's events back into frames. `connection` ties these
@@ -20,7 +20,9 @@ mod queues;
 mod reader;
 mod receipts;
 mod requests;
+mod route;
 mod send;
+mod settings;
 mod settle;
 mod subscriptions;
 mod transactions;
@@ -28,3 +30,4 @@ mod translate;
 
 pub use connection::Stomp;
 pub use format::FORMAT;
+pub use settings::Settings;

@@ -11,7 +11,8 @@ pub(crate) const MAX_IGNORED_BODY_BYTES: usize = 1024;
 /// The name of a subscription or a transaction. Some clients use a whole destination.
 pub(crate) const MAX_ID_BYTES: usize = 1024;
 pub(crate) const MAX_SUBSCRIPTIONS: usize = 10_000;
-pub(crate) const MAX_TEMP_QUEUES: usize = 10_000;
+/// Queues and topics together.
+pub(crate) const MAX_TEMPORARIES: usize = 10_000;
 pub(crate) const MAX_TRANSACTIONS: usize = 1000;
 
 /// Beyond this, reading pauses until the engine has answered some.

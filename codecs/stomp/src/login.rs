@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crossdock_message::Name;
 use crossdock_session::{Command, Credentials, Heartbeat, OnFailure, Request, Secret, SessionId, Wire, unique_name};
 
 use crate::escape::Version;
@@ -24,7 +25,8 @@ pub(crate) struct Terms {
     hear_millis: u32,
 }
 
-pub(crate) fn connect(head: &Head<'_>, requests: &mut Vec<Request>) -> Result<Terms, Fault> {
+/// Also gives the client id.
+pub(crate) fn connect(head: &Head<'_>, requests: &mut Vec<Request>) -> Result<(Terms, Option<Name>), Fault> {
     let version = choose_version(head)?;
     let head = Head { version, ..*head };
     // Clients that offer heart-beats send none once they learn that the version is 1.0.
@@ -37,13 +39,15 @@ pub(crate) fn connect(head: &Head<'_>, requests: &mut Vec<Request>) -> Result<Te
         Credentials::Password { user: user.into(), password: Secret(password.as_bytes().to_vec()) }
     };
     let virtual_host = if host.is_empty() { "/".into() } else { host.into() };
+    let client_id = head.name(Key::ClientId)?;
+    // Many clients fill `host` in with the name that they dialled.
+    let attach = Command::Attach { virtual_host, or_only_host: true, client_id: client_id.clone() };
     requests.extend([
         Purpose::Unwatched.request(SessionId::CONNECTION, Command::LogIn(Box::new(credentials))),
-        // Many clients fill `host` in with the name that they dialled.
-        Purpose::Unwatched.request(SessionId::CONNECTION, Command::Attach { virtual_host, or_only_host: true }),
+        Purpose::Unwatched.request(SessionId::CONNECTION, attach),
         Purpose::LogIn.request(SESSION, Command::Open(OnFailure::Halt)),
     ]);
-    Ok(Terms { version, speak_millis, hear_millis })
+    Ok((Terms { version, speak_millis, hear_millis }, client_id))
 }
 
 fn choose_version(head: &Head<'_>) -> Result<Version, Fault> {

@@ -3,7 +3,7 @@
 use crossdock_message::{MAX_NAME_BYTES, Name, Table, Value};
 use crossdock_session::{Destination, IfExists, QueueSpec, unique_name};
 
-use crate::fault::{Fault, quote};
+use crate::fault::Fault;
 use crate::frame::Head;
 use crate::header::Key;
 
@@ -26,6 +26,7 @@ pub(crate) fn named(name: Name, head: &Head<'_>) -> QueueSpec {
         exclusive: head.flag(Key::Exclusive).unwrap_or(false),
         auto_delete: head.flag(Key::AutoDelete).unwrap_or(false),
         jms_priorities: true,
+        topic: None,
         arguments: arguments(head, |key, _| key == Key::QueueArgument),
     }
 }
@@ -36,10 +37,10 @@ pub(crate) fn temporary() -> QueueSpec {
     QueueSpec { name, generated_name: true, exclusive: true, jms_priorities: true, ..QueueSpec::default() }
 }
 
-/// The queue that collects for a subscription to a topic or an exchange.
-pub(crate) fn for_subscription(head: &Head<'_>, destination: &Destination) -> Result<QueueSpec, Fault> {
+/// The queue that collects from topics and exchanges, unless the subscription has a JMS name.
+pub(crate) fn for_subscription(head: &Head<'_>, destinations: &[Destination]) -> Result<QueueSpec, Fault> {
     let durable = is_durable(head);
-    let chosen = if durable { Some(durable_name(head, destination)?) } else { given_name(head)? };
+    let chosen = if durable { Some(durable_name(head, destinations)?) } else { head.name(Key::QueueName)? };
     Ok(QueueSpec {
         durable,
         exclusive: head.flag(Key::Exclusive).unwrap_or(chosen.is_none()),
@@ -54,26 +55,20 @@ pub(crate) fn is_durable(head: &Head<'_>) -> bool {
 }
 
 /// The same for every connection that gives the same id and destination. Stored queues have it, so it cannot change.
-pub(crate) fn durable_name(head: &Head<'_>, destination: &Destination) -> Result<Name, Fault> {
-    if let Some(name) = given_name(head)? {
+pub(crate) fn durable_name(head: &Head<'_>, destinations: &[Destination]) -> Result<Name, Fault> {
+    if let Some(name) = head.name(Key::QueueName)? {
         return Ok(name);
     }
-    let name = format!("stomp-subscription-{}@{destination}", head.require(Key::Id)?);
+    let destinations: Vec<_> = destinations.iter().map(Destination::to_string).collect();
+    let name = format!("stomp-subscription-{}@{}", head.require(Key::Id)?, destinations.join(","));
     if name.len() > MAX_NAME_BYTES { Err(Fault::DurableNameTooLong) } else { Ok(name.into()) }
-}
-
-pub(crate) fn given_name(head: &Head<'_>) -> Result<Option<Name>, Fault> {
-    match head.get(Key::QueueName) {
-        Some(name) if name.len() > MAX_NAME_BYTES => {
-            Err(Fault::TooLong { what: Key::QueueName.name(), text: quote(&*name), limit: MAX_NAME_BYTES })
-        }
-        name => Ok(name.filter(|name| !name.is_empty()).map(Name::from)),
-    }
 }
 
 /// The `x-` headers of a SUBSCRIBE that are not about the queue, such as `x-priority`.
 pub(crate) fn consumer_arguments(head: &Head<'_>) -> Table {
-    arguments(head, |key, name| key == Key::Other && name.starts_with("x-") && name.len() <= MAX_NAME_BYTES)
+    arguments(head, |key, name| {
+        matches!(key, Key::Other | Key::Directive) && name.starts_with("x-") && name.len() <= MAX_NAME_BYTES
+    })
 }
 
 fn arguments(head: &Head<'_>, is_wanted: impl Fn(Key, &str) -> bool) -> Table {

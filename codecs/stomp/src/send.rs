@@ -1,11 +1,12 @@
 //! SEND: makes a message of a frame.
 //!
-//! A run of sends to one destination allocates nothing but the messages, unless they have a lifetime or a `user-id`.
+//! A run of sends to one destination allocates nothing but the messages, unless they have a lifetime, a `user-id` or a
+//! directive. A SEND to several destinations reaches all of them or none.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdock_message::{Annotations, Body, BodyKind, MAX_NAME_BYTES, Message, Name, Timestamp};
+use crossdock_message::{Annotations, Body, BodyKind, Directive, MAX_NAME_BYTES, Message, Timestamp, Value};
 use crossdock_session::{Command, Destination, QueueSpec, Send, TransactionId};
 
 use crate::fault::{Fault, quote};
@@ -15,22 +16,35 @@ use crate::header::{Key, KeySet};
 use crate::limits::IDLE_BUFFER_BYTES;
 use crate::queues;
 use crate::requests::Requests;
+use crate::route::Route;
 use crate::subscriptions::Subscriptions;
+use crate::transactions;
 
 #[derive(Debug, Default)]
 pub(crate) struct Producer {
-    /// The last `destination` as it was written, if it is sure to mean `route` again.
+    /// The last `destination` as it was written, if it is sure to mean `targets` again.
     destination: String,
-    route: Route,
+    targets: Vec<Target>,
     properties: Vec<u8>,
 }
 
-#[derive(Debug, Default)]
-struct Route {
-    exchange: Name,
-    key: Name,
+#[derive(Debug)]
+struct Target {
+    route: Route,
     mandatory: bool,
     create: Option<Arc<QueueSpec>>,
+}
+
+impl Target {
+    #[inline]
+    fn send(&self, message: Message, transaction: Option<TransactionId>, requests: &mut Requests<'_>) {
+        let Self { route, mandatory, create } = self;
+        if transaction.is_some() && *mandatory && create.is_none() {
+            // Found at the commit, a missing queue would be reported after the rest had taken effect.
+            requests.push(Command::InspectQueue { name: route.key.clone(), any_owner: true });
+        }
+        requests.push(Command::Send(Send { message, mandatory: *mandatory, transaction, create: create.clone() }));
+    }
 }
 
 impl Producer {
@@ -42,8 +56,8 @@ impl Producer {
         subscriptions: &mut Subscriptions,
         requests: &mut Requests<'_>,
     ) -> Result<(), Fault> {
-        self.choose_route(head, subscriptions, requests)?;
-        let annotations = annotate(head, &self.route)?;
+        self.choose_targets(head, subscriptions, requests)?;
+        let annotations = annotate(head, &self.targets[0].route)?;
         self.encode_properties(head, subscriptions, requests)?;
         let mut message = match payload {
             Payload::Whole(body) => Message::new(annotations, FORMAT, &self.properties, body),
@@ -53,12 +67,19 @@ impl Producer {
             message = message.with_body_kind(BodyKind::Text);
         }
 
-        let Route { key, mandatory, create, .. } = &self.route;
-        if transaction.is_some() && *mandatory && create.is_none() {
-            // Found at the commit, a missing queue would be reported after the rest had taken effect.
-            requests.push(Command::InspectQueue { name: key.clone(), any_owner: true });
+        if let [target] = &self.targets[..] {
+            target.send(message, transaction, requests);
+            return Ok(());
         }
-        requests.push(Command::Send(Send { message, mandatory: *mandatory, transaction, create: create.clone() }));
+        for target in &self.targets {
+            let mut copy = message.clone();
+            let annotations = copy.annotations_mut();
+            (annotations.exchange, annotations.routing_key) = (target.route.exchange.clone(), target.route.key.clone());
+            target.send(copy, transaction.or(Some(transactions::PRIVATE)), requests);
+        }
+        if transaction.is_none() {
+            requests.push(Command::Commit(transactions::PRIVATE));
+        }
         Ok(())
     }
 
@@ -68,7 +89,7 @@ impl Producer {
         self.properties.shrink_to(IDLE_BUFFER_BYTES);
     }
 
-    fn choose_route(
+    fn choose_targets(
         &mut self,
         head: &Head<'_>,
         subscriptions: &mut Subscriptions,
@@ -79,23 +100,25 @@ impl Producer {
         if reusable && !written.is_empty() && written == self.destination {
             return Ok(());
         }
-        self.route = match head.destination(Key::Destination)? {
-            Destination::Queue(name) => {
-                let spec = queues::named(name.clone(), head);
-                let create = self.route.create.take().filter(|last| **last == spec).or_else(|| Some(Arc::new(spec)));
-                Route { key: name, mandatory: true, create, ..Route::default() }
-            }
-            Destination::ExistingQueue(key) => Route { key, mandatory: true, ..Route::default() },
-            // A caller that has gone is no fault of the replier's.
-            Destination::ReplyQueue(key) => Route { key, ..Route::default() },
-            Destination::TempQueue(label) => {
-                reusable = false;
-                Route { key: subscriptions.temp_queue(&label, head.version, requests)?, ..Route::default() }
-            }
-            Destination::Topic(key) => Route { exchange: Destination::TOPIC_EXCHANGE.into(), key, ..Route::default() },
-            Destination::Exchange { name, key } => Route { exchange: name, key, ..Route::default() },
-        };
         self.destination.clear();
+        let last_created = self.targets.pop().and_then(|target| target.create);
+        self.targets.clear();
+        for destination in head.destinations()? {
+            let route = match Route::of(&destination) {
+                Some(route) => route,
+                None => {
+                    reusable = false;
+                    subscriptions.mention_temporary(&destination, head.version, requests)?
+                }
+            };
+            let create = matches!(destination, Destination::Queue(_)).then(|| {
+                let spec = queues::named(route.key.clone(), head);
+                last_created.clone().filter(|last| **last == spec).unwrap_or_else(|| Arc::new(spec))
+            });
+            // Not so a reply queue: a caller that has gone is no fault of the replier's.
+            let mandatory = matches!(destination, Destination::Queue(_) | Destination::ExistingQueue(_));
+            self.targets.push(Target { route, mandatory, create });
+        }
         if reusable {
             self.destination.push_str(written);
         }
@@ -120,10 +143,9 @@ impl Producer {
                 _ if key.is_frame_only() => {}
                 Key::ReplyTo => {
                     let mut address = head.require(key)?;
-                    if address.starts_with(Destination::TEMP_QUEUE)
-                        && let Destination::TempQueue(label) = head.destination(key)?
-                    {
-                        address = subscriptions.temp_queue(&label, head.version, requests)?.to_string().into();
+                    if address.starts_with(Destination::TEMP_QUEUE) || address.starts_with(Destination::TEMP_TOPIC) {
+                        let route = subscriptions.mention_temporary(&head.destination(key)?, head.version, requests)?;
+                        address = route.into_reply_address().to_string().into();
                     }
                     STORED_VERSION.put_header(out, &name, &reply_destination(&address));
                 }
@@ -151,7 +173,21 @@ fn annotate(head: &Head<'_>, route: &Route) -> Result<Annotations, Fault> {
     if let Some(user) = head.get(Key::UserId) {
         annotations.extras_mut().claimed_user = Some(user.into());
     }
+    if head.has(Key::Directive) {
+        apply_directives(head, &mut annotations)?;
+    }
     Ok(annotations)
+}
+
+fn apply_directives(head: &Head<'_>, annotations: &mut Annotations) -> Result<(), Fault> {
+    let mut applied = Vec::new();
+    for (_, name, value) in head.headers().filter(|(key, ..)| *key == Key::Directive) {
+        if let Some(directive) = Directive::named(name.as_bytes()).filter(|directive| !applied.contains(directive)) {
+            applied.push(directive);
+            directive.apply(&Value::Untyped(value.into_owned()), annotations)?;
+        }
+    }
+    Ok(())
 }
 
 /// A character may straddle the body's pieces.

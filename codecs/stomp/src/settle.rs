@@ -10,6 +10,7 @@ use crate::escape::Version;
 use crate::fault::Fault;
 use crate::frame::{Head, Verb};
 use crate::header::Key;
+use crate::settings::Settings;
 use crate::subscriptions::Subscriptions;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +54,7 @@ pub(crate) fn settlement(
     head: &Head<'_>,
     subscriptions: &Subscriptions,
     transaction: Option<TransactionId>,
+    settings: Settings,
 ) -> Result<Option<Settle>, Fault> {
     // Clients mix the versions' forms up, and RabbitMQ lets them.
     let [proper, other] =
@@ -72,10 +74,10 @@ pub(crate) fn settlement(
             },
         }
     };
-    let outcome = match (head.verb, head.flag(Key::Requeue)) {
-        (Verb::Ack, _) => Outcome::Accept,
-        (_, Some(false)) => Outcome::Reject,
-        _ => Outcome::Retry(Retry::Returned),
+    let outcome = match head.verb {
+        Verb::Ack => Outcome::Accept,
+        _ if head.flag(Key::Requeue).unwrap_or(!settings.nack_dead_letters) => Outcome::Retry(Retry::Returned),
+        _ => Outcome::Reject,
     };
     Ok(Some(Settle { target, reach: mode.reach(), outcome, transaction, tolerate_late: true }))
 }

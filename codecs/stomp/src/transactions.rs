@@ -10,6 +10,9 @@ use crate::frame::Head;
 use crate::header::Key;
 use crate::limits::MAX_TRANSACTIONS;
 
+/// Makes one frame's sends atomic. It ends with that frame, and no named transaction gets its number.
+pub(crate) const PRIVATE: TransactionId = TransactionId(u32::MAX);
+
 #[derive(Debug, Default)]
 pub(crate) struct Transactions {
     open: HashMap<Box<str>, TransactionId>,

@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use crossdock_message::{Annotations, MAX_NAME_BYTES, Name};
+use crossdock_message::{Annotations, Directive, MAX_NAME_BYTES, Name};
 
 use super::consumers::DIRECT_REPLY_TO;
 use crate::fault::{Code, Fault};
@@ -50,11 +50,19 @@ pub(super) fn name(what: &str, bytes: &[u8]) -> Result<Name, Fault> {
 /// True if there is a `BCC` header.
 fn admit_headers(headers: &[u8], annotations: &mut Annotations) -> Result<bool, Fault> {
     let (mut copies, mut blind_copies) = (None, None);
+    let mut applied = Vec::new();
     for entry in Entries::new(headers) {
         let entry = entry?;
         match entry.name {
             b"CC" => copies = copies.or(Some(entry.value)),
             b"BCC" => blind_copies = blind_copies.or(Some(entry.value)),
+            name if let Some(directive) = Directive::named(name)
+                && !applied.contains(&directive) =>
+            {
+                applied.push(directive);
+                let outcome = directive.apply(&entry.value.decode()?, annotations);
+                outcome.map_err(|cause| Code::PreconditionFailed.because(format_args!("invalid message: {cause}")))?;
+            }
             _ => {}
         }
     }

@@ -124,7 +124,9 @@ impl Channels {
         let number = session.0 as u16;
         match event {
             EventKind::Delivery(consumer, delivery) => channel.deliver(consumer, &delivery, peer, &mut out.wire),
-            EventKind::Cancelled(consumer) => channel.handle_cancelled(consumer, peer, &mut out.wire),
+            EventKind::Cancelled(consumer) | EventKind::BrowseEnded(consumer) => {
+                channel.handle_cancelled(consumer, peer, &mut out.wire);
+            }
             EventKind::Reply(id, _) if id == Origin::Method(MethodId::CHANNEL_CLOSE).into() => {
                 slot.finish_closing(number, peer, &mut out.wire);
             }

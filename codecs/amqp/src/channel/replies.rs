@@ -100,7 +100,7 @@ impl Channel {
         let Some(awaited) = self.awaited.pop_front() else { return };
         self.confirms.flush(self.number, wire);
         let (messages, consumer_count) = match reply {
-            Reply::Queue { ready, consumers } => (ready, consumers),
+            Reply::Queue { ready, consumers, .. } => (ready, consumers),
             Reply::Removed(count) | Reply::Fetched { remaining: count, .. } => (count, 0),
             _ => (0, 0),
         };

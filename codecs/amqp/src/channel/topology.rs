@@ -106,7 +106,7 @@ fn declare_queue(
     } else {
         let name = name.clone();
         let spec =
-            QueueSpec { name, generated_name, durable, exclusive, auto_delete, jms_priorities: false, arguments };
+            QueueSpec { name, generated_name, durable, exclusive, auto_delete, arguments, ..QueueSpec::default() };
         Command::DeclareQueue(Box::new(spec), IfExists::MustMatch)
     };
     Ok((name.clone(), command, Awaited::QueueDeclareOk(name)))

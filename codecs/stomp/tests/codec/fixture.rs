@@ -8,7 +8,7 @@ use crossdock_session::{
     Answer, Command, ConsumerId, Delivery, DeliveryId, Event, EventKind, Limits, Output, Protocol, Reply, Request,
     Send, SessionId, Wire,
 };
-use crossdock_stomp::Stomp;
+use crossdock_stomp::{Settings, Stomp};
 
 pub(crate) const MAX_BODY: usize = 200_000;
 
@@ -22,8 +22,12 @@ pub(crate) struct Fixture {
 
 impl Fixture {
     pub(crate) fn accepted() -> Self {
+        Self::with_settings(Settings::default())
+    }
+
+    pub(crate) fn with_settings(settings: Settings) -> Self {
         let now = Instant::now();
-        let stomp = Stomp::new(now, Limits { max_message_size: MAX_BODY, ..Limits::default() });
+        let stomp = Stomp::new(now, Limits { max_message_size: MAX_BODY, ..Limits::default() }, settings);
         let out = Output { wire: Wire::framed(), ..Output::default() };
         Self { stomp, input: BytesMut::new(), out, now, deliveries: 0 }
     }

@@ -74,7 +74,7 @@ fn each_mistake_is_named() {
         ("SEND\ndestination:q\nexpiration:soon\n\n\0", "`expiration` must be"),
         ("SEND\ndestination:q\ntransaction:t\n\n\0", "no open transaction \"t\""),
         ("BEGIN\ntransaction:t\n\n\0BEGIN\ntransaction:t\n\n\0", "already begun"),
-        ("SUBSCRIBE\ndestination:q\n\n\0", "SUBSCRIBE needs the header `id`"),
+        ("SUBSCRIBE\ndestination:/topic/t\ndurable:true\n\n\0", "SUBSCRIBE needs the header `id`"),
         ("SUBSCRIBE\ndestination:q\nid:1\nack:never\n\n\0", "client-individual"),
         ("SUBSCRIBE\ndestination:q\nid:1\n\n\0SUBSCRIBE\ndestination:r\nid:1\n\n\0", "is in use"),
         ("UNSUBSCRIBE\nid:1\n\n\0", "no subscription \"1\""),

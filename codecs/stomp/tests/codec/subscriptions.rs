@@ -28,9 +28,11 @@ fn a_queue_is_used_as_it_is_unless_the_frame_shapes_it() {
 #[test]
 fn a_topic_subscription_has_a_private_queue_that_goes_with_it() {
     let commands = Fixture::connected("1.2").run("SUBSCRIBE\nid:1\ndestination:/topic/a.>\n\n\0");
-    let [Command::DeclareQueue(spec, _), Command::Bind(binding), Command::Consume(_)] = &commands[..] else {
+    let [Command::DeclareSubscription(subscription), Command::Consume(_)] = &commands[..] else {
         panic!("{commands:?}")
     };
+    let (spec, [binding]) = (&subscription.queue, &subscription.bindings[..]) else { panic!("{subscription:?}") };
+    assert_eq!(spec.topic.as_deref(), Some("a.#"));
     assert!(spec.exclusive && spec.auto_delete && !spec.durable);
     assert_eq!([&binding.source, &binding.key], ["amq.topic", "a.#"]);
 }
@@ -39,7 +41,8 @@ fn a_topic_subscription_has_a_private_queue_that_goes_with_it() {
 fn a_durable_subscription_is_removed_only_on_request_and_from_any_connection() {
     let headers = "id:audit\ndestination:/topic/t\ndurable:true\n\n\0";
     let mut fixture = Fixture::connected("1.2");
-    let Command::DeclareQueue(spec, _) = fixture.run(format!("SUBSCRIBE\n{headers}")).remove(0) else { panic!() };
+    let Command::DeclareSubscription(made) = fixture.run(format!("SUBSCRIBE\n{headers}")).remove(0) else { panic!() };
+    let spec = made.queue;
     assert!(spec.durable && !spec.exclusive && !spec.auto_delete);
     assert_eq!(spec.name, "stomp-subscription-audit@/topic/t");
     assert!(matches!(fixture.run("UNSUBSCRIBE\nid:audit\n\n\0")[..], [Command::Cancel { requeue: true, .. }]));
@@ -61,7 +64,7 @@ fn a_temporary_queue_is_subscribed_to_implicitly_until_a_subscribe_takes_over() 
     assert_eq!(header(&fixture.frame(), "subscription"), ["/temp-queue/r"]);
 
     let commands = fixture.run("SUBSCRIBE\nid:mine\ndestination:/temp-queue/r\n\n\0");
-    let [Command::Cancel { consumer, .. }, Command::Consume(explicit)] = &commands[..] else { panic!("{commands:?}") };
+    let [Command::Consume(explicit), Command::Cancel { consumer, .. }] = &commands[..] else { panic!("{commands:?}") };
     assert_eq!((*consumer, &explicit.queue), (implicit.consumer, &spec.name));
 }
 
