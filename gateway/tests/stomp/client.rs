@@ -61,21 +61,25 @@ fn dial(address: SocketAddr) -> TcpStream {
 
 impl Client {
     pub(crate) fn tcp(broker: &Broker) -> Self {
-        Self::log_in(Link::Tcp(BufReader::new(dial(broker.stomp))))
+        Self::log_in(Link::Tcp(BufReader::new(dial(broker.stomp))), "")
+    }
+
+    pub(crate) fn identified(broker: &Broker, id: &str) -> Self {
+        Self::log_in(Link::Tcp(BufReader::new(dial(broker.stomp))), &format!("\nclient-id:{id}"))
     }
 
     pub(crate) fn websocket(broker: &Broker) -> Self {
         let (socket, _) = tungstenite::client(format!("ws://{}/ws", broker.websocket), dial(broker.websocket)).unwrap();
-        Self::log_in(Link::WebSocket(Box::new(socket)))
+        Self::log_in(Link::WebSocket(Box::new(socket)), "")
     }
 
     pub(crate) fn each_kind(broker: &Broker) -> [Self; 2] {
         [Self::tcp(broker), Self::websocket(broker)]
     }
 
-    fn log_in(link: Link) -> Self {
+    fn log_in(link: Link, more_headers: &str) -> Self {
         let mut client = Self { link, inbox: VecDeque::new() };
-        client.write("CONNECT\naccept-version:1.2", "");
+        client.write(&format!("CONNECT\naccept-version:1.2{more_headers}"), "");
         assert_eq!(client.read().unwrap().command, "CONNECTED");
         client
     }

@@ -6,4 +6,5 @@ mod support;
 mod client;
 mod crossing;
 mod endings;
+mod jms;
 mod messaging;

@@ -5,4 +5,5 @@ mod connection;
 mod content;
 mod fixture;
 mod fuzz;
+mod jms;
 mod publishing;

@@ -2,6 +2,7 @@
 
 mod fixture;
 mod framing;
+mod jms;
 mod lifecycle;
 mod messages;
 mod subscriptions;
