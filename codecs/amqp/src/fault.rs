@@ -113,6 +113,7 @@ impl From<Error> for Fault {
             | ErrorKind::UnknownExchangeKind
             | ErrorKind::UnknownDelivery
             | ErrorKind::QueueFull
+            | ErrorKind::RolledBack
             | ErrorKind::LimitExceeded => Code::PreconditionFailed,
             ErrorKind::OutOfOrder => Code::CommandInvalid,
         };

@@ -10,9 +10,9 @@ use crossdock_session::{Error, ErrorKind, Limits};
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
-use crate::auth::Peer;
 use crate::clock::{Clock, SystemClock};
 use crate::connection::Connection;
+use crate::hooks::{Authenticator, Guest, Interceptor, Peer};
 use crate::host::VirtualHost;
 use crate::log::{Batch, Committer, Ending, Log};
 use crate::memory::MemoryGauge;
@@ -23,7 +23,7 @@ use crate::timers::Timers;
 use crate::work::Work;
 
 const DEFAULT_HOST: &str = "/";
-/// How many queues one call to [`Engine::run_timers`] attends to.
+/// How many timers one call to [`Engine::run_timers`] attends to.
 const TIMERS_PER_TURN: usize = 64;
 
 pub struct Options {
@@ -34,6 +34,10 @@ pub struct Options {
     /// Producers are blocked while messages take more bytes than this.
     pub memory_limit: usize,
     pub clock: Arc<dyn Clock>,
+    /// By default, only `guest` from this machine.
+    pub authenticator: Arc<dyn Authenticator>,
+    /// Called in this order.
+    pub interceptors: Vec<Arc<dyn Interceptor>>,
 }
 
 impl Default for Options {
@@ -44,6 +48,8 @@ impl Default for Options {
             limits: Limits::default(),
             queue_rules: Vec::new(),
             memory_limit: usize::MAX,
+            authenticator: Arc::new(Guest),
+            interceptors: Vec::new(),
             clock,
         }
     }
@@ -64,6 +70,8 @@ impl Engine {
             limits: options.limits,
             queue_rules: QueueRules::new(options.queue_rules),
             clock: options.clock,
+            authenticator: options.authenticator,
+            interceptors: options.interceptors,
             next_object: AtomicU64::new(0),
             stopping: AtomicBool::new(false),
         });
@@ -83,9 +91,9 @@ impl Engine {
     pub fn run_timers(&self, waker: &Waker) -> Option<Duration> {
         let mut work = Work::new(&self.0);
         for _ in 0..TIMERS_PER_TURN {
-            let Some(queue) = self.0.timers.pop_due(work.now) else { break };
-            if let Some(queue) = queue.upgrade() {
-                queue.on_timer(&mut work);
+            let Some(due) = self.0.timers.pop_due(work.now) else { break };
+            if let Some(due) = due.upgrade() {
+                due.on_timer(&mut work);
             }
         }
         self.0.timers.next(waker).map(|time| time.since(work.now))
@@ -125,6 +133,8 @@ pub(crate) struct Core {
     pub(crate) limits: Limits,
     pub(crate) queue_rules: QueueRules,
     pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) authenticator: Arc<dyn Authenticator>,
+    pub(crate) interceptors: Vec<Arc<dyn Interceptor>>,
     next_object: AtomicU64,
     stopping: AtomicBool,
 }

@@ -1,20 +1,21 @@
 //! Crossdock's exchanges, queues, transactions and timers. It knows no protocol, no socket and no file.
 //!
-//! Locks are taken in this order: a virtual host's topology, one queue, and then any of the small ones that lead
-//! nowhere else (the log, the timers, the memory gauge, a mailbox).
+//! Locks are taken in this order: one of a virtual host's registries (branches, clients, subscribing), its topology,
+//! one queue, and then any of the small ones that lead nowhere else (the log, the timers, the memory gauge, a mailbox).
 //!
 //! This crate is internal to Crossdock, and promises no stable interface.
 
-mod auth;
 mod clock;
 mod connection;
 mod engine;
 mod errors;
 mod filters;
+mod hooks;
 mod host;
 mod log;
 mod mailbox;
 mod memory;
+mod producers;
 mod queue;
 mod recovery;
 mod routing;
@@ -24,10 +25,11 @@ pub mod store;
 mod timers;
 mod timetable;
 mod work;
+mod xa;
 
-pub use auth::Peer;
 pub use clock::{Clock, SystemClock};
 pub use connection::Connection;
 pub use engine::{Engine, Options};
+pub use hooks::{Authenticator, Caller, Interceptor, Peer, Verdict};
 pub use log::Committer;
 pub use settings::{InvalidArgument, QueueRule};

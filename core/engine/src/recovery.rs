@@ -1,48 +1,100 @@
-//! Rebuilds topology and queues from a store's replay.
+//! Rebuilds topology, queues and prepared branches from a store's replay.
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashMapExt};
+use crossdock_message::Message;
+use crossdock_session::{Outcome, ProducerId, Xid};
+use foldhash::HashMap;
 
 use crate::engine::Core;
 use crate::queue::Queue;
+use crate::routing::Targets;
 use crate::store::{Definition, MessageId, ObjectId, Progress, Record, Recovery, Store, StoreError};
 use crate::work::Work;
+use crate::xa::{BranchWork, Branches};
+
+struct Replay<'a> {
+    work: Work<'a>,
+    queues: HashMap<ObjectId, Arc<Queue>>,
+    progress: HashMap<(ObjectId, MessageId), Progress>,
+    branches: HashMap<ObjectId, PreparedBranch>,
+    /// The references that a prepared branch has settled.
+    in_doubt: HashMap<(ObjectId, MessageId), (ObjectId, Outcome)>,
+    messages: u64,
+}
+
+struct PreparedBranch {
+    home: Arc<Branches>,
+    xid: Xid,
+    /// For each of its messages that is yet to be replayed.
+    targets: std::vec::IntoIter<Targets>,
+    work: BranchWork,
+}
 
 pub(crate) fn recover(core: &Core, store: &mut dyn Store) -> Result<Recovery, StoreError> {
-    let mut queues: HashMap<ObjectId, Arc<Queue>> = HashMap::new();
-    let mut progress_of: HashMap<(ObjectId, MessageId), Progress> = HashMap::new();
-    let mut messages = 0_u64;
-    let mut work = Work::new(core);
+    let (queues, progress, branches, in_doubt) = <_>::default();
+    let mut replay = Replay { work: Work::new(core), queues, progress, branches, in_doubt, messages: 0 };
     let recovery = store.recover(&mut |record| match record {
-        Record::Define { id, definition } => match &*definition {
-            Definition::Exchange { host, spec } => core.add_host(host).restore_exchange(id, spec),
-            Definition::Binding { host, binding } => core.add_host(host).restore_binding(id, binding),
-            Definition::Queue { host, spec } => {
-                queues.insert(id, core.add_host(host).restore_queue(&work, id, spec));
-            }
-            Definition::Schedule { host } => {
-                queues.insert(id, core.add_host(host).restore_schedule(id, work.now));
-            }
-            Definition::DuplicateId { queue, digest } => match queues.get(&ObjectId(*queue)) {
-                Some(queue) => queue.restore_duplicate_id(&mut work, id, *digest),
-                None => work.batch.records.push(Record::Remove { id }),
-            },
-        },
-        Record::Progress { queue, id, progress } => {
-            progress_of.insert((queue, id), progress);
-        }
-        Record::Enqueue { id, message, queues: ids } => {
-            messages += 1;
-            for queue in ids.iter().filter_map(|queue| queues.get(queue)) {
-                queue.restore(core, message.clone(), id, progress_of.remove(&(queue.id, id)));
-            }
-        }
+        Record::Define { id, definition } => replay.define(id, &definition),
+        Record::Progress { queue, id, progress } => _ = replay.progress.insert((queue, id), progress),
+        Record::Enqueue { id, message, queues } => replay.enqueue(id, &message, &queues),
         Record::Remove { .. } | Record::Settle { .. } => unreachable!("a store replays only what is live"),
     })?;
+
+    let Replay { mut work, queues, branches, messages, .. } = replay;
     for queue in queues.values() {
         queue.finish_recovery(&mut work, recovery.closed_cleanly);
     }
+    for (id, branch) in branches {
+        branch.home.restore(&work, id, &branch.xid, branch.work);
+    }
     tracing::info!(queues = queues.len(), messages, after_crash = !recovery.closed_cleanly, "recovered");
     Ok(recovery)
+}
+
+impl Replay<'_> {
+    fn define(&mut self, id: ObjectId, definition: &Definition) {
+        let (core, now) = (self.work.core, self.work.now);
+        match definition {
+            Definition::Exchange { host, spec } => core.add_host(host).restore_exchange(id, spec),
+            Definition::Binding { host, binding } => core.add_host(host).restore_binding(id, binding),
+            Definition::Queue { host, spec } => {
+                self.queues.insert(id, core.add_host(host).restore_queue(&self.work, id, spec));
+            }
+            Definition::Schedule { host } => _ = self.queues.insert(id, core.add_host(host).restore_schedule(id, now)),
+            Definition::DuplicateId { queue, digest } => match self.queues.get(&ObjectId(*queue)) {
+                Some(queue) => queue.restore_duplicate_id(&mut self.work, id, *digest),
+                None => self.work.batch.records.push(Record::Remove { id }),
+            },
+            Definition::Producer { host, id: producer, mark } => {
+                core.add_host(host).producers.restore(now, id, ProducerId(*producer), mark.clone());
+            }
+            Definition::Branch { host, xid, sends, settled } => {
+                let still_there =
+                    |ids: &Vec<u64>| ids.iter().filter_map(|id| self.queues.get(&ObjectId(*id))).cloned().collect();
+                let targets = sends.iter().map(still_there).collect::<Vec<Targets>>().into_iter();
+                let home = Arc::clone(&core.add_host(host).branches);
+                self.branches
+                    .insert(id, PreparedBranch { home, xid: xid.clone(), targets, work: BranchWork::default() });
+                self.in_doubt
+                    .extend(settled.iter().map(|it| ((ObjectId(it.queue), MessageId(it.message)), (id, it.outcome))));
+            }
+        }
+    }
+
+    fn enqueue(&mut self, id: MessageId, message: &Message, holders: &[ObjectId]) {
+        self.messages += 1;
+        for holder in holders {
+            if let Some(queue) = self.queues.get(holder) {
+                let (progress, in_doubt) = (self.progress.remove(&(*holder, id)), self.in_doubt.remove(&(*holder, id)));
+                let held = queue.restore(self.work.core, message.clone(), id, progress, in_doubt.is_some());
+                if let Some((entry, (branch, outcome))) = held.zip(in_doubt) {
+                    let branch = self.branches.get_mut(&branch).expect("its definition put it in doubt");
+                    branch.work.settled.push((Arc::clone(queue), entry, outcome));
+                }
+            } else if let Some(branch) = self.branches.get_mut(holder) {
+                branch.work.sends.extend(branch.targets.next().map(|targets| (message.clone(), targets)));
+            }
+        }
+    }
 }

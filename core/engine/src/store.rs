@@ -3,11 +3,12 @@
 //! Records name ids that are never reused, so replaying them never routes. A store understands just enough to forget
 //! what is dead; it never reads a [`Definition`] or a message.
 
+use std::collections::VecDeque;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use crossdock_message::{Message, Name, Timestamp};
-use crossdock_session::{Binding, ExchangeSpec, QueueSpec};
+use crossdock_session::{Binding, ExchangeSpec, Outcome, QueueSpec, Xid};
 use serde::{Deserialize, Serialize};
 
 /// Names a [`Definition`]. Ids are not defined in order, but whatever a definition depends on has a lower one.
@@ -42,6 +43,33 @@ pub enum Definition {
         queue: u64,
         digest: u128,
     },
+    /// Defined again in each batch that has messages of the producer's.
+    Producer {
+        host: Name,
+        id: u128,
+        mark: Mark,
+    },
+    /// A prepared XA branch. It holds its messages as a queue does, and `sends` lists the queues that each is for.
+    Branch {
+        host: Name,
+        xid: Xid,
+        sends: Vec<Vec<u64>>,
+        settled: Vec<Settlement>,
+    },
+}
+
+/// A producer's requests up to `last` have taken effect, except the `failed`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub last: u64,
+    pub failed: VecDeque<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settlement {
+    pub queue: u64,
+    pub message: NonZeroU64,
+    pub outcome: Outcome,
 }
 
 /// What has happened to a message in one queue, once it has been delivered and has come back.
@@ -56,31 +84,16 @@ pub struct Progress {
 /// changes nothing.
 #[derive(Clone, Debug)]
 pub enum Record {
-    Define {
-        id: ObjectId,
-        definition: Arc<Definition>,
-    },
+    /// Replaces any definition with that id.
+    Define { id: ObjectId, definition: Arc<Definition> },
     /// Removes a definition, and with a queue its references to messages.
-    Remove {
-        id: ObjectId,
-    },
+    Remove { id: ObjectId },
     /// One copy of the message, and a reference to it in each queue that is defined.
-    Enqueue {
-        id: MessageId,
-        message: Message,
-        queues: Arc<[ObjectId]>,
-    },
+    Enqueue { id: MessageId, message: Message, queues: Arc<[ObjectId]> },
     /// Replaces a reference's progress, unless that already has more attempts.
-    Progress {
-        queue: ObjectId,
-        id: MessageId,
-        progress: Progress,
-    },
+    Progress { queue: ObjectId, id: MessageId, progress: Progress },
     /// Removes a reference. A message is dead when it has none left.
-    Settle {
-        queue: ObjectId,
-        id: MessageId,
-    },
+    Settle { queue: ObjectId, id: MessageId },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

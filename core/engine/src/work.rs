@@ -26,10 +26,15 @@ impl<'a> Work<'a> {
     pub(crate) fn ticket(&mut self, mailbox: &Arc<Mailbox>) -> Ticket {
         self.batch.waiter.get_or_insert_with(|| (Arc::clone(mailbox), mailbox.issue())).1
     }
+
+    /// Hands what has been recorded so far to the log. Nothing that must be atomic may be half done.
+    pub(crate) fn submit(&mut self) {
+        self.core.submit(std::mem::take(&mut self.batch));
+    }
 }
 
 impl Drop for Work<'_> {
     fn drop(&mut self) {
-        self.core.submit(std::mem::take(&mut self.batch));
+        self.submit();
     }
 }

@@ -23,7 +23,9 @@ impl Annotations {
     /// If not, the original properties can be passed on as they are.
     #[inline]
     pub fn is_amended(&self) -> bool {
-        self.extras.as_ref().is_some_and(|extras| extras.history.is_some() || extras.served_delay.is_some())
+        self.extras.as_ref().is_some_and(|extras| {
+            extras.history.is_some() || extras.served_delay.is_some() || !extras.added_headers.is_empty()
+        })
     }
 
     pub fn amendments(&self) -> Amendments {
@@ -40,6 +42,7 @@ impl Annotations {
                 amendments.added.push(X_DELAY, -millis);
             }
         }
+        extras.added_headers.iter().for_each(|(name, value)| amendments.added.set(name.clone(), value.clone()));
         amendments
     }
 }

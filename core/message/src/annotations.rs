@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{History, MAX_NAME_BYTES, Name, Schedule, Timestamp};
+use crate::{History, MAX_NAME_BYTES, Name, Schedule, Table, Timestamp};
 
 /// A codec fills these in from what the producer sent, except where a field says that the engine does.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -62,6 +62,9 @@ pub struct Extras {
     /// A digest of the id by which queues recognise a resend. Dead-lettering clears it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duplicate_id: Option<u128>,
+    /// Set by interceptors. They replace any of the same names.
+    #[serde(skip_serializing_if = "Table::is_empty")]
+    pub added_headers: Table,
 }
 
 static NO_EXTRAS: Extras = Extras {
@@ -76,13 +79,14 @@ static NO_EXTRAS: Extras = Extras {
     group: None,
     ends_group: false,
     duplicate_id: None,
+    added_headers: Table::new(),
 };
 
 impl Extras {
     /// Takes every key to be as long as it may be, which is quicker than adding them up.
     pub(crate) fn weight(&self) -> usize {
         let deaths = self.history.iter().flat_map(History::deaths).map(|death| 1 + death.routing_keys.len());
-        let keys = self.copy_keys.len() + self.blind_copy_keys.len() + deaths.sum::<usize>();
+        let keys = self.copy_keys.len() + self.blind_copy_keys.len() + deaths.sum::<usize>() + self.added_headers.len();
         let schedule = self.schedule.as_deref().map_or(0, size_of_val);
         size_of::<Self>() + schedule + keys * (size_of::<Name>() + MAX_NAME_BYTES)
     }

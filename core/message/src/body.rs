@@ -12,6 +12,16 @@ pub enum BodyKind {
     Bytes = 0,
     /// Valid UTF-8 without NUL, sent in a way that marks it as text.
     Text = 1,
+    /// A table in the native protocol's encoding of values. Other protocols carry it as bytes.
+    Map = 2,
+    /// Likewise, a list.
+    Stream = 3,
+}
+
+impl BodyKind {
+    pub fn from_number(number: u8) -> Option<Self> {
+        [Self::Bytes, Self::Text, Self::Map, Self::Stream].into_iter().find(|kind| *kind as u8 == number)
+    }
 }
 
 /// A view of a message's body.

@@ -54,10 +54,7 @@ impl Message {
     pub fn decode(input: &mut &[u8], formats: &[&'static dyn Format]) -> Result<Self, DecodeError> {
         let [tag, kind, flags, priority] = input.try_get_u32()?.to_be_bytes();
         let format = *formats.iter().find(|format| format.tag().0 == tag).ok_or(DecodeError::UnknownFormat(tag))?;
-        let kind = [BodyKind::Bytes, BodyKind::Text]
-            .into_iter()
-            .find(|known| *known as u8 == kind)
-            .ok_or(DecodeError::Invalid("body kind"))?;
+        let kind = BodyKind::from_number(kind).ok_or(DecodeError::Invalid("body kind"))?;
         let annotations = Annotations {
             persistent: flags & PERSISTENT != 0,
             priority: (flags & HAS_PRIORITY != 0).then_some(priority),

@@ -30,6 +30,7 @@ pub struct FormatTag(pub u8);
 impl FormatTag {
     pub const AMQP: Self = Self(1);
     pub const STOMP: Self = Self(2);
+    pub const NATIVE: Self = Self(3);
 }
 
 /// One protocol's encoding of properties.

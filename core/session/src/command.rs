@@ -4,10 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use crossdock_message::{Identity, Message, Name, Table};
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    Binding, ConsumerId, DeliveryId, ExchangeSpec, IfExists, QueueSpec, RequestId, SessionId, Subscription,
-    TransactionId,
+    Binding, ClientKey, ConsumerId, DeliveryId, ExchangeSpec, IfExists, ProducerId, QueueSpec, RequestId, SessionId,
+    Subscription, TransactionId, Xa,
 };
 
 #[derive(Debug)]
@@ -31,6 +32,9 @@ pub enum Answer {
 pub enum Command {
     /// For the connection, first. After a failure here or in `Attach`, every later command is ignored.
     LogIn(Box<Credentials>),
+    /// For the connection, between `LogIn` and `Attach`, if at all. Connections with the same key are one client: they
+    /// share its client id and its exclusive queues, which last until the last of them closes.
+    JoinClient(ClientKey),
     /// For the connection, second: chooses its virtual host.
     Attach {
         virtual_host: Name,
@@ -82,6 +86,16 @@ pub enum Command {
     /// Succeeds if there is no such binding.
     Unbind(Box<Binding>),
 
+    /// Makes resending safe. Answered by `Resumed`, once all that the producer's earlier sessions did is durable; those
+    /// can send and commit no more. Fails as `Conflict` if the producer has already been here with a later epoch.
+    ///
+    /// From then on, the ids of `Commit`s, and of `Send`s outside transactions, must rise by one with each, also from
+    /// one session of the producer to the next. The broker remembers which took effect, as durably as their messages,
+    /// until the session's own `Close` or for a day after losing it.
+    Identify {
+        producer: ProducerId,
+        epoch: u64,
+    },
     /// Answered by `Done`, `Returned` or `Refused`.
     Send(Send),
     Consume(Box<Consume>),
@@ -113,6 +127,7 @@ pub enum Command {
     Commit(TransactionId),
     /// The deliveries that the transaction settled are unsettled again, and stay with the session.
     Rollback(TransactionId),
+    Xa(Box<Xa>),
 }
 
 /// What a session does once a command has `Failed`.
@@ -205,7 +220,8 @@ pub enum Reach {
     AndEarlierOfItsConsumer,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Stores keep this by its serde names, so a variant is never renamed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
     Accept,
     /// Dead-letter the message, or discard it if its queue names no place.
@@ -217,7 +233,7 @@ pub enum Outcome {
 }
 
 /// RabbitMQ tells two ways of giving a message back apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Retry {
     /// AMQP's `basic.nack`, and STOMP's NACK.
     Returned,

@@ -42,4 +42,6 @@ pub enum ErrorKind {
     LimitExceeded,
     /// The command makes no sense now, as on a session that is not open.
     OutOfOrder,
+    /// The broker has rolled the XA branch back: it timed out, or some of its work was lost.
+    RolledBack,
 }

@@ -2,7 +2,7 @@
 
 use crossdock_message::Message;
 
-use crate::{ConsumerId, DeliveryId, Error, RequestId, SessionId};
+use crate::{ConsumerId, DeliveryId, Error, RequestId, SessionId, Xid};
 
 #[derive(Debug)]
 pub struct Event {
@@ -20,7 +20,7 @@ pub enum EventKind {
     BrowseEnded(ConsumerId),
     /// The consumer has no credit left after a drain.
     Drained(ConsumerId),
-    /// For the connection: it has sent while the broker is short of something, and is not read until `Unblocked`.
+    /// For the connection: it has sent while the broker is short of something, and its sends wait until `Unblocked`.
     Blocked(&'static str),
     Unblocked,
 }
@@ -41,6 +41,17 @@ pub enum Reply {
         remaining: u64,
     },
     Empty,
+    /// The producer's requests up to `last` have taken effect, except the `failed`. None after it has.
+    Resumed {
+        last: RequestId,
+        failed: Vec<RequestId>,
+    },
+    /// A branch that is `read_only` had no work, and is over.
+    Prepared {
+        read_only: bool,
+    },
+    /// The branches that are prepared. A virtual host has at most 10,000.
+    InDoubt(Vec<Xid>),
     /// No queue took a mandatory message.
     Returned(Message),
     /// A full queue did not take the message, though other queues may have. The session goes on.

@@ -30,6 +30,14 @@ pub struct TransactionId(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct DeliveryId(pub u64);
 
+/// A random number that a client keeps secret, and gives on each of its connections.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ClientKey(pub u128);
+
+/// A random number that stands for one session of a client's, through all its reconnections.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ProducerId(pub u128);
+
 /// `prefix` and 32 characters that nobody can guess.
 pub fn unique_name(prefix: &str) -> Name {
     format!("{prefix}{}", uuid::Uuid::new_v4().simple()).into()

@@ -21,6 +21,7 @@ mod subscription;
 mod topology;
 mod transport;
 mod wire;
+mod xa;
 
 pub use command::{
     Answer, Command, Consume, Credentials, Credit, OnFailure, Outcome, Reach, Request, Retry, Secret, Send, Settle,
@@ -30,10 +31,11 @@ pub use destination::{Destination, InvalidDestination};
 pub use error::{Error, ErrorKind};
 pub use event::{Delivery, Event, EventKind, Reply};
 pub use heartbeat::{Heartbeat, Pulse};
-pub use ids::{ConsumerId, DeliveryId, RequestId, SessionId, TransactionId, unique_name};
+pub use ids::{ClientKey, ProducerId, ConsumerId, DeliveryId, RequestId, SessionId, TransactionId, unique_name};
 pub use limits::Limits;
 pub use protocol::{Output, Protocol};
 pub use subscription::Subscription;
 pub use topology::{Binding, Bound, ExchangeSpec, IfExists, QueueSpec};
 pub use transport::Transport;
 pub use wire::Wire;
+pub use xa::{Xa, Xid};

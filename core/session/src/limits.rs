@@ -11,6 +11,9 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// How far behind its latest send an [identified](crate::Command::Identify) session may have one unanswered.
+    pub const MAX_UNANSWERED_SENDS: u64 = 8192;
+
     /// The most, in bytes, that one connection may hold in unfinished messages, or in open transactions.
     pub fn max_uncommitted_size(&self) -> usize {
         self.max_message_size.saturating_mul(2).max(256 << 20)

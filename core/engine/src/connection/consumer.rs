@@ -114,6 +114,7 @@ impl Consumer {
         if self.feeds.contains_key(&queue.id) {
             return Ok(());
         }
+        cx.intercept(|interceptor, caller| interceptor.on_consume(caller, &queue.name))?;
         let (address, room) = (Address { queue: Some(queue.id), ..self.options.address }, self.room(room));
         let key = queue.add_consumer(cx.work, ConsumerOptions { address, room, ..self.options.clone() })?;
         if room == 0 {
@@ -171,7 +172,7 @@ fn read_options(cx: &Context<'_, '_>, consume: &Consume, address: Address) -> Re
         priority: priority.transpose()?.unwrap_or(0),
         filter: Filter {
             selector: filters::selector(arguments)?.map(Arc::new),
-            not_from: filters::flag(arguments, argument::NO_LOCAL)?.then_some(cx.client.owner.0),
+            not_from: filters::flag(arguments, argument::NO_LOCAL)?.then_some(cx.client.origin),
         },
         room: 0,
     })

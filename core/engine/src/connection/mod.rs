@@ -5,6 +5,7 @@
 mod client;
 mod consumer;
 mod held;
+mod login;
 mod pipeline;
 mod receiver;
 mod sender;
@@ -16,14 +17,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::Waker;
 
-use client::{Client, Context, Login};
-use crossdock_session::{Answer, Command, Event, EventKind, Reply, Request, RequestId, SessionId};
+use client::{Client, Context};
+use crossdock_session::{Answer, Command, Error, Event, EventKind, Reply, Request, RequestId, SessionId};
 use foldhash::HashMap;
+use login::Login;
 use pipeline::{Answers, Pipeline};
 
-use crate::auth::Peer;
 use crate::engine::Core;
 use crate::errors::out_of_order;
+use crate::hooks::Peer;
 use crate::mailbox::{Address, Mailbox, Ticket};
 use crate::work::Work;
 
@@ -35,6 +37,9 @@ pub struct Connection {
     core: Arc<Core>,
     mailbox: Arc<Mailbox>,
     login: Login,
+    /// What came behind a login that is being checked.
+    deferred: Vec<Request>,
+    is_multiplexed: bool,
     /// To the commands for the connection itself.
     answers: Answers,
     pipelines: HashMap<SessionId, Box<Pipeline>>,
@@ -51,7 +56,9 @@ impl Connection {
         Self {
             core,
             mailbox: Arc::default(),
-            login: Login::Expected(peer),
+            login: Login::Expected(Box::new(peer)),
+            deferred: Vec::new(),
+            is_multiplexed: false,
             answers: Answers::default(),
             pipelines: HashMap::default(),
             waiting: Vec::new(),
@@ -59,6 +66,14 @@ impl Connection {
             closing: None,
             blocked: false,
         }
+    }
+
+    /// For a protocol whose sessions must not hold each other up. One that has to wait then does so in here, while the
+    /// connection is still read, so the protocol must bound each session's unanswered sends.
+    #[must_use]
+    pub fn multiplexed(mut self) -> Self {
+        self.is_multiplexed = true;
+        self
     }
 
     /// Runs a batch of requests, and appends the answers that are ready at once. Call [`Connection::poll`] next.
@@ -70,6 +85,8 @@ impl Connection {
             let same_session = std::iter::from_fn(|| requests.next_if(|request| request.session == id));
             if id == SessionId::CONNECTION {
                 same_session.for_each(|request| self.execute_own(&mut work, request, events));
+            } else if self.login.is_checking() {
+                self.deferred.extend(same_session);
             } else {
                 self.run_pipeline(&mut work, id, same_session, events);
             }
@@ -84,6 +101,11 @@ impl Connection {
     /// `waker` is woken when there is more, except for what only waits for a larger budget: see
     /// [`Connection::has_deliveries`].
     pub fn poll(&mut self, waker: &Waker, mut budget: usize, events: &mut Vec<Event>) {
+        if let Some((request, verdict)) = self.login.poll_verdict(waker) {
+            self.answer(request, verdict, events);
+            let deferred = std::mem::take(&mut self.deferred);
+            self.execute(deferred.into_iter(), events);
+        }
         let signalled = self.mailbox.take_signal(waker);
         if !signalled && (budget == 0 || self.ready.is_empty()) {
             return;
@@ -118,7 +140,8 @@ impl Connection {
 
     /// False while the connection has as much under way as it may. `poll`'s waker is woken when that can change.
     pub fn wants_requests(&self) -> bool {
-        !self.blocked
+        (!self.blocked || self.is_multiplexed)
+            && !self.login.is_checking()
             && self.mailbox.weight_in_log.load(Ordering::Relaxed) < MAX_WEIGHT_IN_LOG
             && self.waiting.iter().all(|id| !self.pipelines[id].is_congested())
     }
@@ -133,7 +156,14 @@ impl Connection {
             Command::Close if self.closing.is_none() => return self.closing = Some((request.id, request.answer)),
             Command::Close => return,
             _ if self.login.is_over() => return,
-            Command::LogIn(credentials) => self.login.log_in(&credentials),
+            _ if self.login.is_checking() => return self.deferred.push(request),
+            Command::LogIn(credentials) => {
+                match self.login.begin(work.core, *credentials, (request.id, request.answer)) {
+                    Ok(()) => return,
+                    refusal => refusal,
+                }
+            }
+            Command::JoinClient(key) => self.login.join(key),
             Command::Attach { virtual_host, or_only_host, client_id } => {
                 self.login.attach(work.core.host(&virtual_host, or_only_host), client_id, &self.mailbox)
             }
@@ -141,8 +171,12 @@ impl Connection {
             Command::UpdateSecret(_) | Command::Ping => Ok(()),
             _ => Err(out_of_order("that command needs a session")),
         };
+        self.answer((request.id, request.answer), result, events);
+    }
+
+    fn answer(&mut self, request: (RequestId, Answer), result: Result<(), Error>, events: &mut Vec<Event>) {
         let reply = result.map_or_else(Reply::Failed, |()| Reply::Done);
-        self.answers.push(SessionId::CONNECTION, (request.id, request.answer), reply, Ticket::default(), events);
+        self.answers.push(SessionId::CONNECTION, request, reply, Ticket::default(), events);
     }
 
     fn run_pipeline(
@@ -160,7 +194,7 @@ impl Connection {
             let is_over = self.login.is_over();
             return events.extend(requests.filter(|_| !is_over).map(refusal));
         };
-        let pipeline = self.pipelines.entry(id).or_insert_with(|| Box::new(Pipeline::new(id)));
+        let pipeline = self.pipelines.entry(id).or_insert_with(|| Box::new(Pipeline::new(id, self.is_multiplexed)));
         pipeline.run(&mut Context { work, client, events, ready: &mut self.ready }, requests);
         if pipeline.is_waiting() {
             if !self.waiting.contains(&id) {
@@ -175,6 +209,10 @@ impl Connection {
     }
 
     fn finish_turn(&mut self, work: &mut Work<'_>, events: &mut Vec<Event>) {
+        if self.closing.is_some() {
+            self.pipelines.values_mut().for_each(|pipeline| pipeline.abandon_blocked());
+            self.waiting.retain(|id| self.pipelines[id].is_waiting());
+        }
         if let Some(request) = self.closing.filter(|_| self.waiting.is_empty() && !matches!(self.login, Login::Closed))
         {
             let has_used_log = self.close(work);
@@ -191,8 +229,8 @@ impl Connection {
         self.pipelines.drain().for_each(|(_, pipeline)| pipeline.close(&mut cx));
         self.waiting.clear();
         self.ready.clear();
-        let Client { host, owner, took_stored, last_logged_send, .. } = *client;
-        host.delete_queues_of(work, owner);
+        let Client { host, owner, caller, took_stored, last_logged_send, .. } = *client;
+        host.leave(work, owner, caller.client_id.as_ref());
         took_stored || last_logged_send > self.mailbox.completed()
     }
 

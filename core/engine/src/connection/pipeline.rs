@@ -6,15 +6,15 @@
 
 use std::collections::VecDeque;
 
-use crossdock_session::{Answer, Command, Event, EventKind, Reply, Request, RequestId, SessionId};
+use crossdock_session::{Answer, Command, Event, EventKind, Reply, Request, RequestId, SessionId, Settle};
 
 use super::client::Context;
 use super::session::{Session, Step};
 use crate::errors::out_of_order;
 use crate::mailbox::Ticket;
 
-/// The connection stops reading when this many of a session's answers are waiting.
-const MAX_ANSWERS: usize = 64 * 1024;
+/// The connection stops reading when this many of a session's answers or requests are waiting.
+const MAX_WAITING: usize = 64 * 1024;
 
 #[derive(Default)]
 pub(super) struct Answers(VecDeque<(Ticket, RequestId, Reply)>);
@@ -61,11 +61,23 @@ pub(super) struct Pipeline {
     parked: VecDeque<Request>,
     /// What the first parked request waits for.
     resume_at: Ticket,
+    /// The connection is shared with other sessions, so a send waits here for memory rather than in the socket.
+    is_multiplexed: bool,
+    /// The first parked request is such a send.
+    is_blocked: bool,
 }
 
 impl Pipeline {
-    pub(super) fn new(id: SessionId) -> Self {
-        Self { id, session: None, answers: Answers::default(), parked: VecDeque::new(), resume_at: Ticket::default() }
+    pub(super) fn new(id: SessionId, is_multiplexed: bool) -> Self {
+        Self {
+            id,
+            session: None,
+            answers: Answers::default(),
+            parked: VecDeque::new(),
+            resume_at: Ticket::default(),
+            is_multiplexed,
+            is_blocked: false,
+        }
     }
 
     pub(super) fn session(&mut self) -> Option<&mut Session> {
@@ -77,7 +89,14 @@ impl Pipeline {
     }
 
     pub(super) fn is_congested(&self) -> bool {
-        !self.parked.is_empty() || self.answers.0.len() >= MAX_ANSWERS
+        self.parked.len() > if self.is_multiplexed { MAX_WAITING } else { 0 } || self.answers.0.len() >= MAX_WAITING
+    }
+
+    /// For a connection that is closing, which must not wait for memory. None of these has been confirmed.
+    pub(super) fn abandon_blocked(&mut self) {
+        if std::mem::take(&mut self.is_blocked) {
+            self.parked.clear();
+        }
     }
 
     /// Goes on with whatever the log has unblocked, and then with `requests`.
@@ -90,11 +109,15 @@ impl Pipeline {
         {
             if let Some(request) = self.attempt(cx, request, completed, std::mem::take(&mut has_waited)) {
                 self.parked.push_front(request);
+                break;
             }
         }
         for request in requests {
-            let request =
-                if self.parked.is_empty() { self.attempt(cx, request, completed, false) } else { Some(request) };
+            let request = if self.parked.is_empty() || (self.is_blocked && frees_memory(&request)) {
+                self.attempt(cx, request, completed, false)
+            } else {
+                Some(request)
+            };
             if let Some(request) = request {
                 self.parked.push_back(request);
             }
@@ -106,11 +129,11 @@ impl Pipeline {
 
     pub(super) fn close(self, cx: &mut Context<'_, '_>) {
         if let Some(session) = self.session {
-            session.close(cx);
+            session.close(cx, false);
         }
     }
 
-    /// Gives the request back if it must wait for `resume_at`, which is then above `completed`.
+    /// Gives the request back if it must wait: for memory, or for `resume_at`.
     fn attempt(
         &mut self,
         cx: &mut Context<'_, '_>,
@@ -118,6 +141,13 @@ impl Pipeline {
         completed: Ticket,
         has_waited: bool,
     ) -> Option<Request> {
+        if self.is_multiplexed && matches!(request.command, Command::Send(_)) {
+            self.is_blocked = cx.work.core.memory.block(&cx.client.mailbox);
+            if self.is_blocked {
+                cx.client.has_sent = true;
+                return Some(request);
+            }
+        }
         if !has_waited && !streams(&request.command) {
             self.resume_at = self.answers.last_ticket().max(cx.client.last_logged_send);
             if self.resume_at > completed {
@@ -131,7 +161,7 @@ impl Pipeline {
                 Step::DONE
             }
             (session, Command::Close) => {
-                session.take().into_iter().for_each(|session| session.close(cx));
+                session.take().into_iter().for_each(|session| session.close(cx, true));
                 Step::done_when_durable(cx.client.took_stored)
             }
             (None, _) => Step::Answer(Reply::Failed(out_of_order("the session is not open"))),
@@ -148,9 +178,9 @@ impl Pipeline {
                 }
                 (Reply::Done, ticket)
             }
-            Step::Retry(send, ticket) => {
+            Step::Retry(command, ticket) => {
                 self.resume_at = ticket;
-                return Some(Request { session: id, id: request_id, answer, command: Command::Send(send) });
+                return Some(Request { session: id, id: request_id, answer, command });
             }
             Step::Ignore => return None,
         };
@@ -161,4 +191,10 @@ impl Pipeline {
 
 fn streams(command: &Command) -> bool {
     matches!(command, Command::Send(_) | Command::Settle(_) | Command::Grant { .. } | Command::Ping | Command::Open(_))
+}
+
+/// It may pass blocked sends, because it has no answer to keep in order and may be what they are waiting for.
+fn frees_memory(request: &Request) -> bool {
+    request.answer == Answer::OnFailure
+        && matches!(request.command, Command::Settle(Settle { transaction: None, .. }) | Command::Grant { .. })
 }

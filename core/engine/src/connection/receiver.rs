@@ -61,12 +61,13 @@ impl Receiver {
     }
 
     pub(super) fn cancel(&mut self, cx: &mut Context<'_, '_>, id: ConsumerId, requeue: bool) {
-        let Some(consumer) = self.consumers.remove(&id) else { return };
-        consumer.addresses().for_each(|address| _ = self.restrained.remove(&address));
-        let is_its = |held: &Held| held.source.serial == consumer.serial;
-        let held = if requeue { self.unsettled.remove_where(is_its) } else { Vec::new() };
+        // One that has ended by itself may still hold deliveries.
+        let consumer = self.consumers.remove(&id).map(|consumer| *consumer);
+        consumer.iter().flat_map(Consumer::addresses).for_each(|address| _ = self.restrained.remove(&address));
+        let held =
+            if requeue { self.unsettled.remove_where(|held| held.source.consumer == Some(id)) } else { Vec::new() };
         self.in_window -= held.len();
-        Consumer::stop_all(cx, [*consumer], held, abandonment(cx));
+        Consumer::stop_all(cx, consumer, held, abandonment(cx));
         self.revisit_restrained(cx);
     }
 
@@ -177,8 +178,7 @@ impl Receiver {
         cx.events.reserve(taken.len());
         for entry in taken {
             weight += entry.message.weight();
-            cx.client.took_stored |= entry.stored.is_some();
-            let delivery = hand_over(&mut self.unsettled, &feed.source, entry, auto_accept);
+            let delivery = hand_over(cx, &mut self.unsettled, &feed.source, entry, auto_accept);
             cx.events.push(Event { session: self.session, kind: EventKind::Delivery(address.consumer, delivery) });
         }
         match supply {
@@ -195,9 +195,8 @@ impl Receiver {
 
     pub(super) fn fetch(&mut self, cx: &mut Context<'_, '_>, queue: Arc<Queue>, auto_accept: bool) -> Reply {
         let Some((entry, remaining)) = queue.fetch(cx.work, auto_accept) else { return Reply::Empty };
-        cx.client.took_stored |= entry.stored.is_some();
         let source = Arc::new(Source { queue, consumer: None, serial: 0, window: None });
-        Reply::Fetched { delivery: hand_over(&mut self.unsettled, &source, entry, auto_accept), remaining }
+        Reply::Fetched { delivery: hand_over(cx, &mut self.unsettled, &source, entry, auto_accept), remaining }
     }
 
     /// Tells whether any of the messages was stored.
@@ -226,6 +225,19 @@ impl Receiver {
         let Some((source, entries)) = self.settling.take() else { return };
         let count = entries.len();
         source.queue.settle(cx.work, source.window, entries.into_iter());
+        self.make_room(cx, &source, count);
+    }
+
+    /// Gives the consumer its credit back, though the delivery is not yet settled: that is now someone else's to do.
+    pub(super) fn let_go(&mut self, cx: &mut Context<'_, '_>, held: Held) -> (Arc<Queue>, Entry) {
+        if let Some(key) = held.source.window {
+            held.source.queue.grant(cx.work, key, 1);
+        }
+        self.make_room(cx, &held.source, 1);
+        (Arc::clone(&held.source.queue), held.entry)
+    }
+
+    fn make_room(&mut self, cx: &mut Context<'_, '_>, source: &Source, count: usize) {
         let Some(id) = source.consumer else { return };
         self.in_window -= count;
         let consumer = self.consumers.get_mut(&id).filter(|consumer| consumer.serial == source.serial);
@@ -236,7 +248,19 @@ impl Receiver {
     }
 }
 
-fn hand_over(unsettled: &mut Unsettled, source: &Arc<Source>, entry: Entry, auto_accept: bool) -> Delivery {
+fn hand_over(
+    cx: &mut Context<'_, '_>,
+    unsettled: &mut Unsettled,
+    source: &Arc<Source>,
+    entry: Entry,
+    auto_accept: bool,
+) -> Delivery {
+    cx.client.took_stored |= entry.stored.is_some();
+    cx.work
+        .core
+        .interceptors
+        .iter()
+        .for_each(|it| it.on_deliver(&cx.client.caller, &source.queue.name, &entry.message));
     let (id, redelivered, attempts) = (unsettled.next_id(), entry.redelivered, entry.attempts);
     let message = if auto_accept {
         entry.message

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use crossdock_message::{Message, Name};
-use crossdock_session::{Error, ErrorKind, QueueSpec, Reply, Send};
+use crossdock_session::{Command, Error, ErrorKind, QueueSpec, Reply, Send};
 
 use super::client::Context;
 use super::session::Step;
@@ -33,6 +33,8 @@ pub(super) struct Sender {
     /// Transient messages for the route's queues.
     gathered: Vec<Message>,
     last_logged: Ticket,
+    /// The next message has been here before, so interceptors have seen it.
+    is_retrying: bool,
 }
 
 impl Sender {
@@ -43,13 +45,16 @@ impl Sender {
             let cause = format!("message size {size} is larger than configured max size {limit}");
             return Err(Error::new(ErrorKind::LimitExceeded, cause));
         }
-        let annotations = send.message.annotations_mut();
-        if let Some(claimed) = annotations.extras().claimed_user.as_ref().filter(|user| **user != cx.client.user) {
-            let cause = format!("user_id property set to '{claimed}' but authenticated user was '{}'", cx.client.user);
+        let (annotations, user) = (send.message.annotations_mut(), &cx.client.caller.user);
+        if let Some(claimed) = annotations.extras().claimed_user.as_ref().filter(|claimed| *claimed != user) {
+            let cause = format!("user_id property set to '{claimed}' but authenticated user was '{user}'");
             return Err(Error::new(ErrorKind::InvalidArgument, cause));
         }
         annotations.identity = cx.client.next_identity();
         annotations.received_at = cx.work.now;
+        if !std::mem::take(&mut self.is_retrying) {
+            cx.intercept(|interceptor, caller| interceptor.on_send(caller, &mut send.message))?;
+        }
         if let Some(spec) = &send.create {
             self.ensure(cx, spec)?;
         }
@@ -151,7 +156,8 @@ impl Sender {
         if !full.is_empty() && !cx.is_complete(self.last_logged) {
             // The room may only be taken by our own messages in the log, which a consumer is about to take.
             targets.unreserve(&send.message);
-            return Step::Retry(send, self.last_logged);
+            self.is_retrying = true;
+            return Step::Retry(Command::Send(send), self.last_logged);
         }
         full.iter().for_each(|(queue, _)| queue.refuse(cx.work, &send.message));
         resent.iter().for_each(|(queue, _)| queue.note_duplicate(cx.work));

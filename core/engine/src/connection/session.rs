@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crossdock_message::Message;
-use crossdock_session::{Command, Error, ErrorKind, OnFailure, Reply, RequestId, Send, SessionId, Settle};
+use crossdock_session::{Command, Error, ErrorKind, OnFailure, Reply, RequestId, Send, SessionId, Settle, Xa};
 
 use super::client::Context;
 use super::receiver::Receiver;
@@ -11,6 +11,7 @@ use super::sender::Sender;
 use super::transaction::Transactions;
 use crate::errors::out_of_order;
 use crate::mailbox::{Address, Ticket};
+use crate::producers::Tracker;
 use crate::queue::Guard;
 
 /// What a command has come to.
@@ -20,8 +21,8 @@ pub(super) enum Step {
     Committed {
         returned: Vec<(RequestId, Message)>,
     },
-    /// Send it again once the ticket is complete.
-    Retry(Send, Ticket),
+    /// Run it again once the ticket is complete.
+    Retry(Command, Ticket),
     Ignore,
 }
 
@@ -43,23 +44,28 @@ pub(super) struct Session {
     sender: Sender,
     receiver: Receiver,
     transactions: Transactions,
+    tracker: Option<Box<Tracker>>,
 }
 
 impl Session {
     pub(super) fn new(id: SessionId, on_failure: OnFailure) -> Self {
         let (sender, receiver) = (Sender::default(), Receiver::new(id));
-        Self { on_failure, halted: false, sender, receiver, transactions: Transactions::default() }
+        Self { on_failure, halted: false, sender, receiver, transactions: Transactions::default(), tracker: None }
     }
 
     pub(super) fn execute(&mut self, cx: &mut Context<'_, '_>, request: RequestId, command: Command) -> Step {
+        if self.halted {
+            return Step::Ignore;
+        }
+        if !matches!(command, Command::Send(_) | Command::Settle(_)) {
+            self.flush(cx);
+        }
         let result = match command {
-            _ if self.halted => return Step::Ignore,
-            Command::Send(send) => self.send(cx, request, send),
+            Command::Send(send) if send.transaction.is_some() => self.send(cx, request, send),
+            Command::Send(send) => self.track(request, |session| session.send(cx, request, send)),
+            Command::Commit(_) => self.track(request, |session| session.execute_control(cx, command)),
             Command::Settle(settle) => self.settle(cx, settle),
-            other => {
-                self.flush(cx);
-                self.execute_control(cx, other)
-            }
+            other => self.execute_control(cx, other),
         };
         result.unwrap_or_else(|error| {
             if self.on_failure == OnFailure::Halt {
@@ -74,6 +80,9 @@ impl Session {
     pub(super) fn flush(&mut self, cx: &mut Context<'_, '_>) {
         self.receiver.flush(cx);
         self.sender.flush(cx);
+        if let Some(tracker) = &mut self.tracker {
+            tracker.end_turn(cx.work, &cx.client.host.name);
+        }
     }
 
     /// Gives the weight that was delivered.
@@ -81,10 +90,51 @@ impl Session {
         self.receiver.deliver(cx, address, budget)
     }
 
-    pub(super) fn close(mut self, cx: &mut Context<'_, '_>) {
+    /// `on_purpose` is false if the session goes with its connection.
+    pub(super) fn close(mut self, cx: &mut Context<'_, '_>, on_purpose: bool) {
         self.flush(cx);
+        if let Some(tracker) = &self.tracker {
+            cx.client.host.producers.release(cx.work, tracker, on_purpose);
+        }
         self.transactions.roll_back_all(cx, &mut self.receiver);
         self.receiver.close(cx);
+    }
+
+    /// Notes whether a request took effect, for a producer that may have to ask after a reconnection.
+    fn track(&mut self, request: RequestId, run: impl FnOnce(&mut Self) -> Result<Step, Error>) -> Result<Step, Error> {
+        self.tracker.as_mut().map_or(Ok(()), |tracker| tracker.permit())?;
+        let result = run(self);
+        if let Some(tracker) = &mut self.tracker {
+            match &result {
+                Ok(Step::Retry(..)) => {}
+                Ok(Step::Answer(Reply::Done)) => tracker.note(request, true, false),
+                Ok(Step::AnswerWhenDurable(Reply::Done) | Step::Committed { .. }) => tracker.note(request, true, true),
+                _ => tracker.note(request, false, false),
+            }
+        }
+        result
+    }
+
+    /// Even a failure waits for the log: "no such branch" must not get ahead of the decision that removed it.
+    fn execute_xa(&mut self, cx: &mut Context<'_, '_>, xa: Xa) -> Result<Step, Error> {
+        let branches = Arc::clone(&cx.client.host.branches);
+        let reply = match xa {
+            Xa::Start { xid, transaction, join, timeout } => {
+                return self.transactions.start_branch(cx, transaction, xid, join, timeout).map(|()| Step::DONE);
+            }
+            Xa::End { xid, failed } => {
+                return self.transactions.end_branch(cx, &xid, failed, &mut self.receiver).map(|()| Step::DONE);
+            }
+            Xa::Prepare(xid) => branches.prepare(cx.work, &xid).map(|read_only| Reply::Prepared { read_only }),
+            Xa::Commit { xid, one_phase } => branches.commit(cx.work, &xid, one_phase).map(|()| {
+                self.sender.note_logged(cx);
+                Reply::Done
+            }),
+            Xa::Rollback(xid) => branches.roll_back(cx.work, &xid).map(|()| Reply::Done),
+            Xa::Recover => Ok(Reply::InDoubt(branches.in_doubt())),
+            Xa::Forget(xid) => branches.forget(cx.work, &xid).map(|()| Reply::Done),
+        };
+        Ok(Step::AnswerWhenDurable(reply.unwrap_or_else(Reply::Failed)))
     }
 
     fn send(&mut self, cx: &mut Context<'_, '_>, request: RequestId, mut send: Send) -> Result<Step, Error> {
@@ -155,6 +205,7 @@ impl Session {
                 Step::DONE
             }
             Command::Fetch { queue, auto_accept } => {
+                cx.intercept(|interceptor, caller| interceptor.on_consume(caller, &queue))?;
                 Step::Answer(self.receiver.fetch(cx, host.queue_for(&queue, client)?, auto_accept))
             }
             Command::Grant { consumer, credit, drain } => {
@@ -172,12 +223,17 @@ impl Session {
                 let returned = self.transactions.commit(cx, id, &mut self.sender, &mut self.receiver)?;
                 Step::Committed { returned }
             }
-            Command::Rollback(id) => {
-                self.transactions.roll_back(cx, id, &mut self.receiver);
-                Step::DONE
+            Command::Rollback(id) => self.transactions.roll_back(cx, id, &mut self.receiver).map(|()| Step::DONE)?,
+            Command::Xa(xa) => self.execute_xa(cx, *xa)?,
+            Command::Identify { .. } if self.tracker.is_some() => {
+                return Err(out_of_order("the session is already identified"));
             }
+            Command::Identify { producer, epoch } => match host.producers.resume(cx.work, producer, epoch)? {
+                Some(tracker) => Step::Answer(self.tracker.insert(Box::new(tracker)).resumed()),
+                None => Step::Retry(Command::Identify { producer, epoch }, cx.ticket()),
+            },
             Command::Open(_) => return Err(out_of_order("the session is already open")),
-            Command::LogIn(_) | Command::Attach { .. } | Command::UpdateSecret(_) => {
+            Command::LogIn(_) | Command::JoinClient(_) | Command::Attach { .. } | Command::UpdateSecret(_) => {
                 return Err(out_of_order("that command is for the connection"));
             }
             Command::Send(_) | Command::Settle(_) | Command::Close => unreachable!("these have paths of their own"),

@@ -2,15 +2,20 @@
 //!
 //! A commit reserves room for every message before it changes anything, and then puts all of its work in one batch.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use crossdock_message::Message;
-use crossdock_session::{Error, ErrorKind, Outcome, RequestId, Send, Settle, TransactionId};
+use crossdock_session::{Error, ErrorKind, Outcome, RequestId, Send, Settle, TransactionId, Xid};
 use foldhash::HashMap;
 
 use super::client::Context;
 use super::held::Held;
 use super::receiver::Receiver;
 use super::sender::Sender;
+use crate::errors::out_of_order;
 use crate::routing::Targets;
+use crate::xa::{BranchId, BranchWork, out_of_turn};
 
 #[derive(Default)]
 struct Transaction {
@@ -19,19 +24,17 @@ struct Transaction {
     returned: Vec<(RequestId, Message)>,
     settled: Vec<(Held, Outcome)>,
     weight: usize,
+    /// The XA branch that it is a part of.
+    branch: Option<(Xid, BranchId)>,
 }
 
 impl Transaction {
-    fn reserve(&self) -> Result<(), Error> {
-        for (index, (message, targets)) in self.sends.iter().enumerate().filter(|(_, send)| send.1.can_refuse()) {
-            let (reserved, full) = targets.reserve(message);
-            if let Some((_, error)) = full.first() {
-                reserved.unreserve(message);
-                self.sends[..index].iter().for_each(|(message, targets)| targets.unreserve(message));
-                return Err(Error::new(error.kind(), format!("the transaction was rolled back: {error}")));
-            }
-        }
-        Ok(())
+    fn into_branch_work(self, cx: &mut Context<'_, '_>, receiver: &mut Receiver) -> BranchWork {
+        let let_go = |(held, outcome)| {
+            let (queue, entry) = receiver.let_go(cx, held);
+            (queue, entry, outcome)
+        };
+        BranchWork { sends: self.sends, settled: self.settled.into_iter().map(let_go).collect() }
     }
 
     fn roll_back(self, receiver: &mut Receiver) {
@@ -86,10 +89,10 @@ impl Transactions {
         sender: &mut Sender,
         receiver: &mut Receiver,
     ) -> Result<Vec<(RequestId, Message)>, Error> {
-        let transaction = self.end(cx, id);
-        if let Err(error) = transaction.reserve() {
+        let transaction = self.end_local(cx, id)?;
+        if let Err(error) = Targets::reserve_all(&transaction.sends) {
             transaction.roll_back(receiver);
-            return Err(error);
+            return Err(Error::new(error.kind(), format!("the transaction was rolled back: {error}")));
         }
         for (mut message, targets) in transaction.sends {
             message.annotations_mut().received_at = cx.work.now;
@@ -101,13 +104,80 @@ impl Transactions {
         Ok(transaction.returned)
     }
 
-    pub(super) fn roll_back(&mut self, cx: &mut Context<'_, '_>, id: TransactionId, receiver: &mut Receiver) {
-        self.end(cx, id).roll_back(receiver);
+    pub(super) fn roll_back(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        id: TransactionId,
+        receiver: &mut Receiver,
+    ) -> Result<(), Error> {
+        self.end_local(cx, id).map(|transaction| transaction.roll_back(receiver))
     }
 
     pub(super) fn roll_back_all(&mut self, cx: &mut Context<'_, '_>, receiver: &mut Receiver) {
         for id in self.0.keys().copied().collect::<Vec<_>>() {
-            self.roll_back(cx, id, receiver);
+            if self.roll_back(cx, id, receiver).is_err() {
+                // The error is that the branch has been rolled back, which is what was asked.
+                let _ = self.hand_to_branch(cx, id, receiver, Some("a session was lost in the middle of it"));
+            }
+        }
+    }
+
+    pub(super) fn start_branch(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        id: TransactionId,
+        xid: Xid,
+        join: bool,
+        timeout: Option<Duration>,
+    ) -> Result<(), Error> {
+        if self.0.contains_key(&id) {
+            return Err(out_of_order("the transaction is in use; end it before starting an XA branch with it"));
+        } else if self.part_of(&xid).is_some() {
+            return Err(out_of_turn(&xid, "is already started in this session"));
+        }
+        let branch = cx.client.host.branches.start(cx.work, &xid, join, timeout)?;
+        self.0.insert(id, Transaction { branch: Some((xid, branch)), ..Transaction::default() });
+        Ok(())
+    }
+
+    pub(super) fn end_branch(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        xid: &Xid,
+        failed: bool,
+        receiver: &mut Receiver,
+    ) -> Result<(), Error> {
+        let id = self.part_of(xid).ok_or_else(|| out_of_turn(xid, "is not started in this session"))?;
+        if failed {
+            // Likewise.
+            let _ = self.hand_to_branch(cx, id, receiver, Some("its work was ended as failed"));
+            return Ok(());
+        }
+        let failure = (!self.0[&id].returned.is_empty()).then_some("no queue takes one of its mandatory messages");
+        self.hand_to_branch(cx, id, receiver, failure)
+    }
+
+    fn part_of(&self, xid: &Xid) -> Option<TransactionId> {
+        self.0.iter().find(|(_, it)| it.branch.as_ref().is_some_and(|(its, _)| its == xid)).map(|(id, _)| *id)
+    }
+
+    fn hand_to_branch(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        id: TransactionId,
+        receiver: &mut Receiver,
+        failure: Option<&'static str>,
+    ) -> Result<(), Error> {
+        let mut transaction = self.end(cx, id);
+        let (xid, branch) = transaction.branch.take().expect("the caller has found that it is part of a branch");
+        let (part, branches) = (transaction.into_branch_work(cx, receiver), Arc::clone(&cx.client.host.branches));
+        branches.end(cx.work, (&xid, branch), part, failure)
+    }
+
+    fn end_local(&mut self, cx: &mut Context<'_, '_>, id: TransactionId) -> Result<Transaction, Error> {
+        match self.0.get(&id).and_then(|transaction| transaction.branch.as_ref()) {
+            Some((xid, _)) => Err(out_of_turn(xid, "has this transaction; its manager decides it")),
+            None => Ok(self.end(cx, id)),
         }
     }
 

@@ -4,6 +4,7 @@
 //! The lock may be held while taking a queue's, never the other way round.
 
 mod bindings;
+mod clients;
 mod exchanges;
 mod queues;
 mod route;
@@ -14,26 +15,29 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
+use clients::Clients;
+pub(crate) use clients::Owner;
 use crossdock_message::Name;
 use crossdock_session::Bound;
 use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
-pub(crate) use queues::Owner;
-pub(crate) use subscriptions::ClientId;
 pub(crate) use watch::Watch;
 
 use crate::engine::Core;
 use crate::log::Batch;
+use crate::producers::Producers;
 use crate::queue::Queue;
 use crate::routing::{Exchange, Link};
 use crate::store::{Definition, ObjectId, Record};
+use crate::xa::Branches;
 
 pub(crate) struct VirtualHost {
     pub(crate) name: Name,
     topology: RwLock<Topology>,
     version: AtomicU64,
-    client_ids: Mutex<HashSet<Name>>,
-    /// Taken before the topology's lock.
+    pub(crate) producers: Producers,
+    pub(crate) branches: Arc<Branches>,
+    clients: Mutex<Clients>,
     subscribing: Mutex<()>,
     schedule: OnceLock<Arc<Queue>>,
 }
@@ -52,8 +56,17 @@ struct Topology {
 impl VirtualHost {
     pub(crate) fn new(name: Name) -> Self {
         let topology = Topology { exchanges: exchanges::built_in(&name), ..Topology::default() };
-        let (version, client_ids, subscribing, schedule) = <_>::default();
-        Self { name, topology: RwLock::new(topology), version, client_ids, subscribing, schedule }
+        let (version, producers, clients, subscribing, schedule) = <_>::default();
+        Self {
+            branches: Branches::new(name.clone()),
+            name,
+            topology: RwLock::new(topology),
+            version,
+            producers,
+            clients,
+            subscribing,
+            schedule,
+        }
     }
 
     /// Changes whenever a route may have. Read it before routing, to know how long the result holds.

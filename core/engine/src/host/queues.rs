@@ -4,21 +4,12 @@ use std::sync::Arc;
 
 use crossdock_session::{Bound, Error, ErrorKind, IfExists, QueueSpec};
 
-use super::VirtualHost;
+use super::{Owner, VirtualHost};
 use crate::errors::{Subject, check_name_length};
 use crate::queue::{Guard, Queue};
 use crate::settings::Arguments;
 use crate::store::{Definition, ObjectId, Record};
 use crate::work::Work;
-
-/// A connection, as the owner of exclusive queues.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Owner(pub(crate) u64);
-
-impl Owner {
-    /// For what the broker does of its own accord.
-    pub(crate) const NOBODY: Self = Self(0);
-}
 
 impl VirtualHost {
     pub(crate) fn queue(&self, name: &str) -> Result<Arc<Queue>, Error> {
@@ -112,7 +103,7 @@ impl VirtualHost {
         Ok(remains.len())
     }
 
-    pub(crate) fn delete_queues_of(&self, work: &mut Work<'_>, owner: Owner) {
+    pub(super) fn delete_queues_of(&self, work: &mut Work<'_>, owner: Owner) {
         if !self.topology.read().exclusive_queues.contains_key(&owner) {
             return;
         }

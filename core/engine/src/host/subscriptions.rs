@@ -1,4 +1,4 @@
-//! What JMS adds to a virtual host: client ids, subscriptions, and the queue in which scheduled messages wait.
+//! What JMS adds to a virtual host: subscriptions, and the queue in which scheduled messages wait.
 
 use std::sync::Arc;
 
@@ -6,33 +6,11 @@ use crossdock_message::{Name, Timestamp};
 use crossdock_session::{Binding, Bound, Error, ErrorKind, IfExists, Subscription};
 
 use super::{Owner, VirtualHost};
-use crate::errors::check_name_length;
 use crate::queue::{Guard, Queue};
 use crate::store::{Definition, ObjectId};
 use crate::work::Work;
 
-/// Gives the id up when it is dropped.
-pub(crate) struct ClientId {
-    host: Arc<VirtualHost>,
-    name: Name,
-}
-
-impl Drop for ClientId {
-    fn drop(&mut self) {
-        self.host.client_ids.lock().remove(&self.name);
-    }
-}
-
 impl VirtualHost {
-    pub(crate) fn claim_client_id(self: &Arc<Self>, name: Name) -> Result<ClientId, Error> {
-        check_name_length("client id", &name)?;
-        if !self.client_ids.lock().insert(name.clone()) {
-            let cause = format!("client id '{name}' is in use by another connection to vhost '{}'", self.name);
-            return Err(Error::new(ErrorKind::Locked, cause));
-        }
-        Ok(ClientId { host: Arc::clone(self), name })
-    }
-
     /// Tells whether the subscription is stored. A mistake in any binding changes nothing.
     pub(crate) fn declare_subscription(
         self: &Arc<Self>,

@@ -1,6 +1,5 @@
 //! Group commit: whatever is waiting shares one sync, and only then reaches its queues and its senders.
 
-use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -51,6 +50,13 @@ impl Committer {
         let (work, mut first_ids) = (Work::new(&self.core), Vec::new());
         for batch in &mut self.group {
             self.records.append(&mut batch.records);
+            for (branch, message) in batch.kept.drain(..) {
+                self.records.push(Record::Enqueue {
+                    id: take_id(&mut self.next_message),
+                    message,
+                    queues: [branch].into(),
+                });
+            }
             for run in &mut batch.runs {
                 if run.may_be_duplicate {
                     run.targets = run.targets.without_duplicates(&work, &run.messages[0], &mut self.records);
@@ -68,6 +74,7 @@ impl Committer {
             for (run, first_id) in batch.runs.into_iter().zip(&mut first_ids) {
                 run.targets.enqueue(&mut work, run.messages.into_iter(), first_id);
             }
+            drop(batch.turns);
             self.core.memory.change(batch.weight, 0);
             if let Some((mailbox, ticket)) = batch.waiter {
                 mailbox.weight_in_log.fetch_sub(batch.weight, Ordering::Relaxed);
@@ -83,8 +90,11 @@ fn record(run: &Run, next: &mut MessageId, records: &mut Vec<Record>) -> Option<
     let queues = run.targets.storing(run.persistent)?;
     let first = *next;
     for message in &run.messages {
-        records.push(Record::Enqueue { id: *next, message: message.clone(), queues: Arc::clone(&queues) });
-        *next = MessageId(NonZeroU64::saturating_add(next.0, 1));
+        records.push(Record::Enqueue { id: take_id(next), message: message.clone(), queues: Arc::clone(&queues) });
     }
     Some(first)
+}
+
+fn take_id(next: &mut MessageId) -> MessageId {
+    std::mem::replace(next, MessageId(next.0.saturating_add(1)))
 }

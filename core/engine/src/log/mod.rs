@@ -13,8 +13,9 @@ use crossdock_message::Message;
 use parking_lot::{Condvar, Mutex};
 
 use crate::mailbox::{Mailbox, Ticket};
+use crate::producers::Turn;
 use crate::routing::Targets;
-use crate::store::Record;
+use crate::store::{ObjectId, Record};
 
 /// How long records that nobody waits for, such as acknowledgements, may wait to share another's sync.
 const LINGER: Duration = Duration::from_millis(10);
@@ -36,6 +37,10 @@ pub(crate) struct Run {
 pub(crate) struct Batch {
     pub(crate) records: Vec<Record>,
     pub(crate) waiter: Option<(Arc<Mailbox>, Ticket)>,
+    /// Messages to store for a prepared branch, which enter no queue yet. They come with its definition.
+    pub(crate) kept: Vec<(ObjectId, Message)>,
+    /// They come with their producers' marks, and end when the batch is applied.
+    pub(crate) turns: Vec<Turn>,
     runs: Vec<Run>,
     weight: usize,
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use crossdock_message::{Message, Timestamp};
 use crossdock_session::{Error, ErrorKind, Reply};
 
-use super::Queue;
 use super::backlog::Waiting;
 use super::state::State;
+use super::{Entry, Queue};
 use crate::engine::Core;
 use crate::store::{MessageId, Progress, Record};
+use crate::timers::Timed;
 use crate::work::Work;
 
 /// What must hold for a deletion to go ahead. It is checked under the queue's lock.
@@ -21,19 +22,31 @@ pub(crate) struct Guard {
 }
 
 impl Queue {
-    pub(crate) fn restore(&self, core: &Core, message: Message, id: MessageId, progress: Option<Progress>) {
+    /// Gives the entry, as if it had been delivered, if it is `held`.
+    pub(crate) fn restore(
+        &self,
+        core: &Core,
+        message: Message,
+        id: MessageId,
+        progress: Option<Progress>,
+        held: bool,
+    ) -> Option<Entry> {
         core.memory.change(0, message.weight());
         let mut state = self.state.lock();
         let mut entry = state.new_entry(message, Some(id));
         entry.redelivered = progress.is_some();
         let Progress { attempts, not_before } = progress.unwrap_or_default();
         entry.attempts = attempts;
-        if not_before > state.now {
+        if held || not_before > state.now {
             state.backlog.groups.take_off(&entry, None);
+            if held {
+                return Some(entry);
+            }
             state.backlog.delay(entry, not_before);
         } else {
             state.backlog.push(entry);
         }
+        None
     }
 
     pub(crate) fn finish_recovery(self: &Arc<Self>, work: &mut Work<'_>, closed_cleanly: bool) {
@@ -61,23 +74,6 @@ impl Queue {
                 consumers: state.consumers.len().try_into().unwrap_or(u32::MAX),
             }
         })
-    }
-
-    pub(crate) fn on_timer(self: &Arc<Self>, work: &mut Work<'_>) {
-        let mut state = self.state.lock();
-        let weight = state.weight;
-        state.now = work.now;
-        work.core.timers.reschedule(self, state.timer, Timestamp::NEVER);
-        state.timer = Timestamp::NEVER;
-        if state.expire_some() {
-            state.dispatch();
-            state.drop_overflow();
-        }
-        let has_expired = state.idle_deadline() <= work.now;
-        self.release(work, state, weight);
-        if has_expired {
-            self.delete_if(work, Guard { if_expired: true, ..Guard::default() });
-        }
     }
 
     pub(crate) fn purge(self: &Arc<Self>, work: &mut Work<'_>) -> u64 {
@@ -119,8 +115,27 @@ impl Queue {
             consumer.announce(&mut state.effects.announcements);
         }
         let backlog = state.take_backlog();
-        work.core.timers.reschedule(self, state.timer, Timestamp::NEVER);
+        work.core.timers.reschedule(self.id, self, state.timer, Timestamp::NEVER);
         self.release(work, state, weight);
         Ok(Some(backlog))
+    }
+}
+
+impl Timed for Queue {
+    fn on_timer(self: Arc<Self>, work: &mut Work<'_>) {
+        let mut state = self.state.lock();
+        let weight = state.weight;
+        state.now = work.now;
+        work.core.timers.reschedule(self.id, &self, state.timer, Timestamp::NEVER);
+        state.timer = Timestamp::NEVER;
+        if state.expire_some() {
+            state.dispatch();
+            state.drop_overflow();
+        }
+        let has_expired = state.idle_deadline() <= work.now;
+        self.release(work, state, weight);
+        if has_expired {
+            self.delete_if(work, Guard { if_expired: true, ..Guard::default() });
+        }
     }
 }

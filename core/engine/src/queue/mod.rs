@@ -204,7 +204,7 @@ impl Queue {
         // A timer that is too early is left alone: it costs one idle call, and moving it would cost a shared lock.
         let deadline = state.next_deadline();
         if deadline < state.timer {
-            work.core.timers.reschedule(self, state.timer, deadline);
+            work.core.timers.reschedule(self.id, self, state.timer, deadline);
             state.timer = deadline;
         }
         work.core.memory.change(weight_before, state.weight);

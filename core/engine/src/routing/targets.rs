@@ -57,6 +57,19 @@ impl Targets {
         (self.iter().filter(has_room).cloned().collect(), full)
     }
 
+    /// Makes room for every message in every one of its queues, or for none.
+    pub(crate) fn reserve_all(sends: &[(Message, Self)]) -> Result<(), Error> {
+        for (index, (message, targets)) in sends.iter().enumerate().filter(|(_, send)| send.1.can_refuse()) {
+            let (reserved, full) = targets.reserve(message);
+            if let Some((_, error)) = full.into_iter().next() {
+                reserved.unreserve(message);
+                sends[..index].iter().for_each(|(message, targets)| targets.unreserve(message));
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
     /// Leaves out the queues that have already taken a message with this one's duplicate id. For the commit thread.
     pub(crate) fn without_duplicates(&self, work: &Work<'_>, message: &Message, records: &mut Vec<Record>) -> Self {
         let annotations = message.annotations();

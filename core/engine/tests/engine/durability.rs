@@ -135,16 +135,12 @@ fn neither_a_close_nor_a_transient_confirm_comes_before_its_messages_are_in_thei
     let broker = Fixture::new();
     let mut client = broker.client();
     client.declare("q", "");
-    let unanswered =
-        Request { session: SESSION, id: RequestId(0), answer: Answer::OnFailure, command: send(persistent("q", "a")) };
-    client.connection.execute([unanswered].into_iter(), &mut Vec::new());
+    client.execute([unanswered(send(persistent("q", "a")))]);
     client.pipeline(SESSION, [send(transient("q", "b"))]);
     assert!(client.replies().is_empty());
     client.finish();
 
-    let unanswered =
-        Request { session: SESSION, id: RequestId(0), answer: Answer::OnFailure, command: send(persistent("q", "c")) };
-    client.connection.execute([unanswered].into_iter(), &mut Vec::new());
+    client.execute([unanswered(send(persistent("q", "c")))]);
     client.pipeline(SessionId::CONNECTION, [Command::Close]);
     assert!(!client.connection.is_closed());
 }

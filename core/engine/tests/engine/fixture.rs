@@ -91,6 +91,16 @@ pub(crate) fn send(message: Message) -> Command {
     Command::Send(Send { message, mandatory: true, transaction: None, create: None })
 }
 
+pub(crate) fn unanswered(command: Command) -> Request {
+    Request { session: SESSION, id: RequestId(0), answer: Answer::OnFailure, command }
+}
+
+pub(crate) const TX: TransactionId = TransactionId(7);
+
+pub(crate) fn send_in_transaction(message: Message) -> Command {
+    Command::Send(Send { message, mandatory: true, transaction: Some(TX), create: None })
+}
+
 pub(crate) fn settlement(delivery: &Delivery, outcome: Outcome) -> Settle {
     Settle {
         target: Target::Delivery(delivery.id),
@@ -150,14 +160,12 @@ impl Fixture {
     }
 
     pub(crate) fn connect(&self, peer: Peer) -> Client {
+        self.adopt(self.engine.connect(peer))
+    }
+
+    pub(crate) fn adopt(&self, connection: Connection) -> Client {
         let (replies, deliveries, notices) = <_>::default();
-        Client {
-            connection: self.engine.connect(peer),
-            committer: self.committer.clone(),
-            replies,
-            deliveries,
-            notices,
-        }
+        Client { connection, committer: self.committer.clone(), replies, deliveries, notices }
     }
 
     pub(crate) fn client(&self) -> Client {
@@ -169,9 +177,21 @@ impl Fixture {
     }
 
     pub(crate) fn attach(&self, host: &str, client_id: Option<&str>) -> Result<Client, Error> {
-        let (mut client, client_id) = (self.connect(Peer::Loopback), client_id.map(Name::from));
+        self.log_in(self.connect(Peer::default()), host, client_id, None)
+    }
+
+    pub(crate) fn log_in(
+        &self,
+        mut client: Client,
+        host: &str,
+        id: Option<&str>,
+        key: Option<u128>,
+    ) -> Result<Client, Error> {
+        let (client_id, join) =
+            (id.map(Name::from), key.map_or(Command::Ping, |key| Command::JoinClient(ClientKey(key))));
         for (session, command) in [
             (SessionId::CONNECTION, Command::LogIn(Box::new(Credentials::Anonymous))),
+            (SessionId::CONNECTION, join),
             (SessionId::CONNECTION, Command::Attach { virtual_host: host.into(), or_only_host: false, client_id }),
             (SESSION, Command::Open(OnFailure::Continue)),
         ] {
@@ -233,9 +253,17 @@ pub(crate) struct Client {
 impl Client {
     /// Sends commands in one batch, without syncing.
     pub(crate) fn pipeline(&mut self, session: SessionId, commands: impl IntoIterator<Item = Command>) {
-        let request = |command| Request { session, id: RequestId(0), answer: Answer::Always, command };
+        self.execute(commands.into_iter().map(|command| Request {
+            session,
+            id: RequestId(0),
+            answer: Answer::Always,
+            command,
+        }));
+    }
+
+    pub(crate) fn execute(&mut self, requests: impl IntoIterator<Item = Request>) {
         let mut events = Vec::new();
-        self.connection.execute(commands.into_iter().map(request), &mut events);
+        self.connection.execute(requests.into_iter(), &mut events);
         self.sort(events);
         self.poll(0);
     }

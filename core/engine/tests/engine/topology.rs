@@ -5,9 +5,10 @@ use crate::fixture::*;
 #[test]
 fn guest_logs_in_from_loopback_only_and_a_refusal_ends_everything() {
     let broker = Fixture::new();
+    let remote = || Peer { address: Some(([192, 0, 2, 1], 5672).into()), certificate: None };
     let password = |text: &str| Credentials::Password { user: "guest".into(), password: Secret(text.into()) };
     for (peer, credentials) in
-        [(Peer::Remote, password("guest")), (Peer::Remote, Credentials::Anonymous), (Peer::Loopback, password("gues"))]
+        [(remote(), password("guest")), (remote(), Credentials::Anonymous), (Peer::default(), password("gues"))]
     {
         let mut client = broker.connect(peer);
         let attach = Command::Attach { virtual_host: "/".into(), or_only_host: false, client_id: None };

@@ -1,11 +1,5 @@
 use crate::fixture::*;
 
-const TX: TransactionId = TransactionId(7);
-
-fn send_in_transaction(message: Message) -> Command {
-    Command::Send(Send { message, mandatory: true, transaction: Some(TX), create: None })
-}
-
 /// Takes a message from `in`, and sends one to each of `left` and `right`, all uncommitted.
 fn half_done_job(broker: &Fixture, right: &str) -> (Client, Delivery) {
     let mut client = broker.client();

@@ -1,0 +1,170 @@
+//! Remembers how far each producer has got, so that after a reconnection it resends only what did not take effect.
+//!
+//! A producer's mark is stored in the same batch as its messages. A new session reads the mark only once the old one
+//! is fenced off and has nothing left on its way through the log, so the mark that it reads is final and durable.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossdock_message::{Name, Timestamp};
+use crossdock_session::{Error, ErrorKind, Limits, ProducerId, Reply, RequestId};
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use crate::store::{Definition, Mark, ObjectId, Record};
+use crate::work::Work;
+
+/// How long, and for how many, a producer whose session was lost is remembered.
+const RETENTION: Duration = Duration::from_secs(24 * 60 * 60);
+const MAX_ABSENT: usize = 100_000;
+
+pub(crate) struct Producer {
+    id: ProducerId,
+    stored_as: ObjectId,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    epoch: u64,
+    mark: Mark,
+    is_stored: bool,
+    /// [`Turn`]s that are not over.
+    turns: usize,
+}
+
+/// A session's leave to send. Keep it until all that was done under it is in the log.
+pub(crate) struct Turn(Arc<Producer>);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.0.state.lock().turns -= 1;
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Producers(Mutex<Registry>);
+
+#[derive(Default)]
+struct Registry {
+    all: HashMap<ProducerId, Arc<Producer>>,
+    /// In order of leaving, each with its epoch then. One that has a later epoch has come back.
+    absent: VecDeque<(Timestamp, ProducerId, u64)>,
+}
+
+impl Registry {
+    fn forget(&mut self, work: &mut Work<'_>, id: ProducerId, epoch: u64) {
+        let Some(state) = self.all.get(&id).map(|producer| (producer.stored_as, producer.state.lock())) else { return };
+        let (stored_as, is_stored, has_come_back) = (state.0, state.1.is_stored, state.1.epoch != epoch);
+        drop(state);
+        if !has_come_back {
+            self.all.remove(&id);
+            work.batch.records.extend(is_stored.then_some(Record::Remove { id: stored_as }));
+        }
+    }
+}
+
+impl Producers {
+    /// Fences off the producer's earlier sessions. Gives nothing while one of them still has work under way.
+    pub(crate) fn resume(&self, work: &mut Work<'_>, id: ProducerId, epoch: u64) -> Result<Option<Tracker>, Error> {
+        let mut registry = self.0.lock();
+        let new = || Arc::new(Producer { id, stored_as: work.core.new_object_id(), state: Mutex::default() });
+        let producer = Arc::clone(registry.all.entry(id).or_insert_with(new));
+        // Recovered producers have the epoch 0, which must differ from any that a client comes back with.
+        let (mut state, epoch) = (producer.state.lock(), epoch.saturating_add(1));
+        if epoch < state.epoch {
+            return Err(superseded());
+        }
+        state.epoch = epoch;
+        let mark = (state.turns == 0).then(|| state.mark.clone());
+        drop(state);
+        Ok(mark.map(|mark| Tracker { producer, epoch, mark, turn: None, must_store: false }))
+    }
+
+    /// A session that was closed on purpose has nothing left to resend.
+    pub(crate) fn release(&self, work: &mut Work<'_>, tracker: &Tracker, on_purpose: bool) {
+        let mut registry = self.0.lock();
+        if on_purpose {
+            registry.forget(work, tracker.producer.id, tracker.epoch);
+        } else {
+            registry.absent.push_back((work.now, tracker.producer.id, tracker.epoch));
+        }
+        while let Some(&(since, id, epoch)) = registry.absent.front()
+            && (since + RETENTION < work.now || registry.absent.len() > MAX_ABSENT)
+        {
+            registry.absent.pop_front();
+            registry.forget(work, id, epoch);
+        }
+    }
+
+    pub(crate) fn restore(&self, now: Timestamp, stored_as: ObjectId, id: ProducerId, mark: Mark) {
+        let state = Mutex::new(State { mark, is_stored: true, ..State::default() });
+        let mut registry = self.0.lock();
+        registry.all.insert(id, Arc::new(Producer { id, stored_as, state }));
+        registry.absent.push_back((now, id, 0));
+    }
+}
+
+/// One session's hold on a producer. It takes the producer's lock for a turn, never for a message.
+pub(crate) struct Tracker {
+    producer: Arc<Producer>,
+    epoch: u64,
+    mark: Mark,
+    turn: Option<Turn>,
+    must_store: bool,
+}
+
+impl Tracker {
+    pub(crate) fn resumed(&self) -> Reply {
+        Reply::Resumed {
+            last: RequestId(self.mark.last),
+            failed: self.mark.failed.iter().copied().map(RequestId).collect(),
+        }
+    }
+
+    /// Call before each request that will be [noted](Tracker::note).
+    pub(crate) fn permit(&mut self) -> Result<(), Error> {
+        if self.turn.is_none() {
+            let mut state = self.producer.state.lock();
+            if state.epoch != self.epoch {
+                return Err(superseded());
+            }
+            state.turns += 1;
+            self.turn = Some(Turn(Arc::clone(&self.producer)));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn note(&mut self, request: RequestId, took_effect: bool, is_logged: bool) {
+        let Mark { last, failed } = &mut self.mark;
+        *last = request.0;
+        self.must_store |= is_logged;
+        if !took_effect {
+            failed.push_back(request.0);
+        }
+        let is_answered = |old: &u64| last.wrapping_sub(*old) >= Limits::MAX_UNANSWERED_SENDS;
+        while failed.front().is_some_and(is_answered) || failed.len() as u64 > Limits::MAX_UNANSWERED_SENDS {
+            failed.pop_front();
+        }
+    }
+
+    pub(crate) fn end_turn(&mut self, work: &mut Work<'_>, host: &Name) {
+        let Some(turn) = self.turn.take() else { return };
+        let must_store = std::mem::take(&mut self.must_store);
+        let mut state = self.producer.state.lock();
+        state.mark.clone_from(&self.mark);
+        state.is_stored |= must_store;
+        drop(state);
+        if must_store {
+            let definition =
+                Definition::Producer { host: host.clone(), id: self.producer.id.0, mark: self.mark.clone() };
+            work.batch.records.push(Record::Define { id: self.producer.stored_as, definition: Arc::new(definition) });
+            work.batch.turns.push(turn);
+        }
+    }
+}
+
+fn superseded() -> Error {
+    Error::new(ErrorKind::Conflict, "the producer has reconnected, and this session of it is out of date")
+}

@@ -1,0 +1,81 @@
+use crate::fixture::*;
+
+fn identify(epoch: u64) -> Command {
+    Command::Identify { producer: ProducerId(42), epoch }
+}
+
+fn numbered(id: u64, command: Command) -> Request {
+    Request { session: SESSION, id: RequestId(id), answer: Answer::Always, command }
+}
+
+fn resume(client: &mut Client, epoch: u64) -> (u64, Vec<u64>) {
+    match client.call(identify(epoch)) {
+        Reply::Resumed { last, failed } => (last.0, failed.into_iter().map(|id| id.0).collect()),
+        other => panic!("{other:?}"),
+    }
+}
+
+fn producer(broker: &Fixture) -> Client {
+    let mut client = broker.client();
+    client.declare("q", "");
+    assert_eq!(resume(&mut client, 0), (0, vec![]));
+    client
+}
+
+#[test]
+fn after_a_crash_a_producer_learns_exactly_what_was_stored_even_if_it_has_been_consumed() {
+    let broker = Fixture::new();
+    let mut client = producer(&broker);
+    client.execute([(1, "q"), (2, "nowhere"), (3, "q")].map(|(id, queue)| numbered(id, send(persistent(queue, "")))));
+    assert_eq!(broker.client().drain("q").len(), 2);
+    client.execute([numbered(4, send(persistent("q", "unsynced")))]);
+
+    let broker = broker.crash_and_restart();
+    assert_eq!(resume(&mut broker.client(), 1), (3, vec![2]));
+}
+
+#[test]
+fn a_new_session_waits_for_the_old_ones_messages_and_shuts_it_out() {
+    let broker = Fixture::new();
+    let (mut old, mut new) = (producer(&broker), broker.client());
+    old.execute([numbered(1, send(persistent("q", "in the log")))]);
+    new.pipeline(SESSION, [identify(1)]);
+    assert!(new.replies().is_empty());
+    old.execute([numbered(2, send(persistent("q", "late")))]);
+
+    new.finish();
+    assert!(matches!(new.replies()[..], [Reply::Resumed { last: RequestId(1), .. }]));
+    assert!(matches!(old.replies()[..], [Reply::Done, Reply::Failed(_)]));
+    assert_eq!(broker.client().failure(identify(0)).kind(), ErrorKind::Conflict);
+    assert_eq!(new.drain("q"), ["in the log"]);
+}
+
+#[test]
+fn a_commit_whose_answer_was_lost_can_be_asked_about() {
+    for (synced, last) in [(false, 0), (true, 1)] {
+        let broker = Fixture::new();
+        let mut client = producer(&broker);
+        client.execute([numbered(9, send_in_transaction(persistent("q", ""))), numbered(1, Command::Commit(TX))]);
+        if synced {
+            broker.sync_once();
+        }
+        let broker = broker.crash_and_restart();
+        assert_eq!(resume(&mut broker.client(), 1).0, last);
+        assert_eq!(broker.client().drain("q").len() as u64, last);
+    }
+}
+
+#[test]
+fn a_producer_is_forgotten_at_its_own_close_or_a_day_after_it_was_lost() {
+    for (closes, hours, last) in [(true, 0, 0), (false, 23, 1), (false, 25, 0)] {
+        let broker = Fixture::new();
+        let mut client = producer(&broker);
+        client.execute([numbered(1, send(persistent("q", "")))]);
+        client.ok(if closes { Command::Close } else { Command::Ping });
+        drop(client);
+        broker.advance(secs(hours * 3600));
+        broker.client().call(Command::Identify { producer: ProducerId(43), epoch: 0 });
+        broker.sync();
+        assert_eq!(resume(&mut broker.crash_and_restart().client(), 1).0, last);
+    }
+}
