@@ -12,10 +12,17 @@ use tungstenite::http::{HeaderValue, StatusCode};
 use crate::WebSocket;
 
 const PATH: &str = "/ws";
+pub(crate) const NATIVE: &str = "crossdock.v1";
 /// The best first.
-const SUBPROTOCOLS: [&str; 3] = ["v12.stomp", "v11.stomp", "v10.stomp"];
+const SUBPROTOCOLS: [&str; 4] = [NATIVE, "v12.stomp", "v11.stomp", "v10.stomp"];
 /// Browsers send every cookie of the host, whatever the port.
 const MAX_REQUEST_BYTES: usize = 32 * 1024;
+
+struct Upgrade {
+    request_len: usize,
+    response: Vec<u8>,
+    native: bool,
+}
 
 struct Refusal {
     status: StatusCode,
@@ -27,13 +34,15 @@ pub async fn accept<S: AsyncRead + AsyncWrite + Unpin>(mut stream: S, limits: Li
     let mut received = Vec::new();
     read_request(&mut stream, &mut received).await?;
     match upgrade(&received) {
-        Ok((request_len, response)) => {
+        Ok(Upgrade { request_len, response, native }) => {
             stream.write_all(&response).await?;
             stream.flush().await?;
-            Ok(WebSocket::new(stream, received.split_off(request_len), limits))
+            Ok(WebSocket::server(stream, received.split_off(request_len), native, limits))
         }
         Err(Refusal { status, cause }) => {
-            let body = format!("{cause}\nThis port serves STOMP over WebSocket, at the path {PATH}.\n");
+            let body = format!(
+                "{cause}\nThis port serves STOMP and the native protocol over WebSocket, at the path {PATH}.\n"
+            );
             let response = format!(
                 "HTTP/1.1 {status}\r\nConnection: close\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
                  Content-Type: text/plain; charset=utf-8\r\nX-Content-Type-Options: nosniff\r\n\
@@ -65,8 +74,7 @@ async fn read_request(stream: &mut (impl AsyncRead + Unpin), received: &mut Vec<
     }
 }
 
-/// The length of the request, and the response that accepts it.
-fn upgrade(received: &[u8]) -> Result<(usize, Vec<u8>), Refusal> {
+fn upgrade(received: &[u8]) -> Result<Upgrade, Refusal> {
     let refuse = |status, cause| Refusal { status, cause };
     let (request_len, request) = match Request::try_parse(received) {
         Ok(Some(parsed)) => parsed,
@@ -83,12 +91,13 @@ fn upgrade(received: &[u8]) -> Result<(usize, Vec<u8>), Refusal> {
     }
     let not_an_upgrade = |error| refuse(StatusCode::UPGRADE_REQUIRED, format!("not a WebSocket upgrade: {error}"));
     let mut response = create_response(&request).map_err(not_an_upgrade)?;
-    if let Some(subprotocol) = choose_subprotocol(&request) {
+    let subprotocol = choose_subprotocol(&request);
+    if let Some(subprotocol) = subprotocol {
         response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(subprotocol));
     }
     let mut encoded = Vec::new();
     write_response(&mut encoded, &response).map_err(not_an_upgrade)?;
-    Ok((request_len, encoded))
+    Ok(Upgrade { request_len, response: encoded, native: subprotocol == Some(NATIVE) })
 }
 
 /// With none in common, RFC 6455 leaves it to the client whether to go on.

@@ -2,9 +2,11 @@
 //!
 //! This crate is internal to Crossdock, and promises no stable interface.
 
+mod client;
 mod handshake;
 mod nonblocking;
 mod transport;
 
+pub use client::connect;
 pub use handshake::accept;
 pub use transport::WebSocket;

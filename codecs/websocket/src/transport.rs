@@ -31,12 +31,15 @@ const READ_BATCH_MESSAGES: usize = 4096;
 const MAX_LOGIN_MESSAGE_BYTES: usize = 64 * 1024;
 /// Room for a frame's headers beside the largest body.
 const HEADER_ALLOWANCE: usize = 128 * 1024;
+/// What a client takes in one message. The broker sends one native frame in each, which is far less.
+const MAX_BROKER_MESSAGE_BYTES: usize = 1 << 20;
 
-/// The broker's side of a WebSocket connection. See [`accept`](crate::accept).
+/// Either end of a WebSocket connection. See [`accept`](crate::accept) and [`connect`](crate::connect).
 #[derive(Debug)]
 pub struct WebSocket<S> {
     stream: S,
     context: WebSocketContext,
+    native: bool,
     /// The limit on messages that takes effect with the first write.
     limit_after_login: Option<usize>,
     /// The rest of a message that did not fit a batch.
@@ -48,21 +51,36 @@ pub struct WebSocket<S> {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
-    pub(crate) fn new(stream: S, received: Vec<u8>, limits: Limits) -> Self {
+    pub(crate) fn server(stream: S, received: Vec<u8>, native: bool, limits: Limits) -> Self {
+        let limit_after_login = Some(limits.max_message_size.saturating_add(HEADER_ALLOWANCE));
+        Self { native, limit_after_login, ..Self::new(stream, received, Role::Server, MAX_LOGIN_MESSAGE_BYTES) }
+    }
+
+    pub(crate) fn client(stream: S, received: Vec<u8>) -> Self {
+        Self::new(stream, received, Role::Client, MAX_BROKER_MESSAGE_BYTES)
+    }
+
+    fn new(stream: S, received: Vec<u8>, role: Role, max_message_bytes: usize) -> Self {
         let config = WebSocketConfig::default()
             .read_buffer_size(READ_BUFFER_BYTES)
             .write_buffer_size(WRITE_BATCH_BYTES)
             .max_write_buffer_size(2 * (WRITE_BATCH_BYTES + FRAGMENT_BYTES))
-            .max_message_size(Some(MAX_LOGIN_MESSAGE_BYTES))
-            .max_frame_size(Some(MAX_LOGIN_MESSAGE_BYTES));
+            .max_message_size(Some(max_message_bytes))
+            .max_frame_size(Some(max_message_bytes));
         Self {
             stream,
-            context: WebSocketContext::from_partially_read(received, Role::Server, Some(config)),
-            limit_after_login: Some(limits.max_message_size.saturating_add(HEADER_ALLOWANCE)),
+            context: WebSocketContext::from_partially_read(received, role, Some(config)),
+            native: true,
+            limit_after_login: None,
             unread: Bytes::new(),
             ending: None,
             unwritten: Bytes::new(),
         }
+    }
+
+    /// Whether the two ends agreed on the native protocol rather than STOMP.
+    pub fn is_native(&self) -> bool {
+        self.native
     }
 
     /// Takes the next message into `unread`, or sets `ending`. tungstenite answers pings and closes as it reads.
@@ -96,7 +114,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
         let kind = if self.unwritten.is_empty() {
             self.unwritten = wire.pop_frame()?;
             // A browser drops the connection over text that is not UTF-8.
-            if str::from_utf8(&self.unwritten).is_ok() { Data::Text } else { Data::Binary }
+            if !self.native && str::from_utf8(&self.unwritten).is_ok() { Data::Text } else { Data::Binary }
         } else {
             Data::Continue
         };

@@ -5,7 +5,7 @@ use std::io;
 
 use bytes::BytesMut;
 use crossdock_session::{Limits, Transport, Wire};
-use crossdock_websocket::{WebSocket, accept};
+use crossdock_websocket::{WebSocket, accept, connect};
 use futures_util::{FutureExt, SinkExt, StreamExt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio_tungstenite::{WebSocketStream, client_async};
@@ -140,4 +140,40 @@ async fn a_large_message_right_behind_the_login_is_taken_in_batches() {
     assert_eq!(read(&mut server).await.unwrap(), "login");
     write(&mut server, &[b"welcome"]).await;
     assert_eq!(read(&mut server).await.unwrap().len() + read(&mut server).await.unwrap().len(), 200_000);
+}
+
+#[tokio::test]
+async fn our_client_agrees_on_the_native_protocol_and_frames_go_both_ways() {
+    let (near, far) = duplex(1 << 20);
+    let (server, client) = tokio::join!(accept(near, Limits::default()), connect(far, "h", "/ws"));
+    let (mut server, mut client) = (server.unwrap(), client.unwrap());
+    assert!(server.is_native() && !pair(1024).await.0.is_native());
+
+    write(&mut client, &[b"hello"]).await;
+    assert_eq!(read(&mut server).await.unwrap(), "hello");
+    let large = vec![7; 100_000];
+    write(&mut server, &[&large]).await;
+    assert_eq!(read(&mut client).await.unwrap(), large);
+    write(&mut client, &[&large]).await;
+    assert_eq!(read(&mut server).await.unwrap(), large);
+}
+
+#[tokio::test]
+async fn native_frames_are_binary_even_when_they_look_like_text() {
+    let (near, far) = duplex(1024);
+    let request =
+        tungstenite::ClientRequestBuilder::new("ws://h/ws".parse().unwrap()).with_sub_protocol("crossdock.v1");
+    let (server, client) = tokio::join!(accept(near, Limits::default()), client_async(request, far));
+    let (mut server, (mut client, _)) = (server.unwrap(), client.unwrap());
+    write(&mut server, &[b"text"]).await;
+    assert_eq!(next(&mut client).await, Message::binary(&b"text"[..]));
+}
+
+#[tokio::test]
+async fn our_client_says_why_an_upgrade_was_refused() {
+    let (near, far) = duplex(1024);
+    let (_, client) = tokio::join!(accept(near, Limits::default()), connect(far, "h", "/elsewhere"));
+    assert!(client.unwrap_err().to_string().contains("404"));
+    let injected = connect(duplex(1024).0, "h\r\nCookie: x", "/ws").await;
+    assert_eq!(injected.unwrap_err().kind(), io::ErrorKind::InvalidInput);
 }
