@@ -145,14 +145,16 @@ fn start() -> Start {
 }
 
 fn capabilities(client_properties: &FieldTable) -> Capabilities {
-    let Some(AMQPValue::FieldTable(table)) = client_properties.inner().get("capabilities") else {
-        return Capabilities::default();
+    let has = |name: &str| match client_properties.inner().get("capabilities") {
+        Some(AMQPValue::FieldTable(table)) => table.inner().get(name) == Some(&AMQPValue::Boolean(true)),
+        _ => false,
     };
-    let has = |name: &str| table.inner().get(name) == Some(&AMQPValue::Boolean(true));
     Capabilities {
         authentication_failure_close: has("authentication_failure_close"),
         connection_blocked: has("connection.blocked"),
         consumer_cancel_notify: has("consumer_cancel_notify"),
+        prefetch_is_for_channel: client_properties.inner().get("product")
+            == Some(&AMQPValue::LongString("py-amqp".into())),
     }
 }
 

@@ -30,6 +30,9 @@ pub(crate) struct Capabilities {
     pub(crate) authentication_failure_close: bool,
     pub(crate) connection_blocked: bool,
     pub(crate) consumer_cancel_notify: bool,
+    /// Celery's library sets `global` only for a broker named RabbitMQ. Of any other it expects what the specification
+    /// says: one limit for the channel, which it can raise while it consumes.
+    pub(crate) prefetch_is_for_channel: bool,
 }
 
 impl Peer {

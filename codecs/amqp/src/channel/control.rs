@@ -39,7 +39,7 @@ impl Channel {
             AMQPClass::Basic(basic::AMQPMethod::Consume(consume)) => {
                 Some(self.consume(id, &consume, arguments, peer, out)?)
             }
-            AMQPClass::Basic(method) => self.basic(method)?,
+            AMQPClass::Basic(method) => self.basic(method, peer)?,
             AMQPClass::Tx(method) => self.tx(&method)?,
             AMQPClass::Confirm(confirm::AMQPMethod::Select(select)) => Some(self.select_confirms(select.nowait)?),
             AMQPClass::Channel(channel::AMQPMethod::Flow(channel::Flow { active })) => {
@@ -63,11 +63,11 @@ impl Channel {
         Ok(())
     }
 
-    fn basic(&mut self, method: basic::AMQPMethod) -> Result<Option<Translation>, Fault> {
+    fn basic(&mut self, method: basic::AMQPMethod, peer: &Peer) -> Result<Option<Translation>, Fault> {
         use basic::AMQPMethod as Basic;
         let reply = |method| Some(Awaited::method(AMQPClass::Basic(method)));
         Ok(Some(match method {
-            Basic::Qos(qos) => (self.qos(&qos), reply(Basic::QosOk(basic::QosOk {}))),
+            Basic::Qos(qos) => (self.qos(&qos, peer), reply(Basic::QosOk(basic::QosOk {}))),
             Basic::Cancel(cancel) => {
                 check_echo("consumer tag", cancel.consumer_tag.as_str())?;
                 self.cancel(cancel)
@@ -84,14 +84,14 @@ impl Channel {
         }))
     }
 
-    /// RabbitMQ's reading of `global`: the channel rather than each new consumer.
-    fn qos(&mut self, qos: &basic::Qos) -> Command {
+    /// RabbitMQ's reading of `global`: the channel rather than each new consumer. Without it, the channel's limit ends.
+    fn qos(&mut self, qos: &basic::Qos, peer: &Peer) -> Command {
         let window = (qos.prefetch_count > 0).then_some(qos.prefetch_count.into());
-        if qos.global {
+        if qos.global || peer.capabilities.prefetch_is_for_channel {
             return Command::SetWindow(window);
         }
         self.credit = window.map_or(Credit::Unlimited, Credit::Window);
-        Command::Ping
+        Command::SetWindow(None)
     }
 
     fn consume(

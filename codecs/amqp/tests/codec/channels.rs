@@ -1,12 +1,13 @@
 //! Control methods, consumers, and the closing of channels.
 
 use amq_protocol::protocol::connection::TuneOk;
+use amq_protocol::types::AMQPValue;
 use crossdock_session::{
     Answer, Bound, Command, Credit, DeliveryId, Error, ErrorKind, EventKind, Limits, Outcome, Protocol, Reach, Reply,
     Retry, Target,
 };
 
-use crate::fixture::{Fixture, NO_PROPERTIES, encode, frame, method, publish, sized};
+use crate::fixture::{Fixture, NO_PROPERTIES, encode, frame, method, publish, sized, table};
 
 fn not_found(cause: &str) -> Reply {
     Reply::Failed(Error::new(ErrorKind::NotFound, cause))
@@ -99,6 +100,24 @@ fn prefetch_applies_to_later_consumers_or_to_the_channel() {
     assert_eq!([credit_after(5), credit_after(0)], [Credit::Window(5), Credit::Unlimited]);
     let global = client.call(1, method!(Basic, basic::Qos { prefetch_count: 7, global: true }));
     assert!(matches!(global[..], [Command::SetWindow(Some(7))]));
+    assert!(matches!(client.call(1, method!(Basic, basic::Qos { prefetch_count: 3 }))[..], [Command::SetWindow(None)]));
+}
+
+#[test]
+fn celerys_prefetch_is_always_for_the_channel() {
+    let mut client = Fixture::greeted(Limits::default());
+    let properties = table([("product", AMQPValue::LongString("py-amqp".into()))]);
+    let (mechanism, response) = ("PLAIN".into(), "\0ana\0pw".into());
+    client.call(
+        0,
+        method!(
+            Connection,
+            connection::StartOk { client_properties: properties, mechanism: mechanism, response: response }
+        ),
+    );
+    client.send(0, method!(Connection, connection::TuneOk));
+    let commands = client.and_open().call(1, method!(Basic, basic::Qos { prefetch_count: 4 }));
+    assert!(matches!(commands[..], [Command::SetWindow(Some(4))]));
 }
 
 #[test]
