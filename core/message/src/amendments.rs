@@ -42,7 +42,11 @@ impl Annotations {
                 amendments.added.push(X_DELAY, -millis);
             }
         }
-        extras.added_headers.iter().for_each(|(name, value)| amendments.added.set(name.clone(), value.clone()));
+        for (name, value) in extras.added_headers.iter() {
+            if !amendments.replaces(name.as_bytes()) {
+                amendments.added.push(name.clone(), value.clone());
+            }
+        }
         amendments
     }
 }
