@@ -1,0 +1,87 @@
+//! Checks a client's message, and copies what the broker acts on into its annotations.
+//!
+//! Whatever passes here is stored and forwarded unread.
+
+use crossdock_message::{Body, BodyKind, Directive, MAX_NAME_BYTES, Message, Name};
+use crossdock_session::{Error, ErrorKind, Limits};
+
+use crate::properties::{Found, MAX_PROPERTIES_BYTES, inspect};
+use crate::value::decode_value;
+
+#[inline]
+pub(super) fn admit(mut message: Message, limits: &Limits) -> Result<Message, Error> {
+    if message.body().len() > limits.max_message_size {
+        return Err(body_too_large(message.body().len(), limits));
+    }
+    if !message.encoded_properties().is_empty() {
+        admit_properties(&mut message)?;
+    }
+    // STOMP ends a text body at its first NUL, and would take the rest for frames.
+    let is_mislabelled = message.body().kind() == BodyKind::Text && !is_text(message.body());
+    Ok(if is_mislabelled { message.with_body_kind(BodyKind::Bytes) } else { message })
+}
+
+pub(super) fn body_too_large(len: usize, limits: &Limits) -> Error {
+    let max = limits.max_message_size;
+    let cause = format!("a body of {len} bytes is over the limit of {max}; send less or raise `max-message-size`");
+    Error::new(ErrorKind::LimitExceeded, cause)
+}
+
+pub(super) fn invalid(cause: impl ToString) -> Error {
+    Error::new(ErrorKind::InvalidArgument, cause.to_string())
+}
+
+fn admit_properties(message: &mut Message) -> Result<(), Error> {
+    let encoded = message.encoded_properties();
+    if encoded.len() > MAX_PROPERTIES_BYTES {
+        let cause = format!("properties of {} bytes are over the limit of {MAX_PROPERTIES_BYTES}", encoded.len());
+        return Err(Error::new(ErrorKind::LimitExceeded, cause));
+    }
+    let (mut user, mut directives) = (None, Vec::new());
+    inspect(encoded, |found| match found {
+        Found::UserId(id) => user = Some(Name::from(id)),
+        Found::Header { name, mut value } => {
+            if let Some(directive) = Directive::named(name.as_bytes())
+                && directives.iter().all(|(earlier, _)| *earlier != directive)
+            {
+                directives.extend(decode_value(&mut value).map(|value| (directive, value)));
+            }
+        }
+    })
+    .map_err(|cause| invalid(format_args!("the message's properties are invalid: {cause}")))?;
+
+    if let Some(user) = user {
+        if user.len() > MAX_NAME_BYTES {
+            return Err(invalid(format_args!("the user id is over {MAX_NAME_BYTES} bytes")));
+        }
+        message.annotations_mut().extras_mut().claimed_user = Some(user);
+    }
+    let mut directives = directives.into_iter();
+    directives.try_for_each(|(directive, value)| directive.apply(&value, message.annotations_mut())).map_err(invalid)
+}
+
+/// UTF-8 without NUL, wherever the body's pieces are cut.
+fn is_text(body: Body<'_>) -> bool {
+    let mut cut_character = Vec::new();
+    for mut piece in body.slices() {
+        if piece.contains(&0) {
+            return false;
+        }
+        while !cut_character.is_empty()
+            && let Some(byte) = piece.split_off_first()
+        {
+            cut_character.push(*byte);
+            match str::from_utf8(&cut_character) {
+                Ok(_) => cut_character.clear(),
+                Err(error) if error.error_len().is_some() => return false,
+                Err(_) => {}
+            }
+        }
+        match str::from_utf8(piece) {
+            Ok(_) => {}
+            Err(error) if error.error_len().is_some() => return false,
+            Err(error) => cut_character.extend_from_slice(&piece[error.valid_up_to()..]),
+        }
+    }
+    cut_character.is_empty()
+}

@@ -1,0 +1,117 @@
+//! The client's end: requests to bytes, and bytes to events. Credit and timers are the caller's.
+
+use std::time::Duration;
+
+use bytes::BytesMut;
+use crossdock_session::{Answer, Event, Request, SessionId, Wire};
+
+use crate::error::{ProtocolError, Result};
+use crate::frame::{HEADER_BYTES, Header, MAX_FRAME_BYTES};
+use crate::reader::{Bounds, Payload, Reader, Record};
+use crate::record::event::{self, DONE, DoneRun};
+use crate::record::greeting::{GOODBYE, GREETING, Goodbye, Hello, MAX_EARLY_FRAME_BYTES, Welcome};
+use crate::record::request;
+use crate::writer::Writer;
+
+/// Not the broker's own limit on messages, which may have been higher when one was stored.
+const BOUNDS: Bounds = Bounds { fields: 4 << 20, body: 2 << 30, unfinished: u32::MAX as usize };
+
+/// What a broker says.
+#[derive(Debug)]
+pub enum Incoming {
+    /// The first thing, unless the broker refuses the greeting.
+    Welcome {
+        /// Each end speaks at least this often, and may give up after three times as long. Zero is for no heart-beats.
+        heartbeat: Duration,
+        /// The largest body that the broker takes, in bytes.
+        max_message_size: usize,
+    },
+    Event(Event),
+    /// The last thing.
+    Goodbye {
+        shutting_down: bool,
+        cause: String,
+    },
+}
+
+/// One connection's codec.
+pub struct ClientCodec {
+    writer: Writer,
+    reader: Reader,
+    expected: Expected,
+}
+
+#[derive(Default)]
+struct Expected {
+    welcomed: bool,
+    /// How many more requests could be answered by `Done`. Without it, a few bytes could claim a run of billions.
+    done: u64,
+}
+
+impl ClientCodec {
+    /// Writes the greeting, which proposes the interval of heart-beats. Requests may follow it at once.
+    pub fn new(heartbeat: Duration, wire: &mut Wire) -> Self {
+        let mut writer = Writer::default();
+        writer.record(SessionId::CONNECTION, wire, |out| Hello { heartbeat }.encode(out));
+        writer.flush(wire);
+        Self { writer, reader: Reader::default(), expected: Expected::default() }
+    }
+
+    /// Adds `request` to the open frame, or opens one. Nothing else may touch `wire` until [`ClientCodec::flush`].
+    #[inline]
+    pub fn encode(&mut self, request: &Request, wire: &mut Wire) {
+        let is_answered = request.answer == Answer::Always || request::is_always_answered(&request.command);
+        self.expected.done += u64::from(is_answered);
+        request::write(request, &mut self.writer, wire);
+    }
+
+    /// Ends the open frame. Call it before writing `wire`.
+    pub fn flush(&mut self, wire: &mut Wire) {
+        self.writer.flush(wire);
+    }
+
+    /// Ends the open frame, and writes a heart-beat.
+    pub fn beat(&mut self, wire: &mut Wire) {
+        self.writer.beat(wire);
+    }
+
+    /// Consumes whole frames, and leaves the start of one in `input`. After an error, `out` has what came before it.
+    pub fn decode(&mut self, input: &mut BytesMut, out: &mut Vec<Incoming>) -> Result<()> {
+        loop {
+            let header = match self.expected.welcomed {
+                true => Header::peek(input, MAX_FRAME_BYTES)?,
+                false => Header::peek(input, MAX_EARLY_FRAME_BYTES).map_err(|_| ProtocolError::Foreign)?,
+            };
+            let Some(header) = header.filter(|header| HEADER_BYTES + header.len <= input.len()) else { return Ok(()) };
+            self.reader.read_frame(header, input, BOUNDS, |record| self.expected.accept(record, out))?;
+        }
+    }
+}
+
+impl Expected {
+    #[inline]
+    fn accept(&mut self, record: Record<'_>, out: &mut Vec<Incoming>) -> Result<()> {
+        let session = record.session;
+        match record.head.kind {
+            _ if matches!(record.body, Payload::Dropped) => return Err(ProtocolError::RecordTooLarge),
+            GOODBYE => {
+                let Goodbye { shutting_down, cause } = Goodbye::decode(record.fields)?;
+                out.push(Incoming::Goodbye { shutting_down, cause: cause.into() });
+            }
+            GREETING if !self.welcomed => {
+                let Welcome { heartbeat, max_message_size } = Welcome::decode(record.fields)?;
+                self.welcomed = true;
+                out.push(Incoming::Welcome { heartbeat, max_message_size });
+            }
+            _ if !self.welcomed => return Err(ProtocolError::Foreign),
+            DONE => {
+                let run = DoneRun::decode(session, record.fields)?;
+                let too_many = ProtocolError::OutOfOrder("the broker has answered more requests than were made");
+                self.done = self.done.checked_sub(run.count).ok_or(too_many)?;
+                out.extend(run.events().map(Incoming::Event));
+            }
+            _ => out.extend(event::decode(record)?.map(|kind| Incoming::Event(Event { session, kind }))),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,26 @@
+//! Crossdock's native protocol: a connection's requests and events on a wire, at both of its ends. No I/O.
+//!
+//! `docs/native-protocol.md` is the specification. [`Native`] is the broker's end and [`ClientCodec`] the client's.
+//! Both cut *frames* into *records*, and records into *fields*.
+//!
+//! This crate is internal to Crossdock, and promises no stable interface. The protocol does.
+
+mod broker;
+mod client;
+mod credit;
+mod error;
+mod field;
+mod frame;
+mod properties;
+mod reader;
+mod record;
+mod value;
+mod writer;
+
+pub use broker::Native;
+pub use client::{ClientCodec, Incoming};
+pub use credit::{SEND_WINDOW, send_cost};
+pub use error::ProtocolError;
+pub use frame::MAX_SESSIONS;
+pub use properties::{FORMAT, MAX_PROPERTIES_BYTES, encode_properties};
+pub use value::{decode_value, encode_value};
