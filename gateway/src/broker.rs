@@ -17,10 +17,11 @@ use tokio::time::{Instant, sleep};
 
 use crate::config::StoreKind;
 use crate::net::Server;
-use crate::{Config, Error, Listener};
+use crate::tls::Tls;
+use crate::{CertificateReloader, Config, Error, Listener};
 
 /// Every format that a stored message may be in.
-static FORMATS: [&dyn Format; 2] = [crossdock_amqp::FORMAT, crossdock_stomp::FORMAT];
+static FORMATS: [&dyn Format; 3] = [crossdock_amqp::FORMAT, crossdock_stomp::FORMAT, crossdock_native::FORMAT];
 
 /// Timers are set by the wall clock, which may jump, so a long sleep is taken in steps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
@@ -37,12 +38,17 @@ impl Broker {
     /// Recovers the store, and only then opens the ports.
     pub async fn start(config: Config) -> Result<Self, Error> {
         let (limits, stomp, addresses) = (config.limits(), config.stomp(), config.addresses());
-        let opening = tokio::task::spawn_blocking(move || Engine::open(config.engine_options(), open_store(&config)?));
-        let (engine, committer) = opening.await.map_err(internal)?.map_err(Error::Store)?;
+        let opening = tokio::task::spawn_blocking(move || {
+            config.check()?;
+            let store = open_store(&config).map_err(Error::Store)?;
+            let (engine, committer) = Engine::open(config.engine_options(), store).map_err(Error::Store)?;
+            Ok::<_, Error>((engine, committer, Tls::open(&config)))
+        });
+        let (engine, committer, tls) = opening.await.map_err(internal)??;
         let store_closed = spawn_committer(committer)?;
         let timers = tokio::spawn(run_timers(engine.clone()));
         let mut broker = Self { server: Server::new(engine.clone(), limits, stomp), engine, timers, store_closed };
-        if let Err(error) = broker.server.listen(addresses) {
+        if let Err(error) = tls.and_then(|tls| broker.server.listen(addresses, tls)) {
             broker.stop().await?;
             return Err(error);
         }
@@ -52,6 +58,18 @@ impl Broker {
     /// Where a listener listens, unless it is off.
     pub fn address(&self, listener: Listener) -> Option<SocketAddr> {
         self.server.address(listener)
+    }
+
+    /// The certificate chain that the TLS and QUIC listeners present now, as PEM. `None` if they are all off.
+    ///
+    /// With no certificate configured, this is QUIC's self-signed one, for clients to trust.
+    pub fn certificate_pem(&self) -> Option<String> {
+        self.server.tls().map(|tls| tls.current().certificate_pem.clone())
+    }
+
+    /// A handle that reloads the TLS files on demand, as `crossdock serve` does on SIGHUP.
+    pub fn certificate_reloader(&self) -> CertificateReloader {
+        CertificateReloader(self.server.tls().cloned())
     }
 
     /// Serves until `stop` completes, then says goodbye to every client and flushes the store.

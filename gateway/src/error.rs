@@ -9,7 +9,7 @@ use crate::{ConfigError, Listener};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The configuration file has a mistake.
+    /// The settings have a mistake.
     #[error(transparent)]
     Config(#[from] ConfigError),
 

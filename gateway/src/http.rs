@@ -11,14 +11,14 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use serde_json::{Value, json};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite};
 
 pub(crate) fn router(engine: Engine) -> Router {
     Router::new().route("/health", get(alive)).route("/api/health/checks/alarms", get(alarms)).with_state(engine)
 }
 
 /// A client gets `patience` to send each request's head.
-pub(crate) async fn serve(router: Router, socket: TcpStream, patience: Duration) {
+pub(crate) async fn serve(router: Router, socket: impl AsyncRead + AsyncWrite + Unpin, patience: Duration) {
     let mut server = http1::Builder::new();
     server.timer(TokioTimer::new()).header_read_timeout(patience);
     if let Err(error) = server.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router)).await {

@@ -14,7 +14,9 @@ mod error;
 mod http;
 mod machine;
 mod net;
+mod tls;
 
 pub use broker::Broker;
-pub use config::{Config, ConfigError, ListenAddress, Listener};
+pub use config::{ClientCertificates, Config, ConfigError, ListenAddress, Listener};
 pub use error::Error;
+pub use tls::CertificateReloader;

@@ -11,6 +11,7 @@ use crossdock_quic::{ALPN_NATIVE, Sessions, connect, listen, server_config};
 use crossdock_session::{Transport, Wire};
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{Connection, Endpoint};
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio::time::timeout;
 
@@ -27,10 +28,20 @@ impl Broker {
         let made = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
         let mut roots = RootCertStore::empty();
         roots.add(made.cert.der().clone()).unwrap();
-        let tls = ServerConfig::builder().with_no_client_auth();
+        let tls = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth();
         let tls = tls.with_single_cert(vec![made.cert.into()], made.signing_key.into()).unwrap();
         let endpoint = listen(ANY_PORT, server_config(tls).unwrap(), b"secret").unwrap();
-        Self { endpoint, trust: ClientConfig::builder().with_root_certificates(roots).with_no_client_auth() }
+        Self {
+            endpoint,
+            trust: ClientConfig::builder_with_provider(provider())
+                .with_safe_default_protocol_versions()
+                .unwrap()
+                .with_root_certificates(roots)
+                .with_no_client_auth(),
+        }
     }
 
     async fn accept(&self) -> Connection {
@@ -63,6 +74,10 @@ impl Broker {
         server.set_max_concurrent_bi_streams(8u32.into());
         (Sessions::accept(server), client.unwrap())
     }
+}
+
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(aws_lc_rs::default_provider())
 }
 
 fn frame(session: u32, payload: &[u8]) -> Vec<u8> {

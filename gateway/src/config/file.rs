@@ -6,16 +6,19 @@ use std::path::{Path, PathBuf};
 
 use crossdock_engine::QueueRule;
 use serde::Deserialize;
+use toml::Spanned;
 
-use super::mistake::Source;
+use super::mistake::{Given, Source};
 use super::queue_settings::QueueSettings;
+use super::tls::{TlsSettings, TlsTable};
 use super::units::{ShortName, Size, Span};
 use super::{ConfigError, ListenAddress, Listener};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
 pub(super) struct File {
-    pub(super) listeners: BTreeMap<Listener, ListenAddress>,
+    listeners: BTreeMap<Listener, Spanned<ListenAddress>>,
+    tls: TlsTable,
     pub(super) store: Store,
     pub(super) limits: Limits,
     pub(super) stomp: Stomp,
@@ -24,6 +27,12 @@ pub(super) struct File {
     /// What `queue_settings` come to.
     #[serde(skip)]
     pub(super) queue_rules: Vec<QueueRule>,
+    /// What `listeners` come to.
+    #[serde(skip)]
+    pub(super) addresses: BTreeMap<Listener, Given<ListenAddress>>,
+    /// What `tls` comes to.
+    #[serde(skip)]
+    pub(super) tls_settings: TlsSettings,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -75,7 +84,11 @@ impl File {
         let source = Source::new(path, fs::read(path))?;
         let mut file: Self = toml::from_str(source.text()).map_err(|error| source.explain(&error))?;
         // Relative to the file, so that it means the same wherever the broker is started.
-        file.store.data_dir = file.store.data_dir.map(|folder| path.with_file_name("").join(folder));
+        let folder = path.with_file_name("");
+        file.store.data_dir = file.store.data_dir.map(|data_dir| folder.join(data_dir));
+        file.tls_settings = file.tls.to_settings(&source, &folder);
+        let given = |address: &Spanned<ListenAddress>| source.given(address.span().start, *address.get_ref());
+        file.addresses = file.listeners.iter().map(|(listener, address)| (*listener, given(address))).collect();
         file.queue_rules = file.queue_settings.iter().map(|it| it.to_rule(&source)).collect::<Result<_, _>>()?;
         Ok(file)
     }

@@ -8,23 +8,51 @@ use serde::{Deserialize, Deserializer};
 
 use super::units::deserialize_text;
 
-/// One of a broker's ports.
+/// One of a broker's ports. Those that end in `Tls` need a certificate, and are off until given an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Listener {
     /// AMQP 0-9-1.
     Amqp,
     /// STOMP over TCP.
     Stomp,
-    /// STOMP over WebSocket.
+    /// STOMP or the native protocol over WebSocket.
+    #[serde(rename = "websocket")]
     WebSocket,
     /// Health checks.
     Http,
+    /// The native protocol over TCP.
+    Native,
+    /// The native protocol or STOMP over QUIC, on a UDP port. Without a certificate it signs one of its own.
+    Quic,
+    /// [`Amqp`](Self::Amqp) over TLS.
+    AmqpTls,
+    /// [`Stomp`](Self::Stomp) over TLS.
+    StompTls,
+    /// [`WebSocket`](Self::WebSocket) over TLS.
+    #[serde(rename = "websocket-tls")]
+    WebSocketTls,
+    /// [`Http`](Self::Http) over TLS.
+    HttpTls,
+    /// [`Native`](Self::Native) over TLS.
+    NativeTls,
 }
 
 impl Listener {
-    pub(super) const ALL: [Self; 4] = [Self::Amqp, Self::Stomp, Self::WebSocket, Self::Http];
+    pub(crate) const ALL: [Self; 11] = [
+        Self::Amqp,
+        Self::Stomp,
+        Self::WebSocket,
+        Self::Http,
+        Self::Native,
+        Self::Quic,
+        Self::AmqpTls,
+        Self::StompTls,
+        Self::WebSocketTls,
+        Self::HttpTls,
+        Self::NativeTls,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -32,16 +60,29 @@ impl Listener {
             Self::Stomp => "stomp",
             Self::WebSocket => "websocket",
             Self::Http => "http",
+            Self::Native => "native",
+            Self::Quic => "quic",
+            Self::AmqpTls => "amqp-tls",
+            Self::StompTls => "stomp-tls",
+            Self::WebSocketTls => "websocket-tls",
+            Self::HttpTls => "http-tls",
+            Self::NativeTls => "native-tls",
         }
     }
 
+    pub(crate) fn is_tls_over_tcp(self) -> bool {
+        matches!(self, Self::AmqpTls | Self::StompTls | Self::WebSocketTls | Self::HttpTls | Self::NativeTls)
+    }
+
     pub(super) fn default_address(self) -> ListenAddress {
-        ListenAddress::loopback(match self {
-            Self::Amqp => 5672,
-            Self::Stomp => 61613,
-            Self::WebSocket => 15674,
-            Self::Http => 15672,
-        })
+        match self {
+            Self::Amqp => ListenAddress::loopback(5672),
+            Self::Stomp => ListenAddress::loopback(61613),
+            Self::WebSocket => ListenAddress::loopback(15674),
+            Self::Http => ListenAddress::loopback(15672),
+            Self::Native | Self::Quic => ListenAddress::loopback(4747),
+            Self::AmqpTls | Self::StompTls | Self::WebSocketTls | Self::HttpTls | Self::NativeTls => ListenAddress::OFF,
+        }
     }
 }
 

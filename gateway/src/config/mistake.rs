@@ -6,20 +6,47 @@ use std::{fmt, io};
 /// How alike two keys must be, from 0 to 1, for one to be a slip for the other.
 const LIKENESS: f64 = 0.7;
 
-/// A mistake in a configuration file. It displays as `FILE:LINE: cause`.
+/// A mistake in a broker's settings. It displays as `FILE:LINE: cause` if they came from a file.
 #[derive(Debug, thiserror::Error)]
 pub struct ConfigError {
-    path: PathBuf,
+    path: Option<PathBuf>,
     line: Option<usize>,
     cause: String,
 }
 
+impl ConfigError {
+    pub(crate) fn unplaced(cause: impl fmt::Display) -> Self {
+        Self { path: None, line: None, cause: cause.to_string() }
+    }
+}
+
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "{}:{line}: {}", self.path.display(), self.cause),
-            None => write!(f, "{}: {}", self.path.display(), self.cause),
+        match (&self.path, self.line) {
+            (Some(path), Some(line)) => write!(f, "{}:{line}: {}", path.display(), self.cause),
+            (Some(path), None) => write!(f, "{}: {}", path.display(), self.cause),
+            (None, _) => f.write_str(&self.cause),
         }
+    }
+}
+
+/// A setting that can be judged only beside others, which flags may give, and so remembers its file and line.
+#[derive(Clone, Debug)]
+pub(crate) struct Given<T> {
+    pub(crate) value: T,
+    place: Option<(PathBuf, usize)>,
+}
+
+impl<T> Given<T> {
+    pub(crate) fn mistake(&self, cause: impl fmt::Display) -> ConfigError {
+        let (path, line) = self.place.clone().unzip();
+        ConfigError { path, line, cause: cause.to_string() }
+    }
+}
+
+impl<T> From<T> for Given<T> {
+    fn from(value: T) -> Self {
+        Self { value, place: None }
     }
 }
 
@@ -31,7 +58,7 @@ pub(super) struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub(super) fn new(path: &'a Path, contents: io::Result<Vec<u8>>) -> Result<Self, ConfigError> {
-        let mistake = |line, cause| ConfigError { path: path.to_owned(), line, cause };
+        let mistake = |line, cause| ConfigError { path: Some(path.to_owned()), line, cause };
         let bytes = contents.map_err(|error| mistake(None, format!("cannot read the file: {error}")))?;
         let text = decode(&bytes).map_err(|offset| {
             mistake(Some(line_at(&bytes, offset)), "this line is not UTF-8; save the file in that encoding".to_owned())
@@ -44,7 +71,11 @@ impl<'a> Source<'a> {
     }
 
     pub(super) fn mistake(&self, offset: usize, cause: String) -> ConfigError {
-        ConfigError { path: self.path.to_owned(), line: Some(line_at(self.text.as_bytes(), offset)), cause }
+        self.given(offset, ()).mistake(cause)
+    }
+
+    pub(super) fn given<T>(&self, offset: usize, value: T) -> Given<T> {
+        Given { value, place: Some((self.path.to_owned(), line_at(self.text.as_bytes(), offset))) }
     }
 
     pub(super) fn explain(&self, error: &toml::de::Error) -> ConfigError {

@@ -4,6 +4,7 @@ mod file;
 mod listeners;
 mod mistake;
 mod queue_settings;
+mod tls;
 mod units;
 
 use std::net::SocketAddr;
@@ -15,6 +16,9 @@ pub(crate) use file::StoreKind;
 use file::{File, Nack};
 pub use listeners::{ListenAddress, Listener};
 pub use mistake::ConfigError;
+pub(crate) use mistake::Given;
+pub use tls::ClientCertificates;
+pub(crate) use tls::TlsSettings;
 
 use crate::machine;
 
@@ -42,8 +46,47 @@ impl Config {
     /// Moves a listener, or turns it off.
     #[must_use]
     pub fn with_listener(mut self, listener: Listener, address: ListenAddress) -> Self {
-        self.file.listeners.insert(listener, address);
+        self.file.addresses.insert(listener, address.into());
         self
+    }
+
+    /// Sets what the TLS and QUIC listeners present: PEM files of a certificate chain, leaf first, and of its key.
+    ///
+    /// The broker reads them again when they change.
+    #[must_use]
+    pub fn with_tls_certificate(mut self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        self.file.tls_settings.certificate = Some(certificate.into().into());
+        self.file.tls_settings.key = Some(key.into().into());
+        self
+    }
+
+    /// Asks TLS and QUIC clients for a certificate from one of the authorities in this PEM file.
+    #[must_use]
+    pub fn with_tls_client_ca(mut self, authorities: impl Into<PathBuf>) -> Self {
+        self.file.tls_settings.client_ca = Some(authorities.into().into());
+        self
+    }
+
+    /// Says whether clients must have such a certificate. By default they must.
+    #[must_use]
+    pub fn with_tls_client_certificates(mut self, policy: ClientCertificates) -> Self {
+        self.file.tls_settings.client_certificates = Some(policy.into());
+        self
+    }
+
+    /// Looks for settings that do not fit together, and reads the TLS files. Starting a broker does this too.
+    pub fn check(&self) -> Result<(), ConfigError> {
+        self.tls().check_pairs()?;
+        for (listener, address) in &self.file.addresses {
+            if listener.is_tls_over_tcp() && address.value != ListenAddress::OFF && self.tls().certificate.is_none() {
+                return Err(address.mistake(format!("the listener `{listener}` needs `tls.certificate` and `tls.key`")));
+            }
+        }
+        crate::tls::check(self.tls())
+    }
+
+    pub(crate) fn tls(&self) -> &TlsSettings {
+        &self.file.tls_settings
     }
 
     pub(crate) fn store_kind(&self) -> StoreKind {
@@ -56,7 +99,7 @@ impl Config {
 
     pub(crate) fn addresses(&self) -> Vec<(Listener, SocketAddr)> {
         let address =
-            |listener: Listener| self.file.listeners.get(&listener).copied().unwrap_or(listener.default_address());
+            |listener: Listener| self.file.addresses.get(&listener).map_or(listener.default_address(), |it| it.value);
         Listener::ALL.into_iter().filter_map(|listener| Some((listener, address(listener).socket()?))).collect()
     }
 

@@ -1,6 +1,8 @@
 //! Sockets: the listeners, and the one driver that runs every protocol over every transport.
 
+mod connections;
 mod driver;
+mod quic;
 mod scratch;
 mod server;
 mod tcp;

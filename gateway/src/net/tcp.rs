@@ -1,39 +1,64 @@
-//! Plain TCP as a transport.
+//! Accepts TCP connections, with TLS or without. The loop itself never waits for a peer.
 
 use std::io;
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use bytes::BytesMut;
-use crossdock_session::{Transport, Wire};
-use tokio::io::AsyncWrite;
-use tokio::net::TcpStream;
-use tokio_util::io::{poll_read_buf, poll_write_buf};
+use crossdock_engine::Peer;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::time::sleep;
+use tokio_rustls::TlsAcceptor;
 
-/// The least room that a read is given.
-const READ_SIZE: usize = 128 * 1024;
+use super::connections::{Connections, Service};
+use crate::Listener;
+use crate::tls::Tls;
 
-pub(super) struct Tcp(pub(super) TcpStream);
+const BACKLOG: u32 = 4096;
+/// Accepting fails for want of descriptors, which only time can mend.
+const ACCEPT_RETRY: Duration = Duration::from_millis(200);
 
-impl Transport for Tcp {
-    const FRAMED: bool = false;
+pub(super) struct Port {
+    pub(super) listener: Listener,
+    pub(super) service: Service,
+    pub(super) socket: TcpListener,
+    pub(super) tls: Option<Arc<Tls>>,
+}
 
-    fn poll_read(&mut self, cx: &mut Context<'_>, input: &mut BytesMut) -> Poll<io::Result<usize>> {
-        ready!(self.0.poll_read_ready(cx))?;
-        input.reserve(READ_SIZE);
-        poll_read_buf(Pin::new(&mut self.0), cx, input)
-    }
+pub(super) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    // Accepted sockets inherit this, which finds peers that vanish without heart-beats.
+    socket.set_keepalive(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
 
-    fn poll_write(&mut self, cx: &mut Context<'_>, wire: &mut Wire) -> Poll<io::Result<()>> {
-        while !wire.is_empty() {
-            if ready!(poll_write_buf(Pin::new(&mut self.0), cx, wire))? == 0 {
-                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+impl Port {
+    pub(super) async fn accept(self, connections: Arc<Connections>) {
+        loop {
+            match self.socket.accept().await.and_then(|accepted| accepted.0.set_nodelay(true).map(|()| accepted)) {
+                Ok((stream, address)) => self.serve(&connections, stream, address),
+                Err(error) => {
+                    tracing::warn!(listener = self.listener.name(), %error, "cannot accept a connection");
+                    sleep(ACCEPT_RETRY).await;
+                }
             }
         }
-        Poll::Ready(Ok(()))
     }
 
-    fn poll_close(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(cx)
+    fn serve(&self, connections: &Arc<Connections>, stream: TcpStream, address: SocketAddr) {
+        let _in_span = tracing::error_span!("connection", protocol = self.listener.name(), peer = %address).entered();
+        tracing::debug!("accepted");
+        let (service, address, accepted) = (self.service, Some(address), Instant::now());
+        let Some(tls) = &self.tls else {
+            return connections.serve(service, stream, Peer { address, certificate: None }, accepted);
+        };
+        let handshake = TlsAcceptor::from(Arc::clone(&tls.current().tcp)).accept(stream);
+        connections.after_handshake("TLS", accepted, handshake, move |connections, stream| {
+            let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
+            let certificate = chain.first().map(|certificate| certificate.to_vec());
+            connections.serve(service, stream, Peer { address, certificate }, accepted);
+        });
     }
 }

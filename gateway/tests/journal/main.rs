@@ -110,7 +110,7 @@ fn a_second_broker_on_the_folder_is_refused() {
     Client::connect(&broker).send_confirmed("mine");
     let mut command = Command::new(env!("CARGO_BIN_EXE_crossdock"));
     command.arg("serve").arg("--data-dir").arg(broker.data_dir());
-    for listener in ["--amqp", "--stomp", "--websocket", "--http"] {
+    for listener in ["--amqp", "--stomp", "--websocket", "--http", "--native", "--quic"] {
         command.args([listener, "127.0.0.1:0"]);
     }
 

@@ -44,9 +44,13 @@ fn health_checks_tell_when_producers_are_blocked() {
 #[test]
 fn every_port_hangs_up_on_a_client_that_never_finishes_its_greeting() {
     let broker = Broker::with_config("[limits]\nlogin-timeout = \"200ms\"");
-    for (address, start) in
-        [(broker.amqp, "AM"), (broker.stomp, "CONN"), (broker.websocket, "GET"), (broker.http, "GET")]
-    {
+    for (address, start) in [
+        (broker.amqp, "AM"),
+        (broker.stomp, "CONN"),
+        (broker.websocket, "GET"),
+        (broker.http, "GET"),
+        (broker.native, ""),
+    ] {
         assert!(connect(address, start.as_bytes()).read_to_end(&mut Vec::new()).is_ok(), "{start}");
     }
 }
@@ -77,8 +81,8 @@ fn a_consumer_that_never_reads_does_not_hold_up_a_shutdown_or_lose_messages() {
 #[test]
 fn flags_beat_variables_which_beat_the_file() {
     let folder = tempfile::tempdir().unwrap();
-    let file =
-        "[listeners]\namqp = \"off\"\nstomp = \"off\"\nwebsocket = \"off\"\nhttp = 0\n[store]\nkind = \"memory\"";
+    let file = "[listeners]\namqp = \"off\"\nstomp = \"off\"\nwebsocket = \"off\"\nhttp = 0\n\
+        native = \"off\"\nquic = 0\n[store]\nkind = \"memory\"";
     std::fs::write(folder.path().join("broker.toml"), file).unwrap();
     let mut process = Command::new(env!("CARGO_BIN_EXE_crossdock"))
         .current_dir(&folder)
@@ -102,7 +106,7 @@ fn a_port_in_use_is_reported_with_the_flag_that_moves_it() {
     let address = taken.local_addr().unwrap().to_string();
     let mut command = Command::new(env!("CARGO_BIN_EXE_crossdock"));
     command.current_dir(&folder).args(["serve", "--amqp", "0", "--websocket", "0", "--http", "0", "--stomp", &address]);
-    let output = command.output().unwrap();
+    let output = command.args(["--native", "0", "--quic", "0"]).output().unwrap();
     let said = String::from_utf8(output.stderr).unwrap();
     assert!(!output.status.success() && said.contains(&address) && said.contains("--stomp"), "{said}");
 }

@@ -3,7 +3,7 @@
 
 use std::fs::{self, File};
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -13,11 +13,15 @@ use tempfile::TempDir;
 /// How long to wait for something that must happen.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 
+const PLAIN_LISTENERS: [&str; 6] = ["amqp", "stomp", "websocket", "http", "native", "quic"];
+
 pub(crate) struct Broker {
     pub(crate) amqp: SocketAddr,
     pub(crate) stomp: SocketAddr,
     pub(crate) websocket: SocketAddr,
     pub(crate) http: SocketAddr,
+    pub(crate) native: SocketAddr,
+    pub(crate) quic: SocketAddr,
     folder: TempDir,
     process: Child,
 }
@@ -28,11 +32,24 @@ impl Broker {
     }
 
     pub(crate) fn with_config(toml: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        Self::in_folder(tempfile::tempdir().unwrap(), toml)
+    }
+
+    /// For a configuration that names other files in `folder`.
+    pub(crate) fn in_folder(folder: TempDir, toml: &str) -> Self {
         fs::write(folder.path().join("crossdock.toml"), toml).unwrap();
         let unknown = SocketAddr::from(([127, 0, 0, 1], 0));
-        let process = spawn(&folder);
-        let mut broker = Self { amqp: unknown, stomp: unknown, websocket: unknown, http: unknown, folder, process };
+        let process = spawn(&folder, &[]);
+        let mut broker = Self {
+            amqp: unknown,
+            stomp: unknown,
+            websocket: unknown,
+            http: unknown,
+            native: unknown,
+            quic: unknown,
+            folder,
+            process,
+        };
         broker.await_ready().unwrap();
         broker
     }
@@ -43,6 +60,28 @@ impl Broker {
 
     pub(crate) fn data_dir(&self) -> PathBuf {
         self.folder.path().join("data")
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// What a QUIC client must trust, unless the configuration names a certificate.
+    pub(crate) fn quic_certificate(&self) -> PathBuf {
+        self.data_dir().join("quic-certificate.pem")
+    }
+
+    /// Where a listener such as `amqp-tls` listens.
+    pub(crate) fn address(&self, listener: &str) -> SocketAddr {
+        self.addresses().into_iter().find(|(name, _)| name == listener).unwrap().1
+    }
+
+    fn addresses(&self) -> Vec<(String, SocketAddr)> {
+        let parse = |line: &str| {
+            let (name, address) = line.split_once("listening listener=\"")?.1.split_once("\" address=")?;
+            Some((name.to_owned(), address.parse().ok()?))
+        };
+        self.log().lines().filter_map(parse).collect()
     }
 
     pub(crate) fn pid(&self) -> u32 {
@@ -65,14 +104,38 @@ impl Broker {
         kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();
     }
 
+    /// SIGHUP.
+    pub(crate) fn hang_up(&self) {
+        kill_process(Pid::from_child(&self.process), Signal::HUP).unwrap();
+    }
+
     pub(crate) fn wait(&mut self) -> ExitStatus {
         eventually(|| self.process.try_wait().unwrap())
     }
 
     /// Starts a broker that has ended again, on new ports. The error is the log of one that would not start.
     pub(crate) fn start_again(&mut self) -> Result<(), String> {
-        self.process = spawn(&self.folder);
+        self.process = spawn(&self.folder, &[]);
         self.await_ready()
+    }
+
+    /// Starts a broker that has ended again, where its clients will look for it.
+    pub(crate) fn start_again_on_same_ports(&mut self) {
+        let addresses = self.addresses();
+        eventually(|| {
+            self.process = spawn(&self.folder, &addresses);
+            match self.await_ready() {
+                // Another test's socket may have been given one of the ports for a moment.
+                Err(log) if log.contains("cannot listen") => None,
+                started => Some(started),
+            }
+        })
+        .unwrap();
+    }
+
+    pub(crate) fn crash_and_restart_on_same_ports(&mut self) {
+        self.kill();
+        self.start_again_on_same_ports();
     }
 
     pub(crate) fn crash_and_restart(&mut self) {
@@ -81,15 +144,12 @@ impl Broker {
     }
 
     fn await_ready(&mut self) -> Result<(), String> {
-        let log = eventually(|| match self.process.try_wait().unwrap() {
+        eventually(|| match self.process.try_wait().unwrap() {
             Some(_) => Some(Err(self.log())),
-            None => Some(self.log()).filter(|log| log.contains(" ready")).map(Ok),
+            None => self.log().contains(" ready").then_some(Ok(())),
         })?;
-        let address = |listener: &str| {
-            let (_, rest) = log.split_once(&format!("listener=\"{listener}\" address=")).unwrap();
-            rest.split_whitespace().next().unwrap().parse().unwrap()
-        };
-        [self.amqp, self.stomp, self.websocket, self.http] = ["amqp", "stomp", "websocket", "http"].map(address);
+        [self.amqp, self.stomp, self.websocket, self.http, self.native, self.quic] =
+            PLAIN_LISTENERS.map(|listener| self.address(listener));
         Ok(())
     }
 }
@@ -107,12 +167,14 @@ impl Drop for Broker {
     }
 }
 
-fn spawn(folder: &TempDir) -> Child {
+/// With no `addresses`, every listener gets a free port.
+fn spawn(folder: &TempDir, addresses: &[(String, SocketAddr)]) -> Child {
     let mut command = Command::new(env!("CARGO_BIN_EXE_crossdock"));
     command.current_dir(folder).args(["serve", "--config", "crossdock.toml", "--data-dir", "data"]);
-    for listener in ["--amqp", "--stomp", "--websocket", "--http"] {
-        command.args([listener, "127.0.0.1:0"]);
+    for listener in PLAIN_LISTENERS.into_iter().filter(|_| addresses.is_empty()) {
+        command.arg(format!("--{listener}=127.0.0.1:0"));
     }
+    command.args(addresses.iter().map(|(listener, address)| format!("--{listener}={address}")));
     command.stdin(Stdio::null()).stderr(File::create(folder.path().join("log")).unwrap()).spawn().unwrap()
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser};
-use crossdock::{Config, ConfigError, ListenAddress, Listener};
+use crossdock::{ClientCertificates, Config, ConfigError, ListenAddress, Listener};
 
 /// A fast, durable message broker for AMQP 0-9-1, STOMP and WebSocket clients.
 #[derive(Parser)]
@@ -15,9 +15,9 @@ pub(crate) struct Cli {
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Subcommand {
-    /// Run the broker until SIGTERM or Ctrl-C
+    /// Run the broker until SIGTERM or Ctrl-C; SIGHUP reloads its certificates
     #[command(after_help = "ADDR is HOST:PORT, a port on loopback, or `off`. CROSSDOCK_LOG sets the log level.")]
-    Serve(Serve),
+    Serve(Box<Serve>),
     /// Look for mistakes in a configuration file
     Check {
         /// The file to check
@@ -40,12 +40,45 @@ pub(crate) struct Serve {
     /// STOMP [default: 127.0.0.1:61613]
     #[arg(long, env = "CROSSDOCK_STOMP", value_name = "ADDR")]
     stomp: Option<ListenAddress>,
-    /// STOMP over WebSocket, at /ws [default: 127.0.0.1:15674]
+    /// STOMP or the native protocol over WebSocket, at /ws [default: 127.0.0.1:15674]
     #[arg(long, env = "CROSSDOCK_WEBSOCKET", value_name = "ADDR")]
     websocket: Option<ListenAddress>,
     /// Health checks, at /health [default: 127.0.0.1:15672]
     #[arg(long, env = "CROSSDOCK_HTTP", value_name = "ADDR")]
     http: Option<ListenAddress>,
+    /// The native protocol over TCP [default: 127.0.0.1:4747]
+    #[arg(long, env = "CROSSDOCK_NATIVE", value_name = "ADDR")]
+    native: Option<ListenAddress>,
+    /// The native protocol or STOMP over QUIC, on UDP [default: 127.0.0.1:4747]
+    #[arg(long, env = "CROSSDOCK_QUIC", value_name = "ADDR")]
+    quic: Option<ListenAddress>,
+    /// AMQP 0-9-1 over TLS [default: off]
+    #[arg(long, env = "CROSSDOCK_AMQP_TLS", value_name = "ADDR", help_heading = "TLS")]
+    amqp_tls: Option<ListenAddress>,
+    /// STOMP over TLS [default: off]
+    #[arg(long, env = "CROSSDOCK_STOMP_TLS", value_name = "ADDR", help_heading = "TLS")]
+    stomp_tls: Option<ListenAddress>,
+    /// WebSocket over TLS [default: off]
+    #[arg(long, env = "CROSSDOCK_WEBSOCKET_TLS", value_name = "ADDR", help_heading = "TLS")]
+    websocket_tls: Option<ListenAddress>,
+    /// Health checks over TLS [default: off]
+    #[arg(long, env = "CROSSDOCK_HTTP_TLS", value_name = "ADDR", help_heading = "TLS")]
+    http_tls: Option<ListenAddress>,
+    /// The native protocol over TLS [default: off]
+    #[arg(long, env = "CROSSDOCK_NATIVE_TLS", value_name = "ADDR", help_heading = "TLS")]
+    native_tls: Option<ListenAddress>,
+    /// The certificate chain for TLS and QUIC, as PEM
+    #[arg(long, env = "CROSSDOCK_TLS_CERTIFICATE", value_name = "FILE", requires = "tls_key", help_heading = "TLS")]
+    tls_certificate: Option<PathBuf>,
+    /// The certificate's private key, as PEM
+    #[arg(long, env = "CROSSDOCK_TLS_KEY", value_name = "FILE", requires = "tls_certificate", help_heading = "TLS")]
+    tls_key: Option<PathBuf>,
+    /// The authorities that sign clients' certificates, as PEM
+    #[arg(long, env = "CROSSDOCK_TLS_CLIENT_CA", value_name = "FILE", help_heading = "TLS")]
+    tls_client_ca: Option<PathBuf>,
+    /// `optional` or `required` [default: required, given a client CA]
+    #[arg(long, env = "CROSSDOCK_TLS_CLIENT_CERTIFICATES", value_name = "POLICY", help_heading = "TLS")]
+    tls_client_certificates: Option<ClientCertificates>,
 }
 
 impl Serve {
@@ -54,11 +87,27 @@ impl Serve {
         if let Some(folder) = self.data_dir {
             config = config.with_data_dir(folder);
         }
+        if let Some((certificate, key)) = self.tls_certificate.zip(self.tls_key) {
+            config = config.with_tls_certificate(certificate, key);
+        }
+        if let Some(authorities) = self.tls_client_ca {
+            config = config.with_tls_client_ca(authorities);
+        }
+        if let Some(policy) = self.tls_client_certificates {
+            config = config.with_tls_client_certificates(policy);
+        }
         for (listener, address) in [
             (Listener::Amqp, self.amqp),
             (Listener::Stomp, self.stomp),
             (Listener::WebSocket, self.websocket),
             (Listener::Http, self.http),
+            (Listener::Native, self.native),
+            (Listener::Quic, self.quic),
+            (Listener::AmqpTls, self.amqp_tls),
+            (Listener::StompTls, self.stomp_tls),
+            (Listener::WebSocketTls, self.websocket_tls),
+            (Listener::HttpTls, self.http_tls),
+            (Listener::NativeTls, self.native_tls),
         ] {
             if let Some(address) = address {
                 config = config.with_listener(listener, address);

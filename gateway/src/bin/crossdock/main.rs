@@ -15,9 +15,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let result = match Cli::parse().subcommand {
-        Subcommand::Serve(arguments) => serve(arguments),
+        Subcommand::Serve(arguments) => serve(*arguments),
         Subcommand::Check { config } => {
-            Config::from_file(&config).map(|_| println!("{}: no mistakes", config.display())).map_err(Error::from)
+            let checked = Config::from_file(&config).and_then(|settings| settings.check());
+            checked.map(|()| println!("{}: no mistakes", config.display())).map_err(Error::from)
         }
     };
     match result {
@@ -36,7 +37,9 @@ fn serve(arguments: Serve) -> Result<(), Error> {
     process::raise_descriptor_limit();
     tokio::runtime::Runtime::new().map_err(internal)?.block_on(async {
         let stop = process::stop_signal().map_err(internal)?;
+        let hang_ups = process::reload_signal().map_err(internal)?;
         let broker = Broker::start(config).await?;
+        tokio::spawn(process::reload_on(hang_ups, broker.certificate_reloader()));
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "ready");
         broker.serve_until(stop).await?;
         tracing::info!("stopped");

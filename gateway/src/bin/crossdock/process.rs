@@ -2,8 +2,9 @@
 
 use std::io::{self, IsTerminal};
 
+use crossdock::CertificateReloader;
 use rustix::process::{Resource, getrlimit, setrlimit};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::filter::LevelFilter;
 
 const LOG_VARIABLE: &str = "CROSSDOCK_LOG";
@@ -37,4 +38,16 @@ pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
         }
         tracing::info!("stopping");
     })
+}
+
+/// Listens from now on, for the same reason.
+pub(crate) fn reload_signal() -> io::Result<Signal> {
+    signal(SignalKind::hangup())
+}
+
+pub(crate) async fn reload_on(mut signals: Signal, certificates: CertificateReloader) {
+    while signals.recv().await.is_some() {
+        // A failure has been logged, and the old certificates serve on.
+        let _ = tokio::task::block_in_place(|| certificates.reload());
+    }
 }

@@ -1,0 +1,129 @@
+//! Gives each connection a task, in which it shakes hands and then runs its protocol.
+//!
+//! One login timeout, counted from the accept, covers TLS, the WebSocket upgrade and the protocol's own greeting.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use crossdock_amqp::Amqp;
+use crossdock_engine::{Engine, Peer};
+use crossdock_native::Native;
+use crossdock_session::{Limits, Transport};
+use crossdock_stomp::Stomp;
+use crossdock_tcp::Stream;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+use super::driver::drive;
+use crate::http;
+
+/// What a stream of bytes carries, once any TLS is off it.
+#[derive(Clone, Copy)]
+pub(super) enum Service {
+    Amqp,
+    Stomp,
+    WebSocket,
+    Http,
+    Native,
+}
+
+/// What every connection shares.
+pub(super) struct Connections {
+    engine: Engine,
+    pub(super) limits: Limits,
+    stomp: crossdock_stomp::Settings,
+    router: Router,
+    pub(super) tasks: TaskTracker,
+    /// Asks tasks to end. Each polls a child of it, because polling a token takes its lock.
+    pub(super) shutdown: CancellationToken,
+    /// Ends them.
+    pub(super) cut_off: CancellationToken,
+}
+
+impl Connections {
+    pub(super) fn new(engine: Engine, limits: Limits, stomp: crossdock_stomp::Settings) -> Self {
+        let (router, cut_off) = (http::router(engine.clone()), CancellationToken::new());
+        Self { engine, limits, stomp, router, tasks: TaskTracker::new(), shutdown: cut_off.child_token(), cut_off }
+    }
+
+    pub(super) fn serve<S>(self: &Arc<Self>, service: Service, stream: S, peer: Peer, accepted: Instant)
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        match service {
+            Service::Amqp => {
+                let (protocol, connection) = (Amqp::new(accepted, self.limits), self.engine.connect(peer));
+                self.spawn(drive(protocol, Stream::new(stream), connection, self.shutdown.child_token()));
+            }
+            Service::Stomp => self.spawn(self.stomp(Stream::new(stream), peer, accepted)),
+            Service::Native => self.spawn(self.native(Stream::new(stream), peer, accepted)),
+            Service::WebSocket => {
+                let upgrade = crossdock_websocket::accept(stream, self.limits);
+                self.after_handshake("WebSocket", accepted, upgrade, move |this, socket| match socket.is_native() {
+                    true => this.spawn(this.native(socket, peer, accepted)),
+                    false => this.spawn(this.stomp(socket, peer, accepted)),
+                });
+            }
+            Service::Http => {
+                self.spawn_until_shutdown(http::serve(self.router.clone(), stream, self.limits.login_timeout))
+            }
+        }
+    }
+
+    pub(super) fn stomp<T: Transport>(
+        &self,
+        transport: T,
+        peer: Peer,
+        accepted: Instant,
+    ) -> impl Future<Output = ()> + use<T> {
+        let protocol = Stomp::new(accepted, self.limits, self.stomp);
+        drive(protocol, transport, self.engine.connect(peer), self.shutdown.child_token())
+    }
+
+    pub(super) fn native<T: Transport>(
+        &self,
+        transport: T,
+        peer: Peer,
+        accepted: Instant,
+    ) -> impl Future<Output = ()> + use<T> {
+        let connection = self.engine.connect(peer).multiplexed();
+        drive(Native::new(accepted, self.limits), transport, connection, self.shutdown.child_token())
+    }
+
+    /// Runs a handshake in a task that ends with it, so that a connection does not go on holding its memory.
+    pub(super) fn after_handshake<T: Send, E: Display + Send>(
+        self: &Arc<Self>,
+        kind: &'static str,
+        accepted: Instant,
+        handshake: impl Future<Output = Result<T, E>> + Send + 'static,
+        proceed: impl FnOnce(&Arc<Self>, T) + Send + 'static,
+    ) {
+        let (this, patience) = (Arc::clone(self), self.limits.login_timeout.saturating_sub(accepted.elapsed()));
+        self.spawn_until_shutdown(async move {
+            match timeout(patience, handshake).await {
+                Ok(Ok(outcome)) => proceed(&this, outcome),
+                Ok(Err(error)) => tracing::info!(error = error.to_string(), "the {kind} handshake failed"),
+                Err(_) => tracing::info!("the {kind} handshake took too long"),
+            }
+        });
+    }
+
+    /// For a task that has a goodbye to say.
+    pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.spawn_until(&self.cut_off, task);
+    }
+
+    pub(super) fn spawn_until_shutdown(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.spawn_until(&self.shutdown, task);
+    }
+
+    fn spawn_until(&self, end: &CancellationToken, task: impl Future<Output = ()> + Send + 'static) {
+        // Boxed, or each wrapper around it would hold a copy of its own.
+        self.tasks.spawn(end.child_token().run_until_cancelled_owned(Box::pin(task)).in_current_span());
+    }
+}

@@ -1,0 +1,86 @@
+//! Accepts QUIC connections, and serves the protocol that each chose by ALPN.
+//!
+//! A UDP packet may name any sender, so under load a client must prove its address before it costs any memory.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use crossdock_engine::Peer;
+use crossdock_quic::{ALPN_STOMP, Sessions};
+use crossdock_tcp::Stream;
+use quinn::crypto::rustls::HandshakeData;
+use quinn::{Connection, Endpoint};
+use rustls::pki_types::CertificateDer;
+use tokio::sync::Semaphore;
+use tokio::time::sleep;
+use tokio_util::task::TaskTracker;
+
+use super::connections::Connections;
+use crate::Listener;
+use crate::tls::Tls;
+
+const MAX_HANDSHAKES: usize = 4096;
+/// Past this many, a handshake takes one more round trip.
+const MAX_UNPROVEN_HANDSHAKES: usize = 256;
+/// How many STOMP connections one QUIC connection may carry at a time.
+const MAX_STOMP_STREAMS: u32 = 64;
+
+pub(super) async fn accept(connections: Arc<Connections>, endpoint: Endpoint, tls: Arc<Tls>) {
+    let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+    while let Some(incoming) = endpoint.accept().await {
+        let (address, accepted) = (incoming.remote_address(), Instant::now());
+        let _in_span = tracing::error_span!("connection", protocol = Listener::Quic.name(), peer = %address).entered();
+        let is_busy = MAX_HANDSHAKES - handshakes.available_permits() >= MAX_UNPROVEN_HANDSHAKES;
+        if is_busy && !incoming.remote_address_validated() {
+            // It fails only for an address that is validated.
+            let _ = incoming.retry();
+        } else if let Ok(permit) = Arc::clone(&handshakes).try_acquire_owned() {
+            tracing::debug!("accepted");
+            let config = Arc::clone(&tls.current().quic);
+            let handshake = async move {
+                let _permit = permit;
+                incoming.accept_with(config)?.await
+            };
+            connections.after_handshake("QUIC", accepted, handshake, move |connections, connection| {
+                let peer = Peer { address: Some(address), certificate: client_certificate(&connection) };
+                if chose_stomp(&connection) {
+                    connections.spawn_until_shutdown(serve_stomp(Arc::clone(connections), connection, peer));
+                } else {
+                    connections.spawn(connections.native(Sessions::accept(connection), peer, accepted));
+                }
+            });
+        } else {
+            incoming.refuse();
+        }
+    }
+}
+
+fn chose_stomp(connection: &Connection) -> bool {
+    let handshake = connection.handshake_data().and_then(|data| data.downcast::<HandshakeData>().ok());
+    handshake.is_some_and(|handshake| handshake.protocol.as_deref() == Some(ALPN_STOMP))
+}
+
+fn client_certificate(connection: &Connection) -> Option<Vec<u8>> {
+    let chain = connection.peer_identity()?.downcast::<Vec<CertificateDer<'static>>>().ok()?;
+    chain.first().map(|certificate| certificate.to_vec())
+}
+
+/// Keep-alives would hold an unused connection for ever, so one with no stream is closed after a login timeout.
+async fn serve_stomp(connections: Arc<Connections>, connection: Connection, peer: Peer) {
+    connection.set_max_concurrent_bi_streams(MAX_STOMP_STREAMS.into());
+    let streams = TaskTracker::new();
+    streams.close();
+    loop {
+        let unused = async {
+            streams.wait().await;
+            sleep(connections.limits.login_timeout).await;
+        };
+        let (send, receive) = tokio::select! {
+            Ok(stream) = connection.accept_bi() => stream,
+            _ = connection.closed() => return,
+            () = unused => return connection.close(0u32.into(), b"no stream is open"),
+        };
+        let transport = Stream::new(tokio::io::join(receive, send));
+        connections.spawn(streams.track_future(connections.stomp(transport, peer.clone(), Instant::now())));
+    }
+}
