@@ -1,0 +1,9 @@
+//! The native protocol's two ends, joined by bytes, with the test in the engine's place.
+
+mod bytes_on_the_wire;
+mod credit;
+mod fixture;
+mod garbage;
+mod lifecycle;
+mod messages;
+mod round_trips;
