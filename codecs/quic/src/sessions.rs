@@ -44,8 +44,6 @@ pub struct Sessions {
     /// A client's lanes that have no stream yet, and the stream for the first of them.
     unopened: VecDeque<usize>,
     opening: Option<NextStream>,
-    /// Until the broker answers the login, a stranger can fill the buffers of one stream only.
-    limited_to_one_stream: bool,
     /// Why nothing more will arrive, to report after what came before it.
     ending: Option<io::Result<()>>,
     closing: Closing,
@@ -65,10 +63,14 @@ impl Sessions {
         Self::new(connection, Rebinder::BROKER)
     }
 
+    /// Lets the client of a connection open a stream for every session, where at first it may open one.
+    pub fn allow_all(connection: &Connection) {
+        connection.set_max_concurrent_bi_streams(MAX_SESSIONS.into());
+    }
+
     pub(crate) fn new(connection: Connection, rebinder: Rebinder) -> Self {
         Self {
             accepting: accept_stream(connection.clone()),
-            limited_to_one_stream: connection.side().is_server(),
             connection,
             rebinder,
             lanes: Vec::new(),
@@ -234,10 +236,6 @@ impl Transport for Sessions {
     }
 
     fn poll_write(&mut self, cx: &mut Context<'_>, wire: &mut Wire) -> Poll<io::Result<()>> {
-        if self.limited_to_one_stream && !wire.is_empty() {
-            self.limited_to_one_stream = false;
-            self.connection.set_max_concurrent_bi_streams(MAX_SESSIONS.into());
-        }
         loop {
             while self.unsent_bytes < MAX_UNSENT_BYTES
                 && let Some(frames) = wire.pop_frame()

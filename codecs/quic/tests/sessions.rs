@@ -59,6 +59,7 @@ impl Broker {
         let (connection, mut client) = self.connect().await;
         let mut server = Sessions::accept(connection.clone());
         pass(&mut client, &mut server, 0, b"hello").await;
+        Sessions::allow_all(&connection);
         pass(&mut server, &mut client, 0, b"welcome").await;
         (connection, server, client)
     }

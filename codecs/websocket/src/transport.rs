@@ -27,12 +27,12 @@ const FRAGMENT_BYTES: usize = 64 * 1024;
 const READ_BATCH_BYTES: usize = 128 * 1024;
 /// Bounds a read of pings or empty messages, which add no bytes.
 const READ_BATCH_MESSAGES: usize = 4096;
-/// The limit until the broker has first spoken, which it does to answer the login.
+/// STOMP's limit until the broker has first spoken, which it does to answer the login.
 const MAX_LOGIN_MESSAGE_BYTES: usize = 64 * 1024;
 /// Room for a frame's headers beside the largest body.
 const HEADER_ALLOWANCE: usize = 128 * 1024;
-/// What a client takes in one message. The broker sends one native frame in each, which is far less.
-const MAX_BROKER_MESSAGE_BYTES: usize = 1 << 20;
+/// A message holds one native frame, which is about half of this at most.
+const MAX_NATIVE_MESSAGE_BYTES: usize = 256 * 1024;
 
 /// Either end of a WebSocket connection. See [`accept`](crate::accept) and [`connect`](crate::connect).
 #[derive(Debug)]
@@ -52,12 +52,15 @@ pub struct WebSocket<S> {
 
 impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
     pub(crate) fn server(stream: S, received: Vec<u8>, native: bool, limits: Limits) -> Self {
+        if native {
+            return Self::new(stream, received, Role::Server, MAX_NATIVE_MESSAGE_BYTES);
+        }
         let limit_after_login = Some(limits.max_message_size.saturating_add(HEADER_ALLOWANCE));
         Self { native, limit_after_login, ..Self::new(stream, received, Role::Server, MAX_LOGIN_MESSAGE_BYTES) }
     }
 
     pub(crate) fn client(stream: S, received: Vec<u8>) -> Self {
-        Self::new(stream, received, Role::Client, MAX_BROKER_MESSAGE_BYTES)
+        Self::new(stream, received, Role::Client, MAX_NATIVE_MESSAGE_BYTES)
     }
 
     fn new(stream: S, received: Vec<u8>, role: Role, max_message_bytes: usize) -> Self {

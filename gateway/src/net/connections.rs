@@ -10,6 +10,7 @@ use axum::Router;
 use crossdock_amqp::Amqp;
 use crossdock_engine::{Engine, Peer};
 use crossdock_native::Native;
+use crossdock_quic::Sessions;
 use crossdock_session::{Limits, Transport};
 use crossdock_stomp::Stomp;
 use crossdock_tcp::Stream;
@@ -19,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
+use super::after_login::AfterLogin;
 use super::driver::drive;
 use crate::http;
 
@@ -85,14 +87,16 @@ impl Connections {
         drive(protocol, transport, self.engine.connect(peer), self.shutdown.child_token())
     }
 
-    pub(super) fn native<T: Transport>(
-        &self,
-        transport: T,
-        peer: Peer,
-        accepted: Instant,
-    ) -> impl Future<Output = ()> + use<T> {
+    fn native<T: Transport>(&self, transport: T, peer: Peer, accepted: Instant) -> impl Future<Output = ()> + use<T> {
         let connection = self.engine.connect(peer).multiplexed();
         drive(Native::new(accepted, self.limits), transport, connection, self.shutdown.child_token())
+    }
+
+    pub(super) fn serve_native_on_quic(&self, quic: quinn::Connection, peer: Peer, accepted: Instant) {
+        let sessions = Sessions::accept(quic.clone());
+        // Until then a stranger can fill the buffers of one stream only.
+        let protocol = AfterLogin::new(Native::new(accepted, self.limits), move || Sessions::allow_all(&quic));
+        self.spawn(drive(protocol, sessions, self.engine.connect(peer).multiplexed(), self.shutdown.child_token()));
     }
 
     /// Runs a handshake in a task that ends with it, so that a connection does not go on holding its memory.

@@ -237,6 +237,7 @@ async fn hang_up<T: Transport>(mut transport: T, mut wire: Wire) -> io::Result<(
             flushed => break flushed??,
         }
     }
-    timeout(LINGER, poll_fn(|cx| transport.poll_close(cx))).await??;
+    // Over QUIC this is when the last words are delivered: no kernel goes on sending them afterwards.
+    timeout(FLUSH_PATIENCE, poll_fn(|cx| transport.poll_close(cx))).await??;
     timeout(LINGER, poll_fn(|cx| discard_input(&mut transport, cx))).await?
 }

@@ -1,5 +1,6 @@
 //! Sockets: the listeners, and the one driver that runs every protocol over every transport.
 
+mod after_login;
 mod connections;
 mod driver;
 mod quic;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crossdock_engine::Peer;
-use crossdock_quic::{ALPN_STOMP, Sessions};
+use crossdock_quic::ALPN_STOMP;
 use crossdock_tcp::Stream;
 use quinn::crypto::rustls::HandshakeData;
 use quinn::{Connection, Endpoint};
@@ -46,7 +46,7 @@ pub(super) async fn accept(connections: Arc<Connections>, endpoint: Endpoint, tl
                 if chose_stomp(&connection) {
                     connections.spawn_until_shutdown(serve_stomp(Arc::clone(connections), connection, peer));
                 } else {
-                    connections.spawn(connections.native(Sessions::accept(connection), peer, accepted));
+                    connections.serve_native_on_quic(connection, peer, accepted);
                 }
             });
         } else {

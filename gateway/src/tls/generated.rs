@@ -35,8 +35,8 @@ pub(super) fn identity(folder: Option<&Path>, listening_on: IpAddr) -> Result<Id
         let (identity, _) = sign(&names)?;
         tracing::info!(
             ?names,
-            certificate = to_pem(&identity),
-            "QUIC has a self-signed certificate until the broker stops; give it to clients to trust, or set `tls.certificate`"
+            certificate = %format_args!("\n{}", to_pem(&identity)),
+            "QUIC has a self-signed certificate for this run; give it to clients to trust, or set `tls.certificate`"
         );
         return Ok(identity);
     };

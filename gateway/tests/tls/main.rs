@@ -4,6 +4,7 @@ mod authority;
 mod clients;
 mod listeners;
 mod mistakes;
+mod native;
 mod quic;
 mod reloading;
 #[path = "../support/mod.rs"]
