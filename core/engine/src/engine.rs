@@ -90,12 +90,9 @@ impl Engine {
     /// Does a bounded part of what is due, and gives the time until more is. `waker` is woken if that gets shorter.
     pub fn run_timers(&self, waker: &Waker) -> Option<Duration> {
         let mut work = Work::new(&self.0);
-        for _ in 0..TIMERS_PER_TURN {
-            let Some(due) = self.0.timers.pop_due(work.now) else { break };
-            if let Some(due) = due.upgrade() {
-                due.on_timer(&mut work);
-            }
-        }
+        // Collected first, so that one which is due again at once lets other tasks run in between.
+        let due: Vec<_> = std::iter::from_fn(|| self.0.timers.pop_due(work.now)).take(TIMERS_PER_TURN).collect();
+        due.iter().filter_map(|timed| timed.upgrade()).for_each(|timed| timed.on_timer(&mut work));
         self.0.timers.next(waker).map(|time| time.since(work.now))
     }
 

@@ -95,6 +95,11 @@ impl<T: Keyed> SparseDeque<T> {
         self.slots.iter().filter_map(Slot::item)
     }
 
+    /// Keys must stay as they are.
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.slots.iter_mut().filter_map(|slot| if let Slot::Full(item) = slot { Some(item) } else { None })
+    }
+
     /// From the first key that is not below `key`.
     pub(crate) fn iter_from(&self, key: u64) -> impl Iterator<Item = &T> {
         self.slots.range(self.slots.partition_point(|slot| slot.key() < key)..).filter_map(Slot::item)

@@ -8,6 +8,12 @@ use crossdock_session::{Error, ErrorKind};
 
 /// Sets the first delivery of a message that has just been sent.
 pub(crate) fn begin(schedule: &mut Schedule, now: Timestamp) -> Result<(), Error> {
+    if schedule.repeats < 0 && schedule.period.is_zero() {
+        return Err(Error::new(
+            ErrorKind::InvalidArgument,
+            "an endless AMQ_SCHEDULED_REPEAT needs AMQ_SCHEDULED_PERIOD",
+        ));
+    }
     let start = now.max(schedule.not_before);
     let round = match &schedule.cron {
         None => start,

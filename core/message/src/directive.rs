@@ -97,12 +97,24 @@ impl Directive {
                     Value::Bytes(bytes) => bytes.clone(),
                     _ => plain_text(value).ok_or(invalid("text, bytes or a number"))?.into_bytes(),
                 };
-                let digest = Sha256::digest(id);
-                annotations.extras_mut().duplicate_id = digest.first_chunk().copied().map(u128::from_le_bytes);
+                annotations.extras_mut().duplicate_id = Some(digest(&[&id]));
             }
         }
         Ok(())
     }
+}
+
+impl Annotations {
+    /// The duplicate id, for a place that holds messages for many destinations. Stores keep it, so it cannot change.
+    pub fn duplicate_id_with_route(&self) -> Option<u128> {
+        let id = self.extras().duplicate_id?.to_le_bytes();
+        Some(digest(&[&id, &[self.exchange.len() as u8], self.exchange.as_bytes(), self.routing_key.as_bytes()]))
+    }
+}
+
+fn digest(parts: &[&[u8]]) -> u128 {
+    let digest = parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize();
+    u128::from_le_bytes(*digest.first_chunk().expect("a digest has 32 bytes"))
 }
 
 fn schedule(annotations: &mut Annotations) -> &mut Schedule {

@@ -26,6 +26,8 @@ pub struct Schedule {
     pub due: Timestamp,
     /// How many deliveries of this round have been made.
     pub delivered: i64,
+    /// It is back in the schedule rather than newly sent, so it is no duplicate of itself.
+    pub is_admitted: bool,
     /// Who sent the message, for bindings that leave out a client's own messages.
     pub sender: Name,
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::mistake::{Given, Source};
-use super::queue_settings::QueueSettings;
+use super::queue_settings::{self, QueueSettings};
 use super::tls::{TlsSettings, TlsTable};
 use super::units::{ShortName, Size, Span};
 use super::{ConfigError, ListenAddress, Listener};
@@ -89,7 +89,7 @@ impl File {
         file.tls_settings = file.tls.to_settings(&source, &folder);
         let given = |address: &Spanned<ListenAddress>| source.given(address.span().start, *address.get_ref());
         file.addresses = file.listeners.iter().map(|(listener, address)| (*listener, given(address))).collect();
-        file.queue_rules = file.queue_settings.iter().map(|it| it.to_rule(&source)).collect::<Result<_, _>>()?;
+        file.queue_rules = queue_settings::to_rules(&file.queue_settings, &source)?;
         Ok(file)
     }
 }

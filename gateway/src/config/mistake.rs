@@ -84,10 +84,7 @@ impl<'a> Source<'a> {
         let cause = match (unknown_word(error.message()), lookalike(line)) {
             (Some(cause), _) => cause,
             (None, Some(hint)) => format!("{}; {hint}", error.message()),
-            (None, None) => error.message().replace(
-                "invalid type: map, expected a sequence",
-                "this may repeat, so its name goes in double brackets",
-            ),
+            (None, None) => PLAINER.iter().fold(error.message().to_owned(), |text, (from, to)| text.replace(from, to)),
         };
         self.mistake(offset, cause)
     }

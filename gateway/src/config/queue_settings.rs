@@ -8,7 +8,7 @@ use toml::Spanned;
 
 use super::ConfigError;
 use super::mistake::Source;
-use super::units::{Pattern, Size, Span};
+use super::units::{Pattern, ShortName, Size, Span};
 
 /// How a setting's value reads as an argument's.
 trait ToArgument {
@@ -38,7 +38,7 @@ macro_rules! queue_settings {
 
 queue_settings! {
     dead_letter_exchange: String = DEAD_LETTER_EXCHANGE,
-    dead_letter_queue: String = DEAD_LETTER_QUEUE,
+    dead_letter_queue: ShortName = DEAD_LETTER_QUEUE,
     dead_letter_routing_key: String = DEAD_LETTER_ROUTING_KEY,
     dead_letter_strategy: String = DEAD_LETTER_STRATEGY,
     delayed_retry_max: Span = DELAYED_RETRY_MAX,
@@ -47,7 +47,7 @@ queue_settings! {
     delivery_limit: i64 = DELIVERY_LIMIT,
     duplicate_window: i64 = DUPLICATE_WINDOW,
     expires: Span = EXPIRES,
-    expiry_queue: String = EXPIRY_QUEUE,
+    expiry_queue: ShortName = EXPIRY_QUEUE,
     max_delivery_attempts: i64 = MAX_DELIVERY_ATTEMPTS,
     max_length: i64 = MAX_LENGTH,
     max_priority: i64 = MAX_PRIORITY,
@@ -61,16 +61,29 @@ queue_settings! {
     single_active_consumer: bool = SINGLE_ACTIVE_CONSUMER,
 }
 
+/// The engine judges the values, so that a setting and its argument always allow the same.
+pub(super) fn to_rules(all: &[QueueSettings], source: &Source<'_>) -> Result<Vec<QueueRule>, ConfigError> {
+    let to_rule = |settings: &QueueSettings| {
+        let table: Table = settings.arguments().into_iter().map(|(name, value, _)| (name, value)).collect();
+        QueueRule::new(settings.r#match.0.clone(), &table).map_err(|error| settings.locate(error, source))
+    };
+    let rules = all.iter().map(to_rule).collect::<Result<Vec<_>, _>>()?;
+    for (settings, rule) in all.iter().zip(&rules) {
+        rule.check_among(&rules).map_err(|error| settings.locate(error, source))?;
+    }
+    Ok(rules)
+}
+
 impl QueueSettings {
-    /// The engine judges the values, so that a setting and its argument always allow the same.
-    pub(super) fn to_rule(&self, source: &Source<'_>) -> Result<QueueRule, ConfigError> {
-        let arguments = self.arguments();
-        let table: Table = arguments.iter().map(|(name, value, _)| (*name, value.clone())).collect();
-        QueueRule::new(self.r#match.0.clone(), &table).map_err(|InvalidArgument { name, problem }| {
-            let offset = arguments.iter().find(|(given, ..)| *given == name).map_or(0, |(.., offset)| *offset);
-            let key = name.trim_start_matches("x-");
-            source.mistake(offset, format!("invalid `{key}`: {}", problem.replace(" x-", " ")))
-        })
+    fn locate(&self, InvalidArgument { name, problem }: InvalidArgument, source: &Source<'_>) -> ConfigError {
+        let offset = self.arguments().into_iter().find(|(given, ..)| *given == name).map_or(0, |(.., offset)| offset);
+        source.mistake(offset, format!("invalid `{}`: {}", name.trim_start_matches("x-"), problem.replace(" x-", " ")))
+    }
+}
+
+impl ToArgument for ShortName {
+    fn to_argument(&self) -> Value {
+        self.0.as_str().into()
     }
 }
 

@@ -104,7 +104,11 @@ impl FromStr for ShortName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if (1..=MAX_NAME_BYTES).contains(&text.len()) {
+        if let Some(name) = text.strip_prefix("/queue/").or(text.strip_prefix("/topic/")) {
+            Err(format!("write the name without its prefix, as in {name:?}"))
+        } else if text.trim() != text {
+            Err(format!("{text:?} starts or ends with a space"))
+        } else if (1..=MAX_NAME_BYTES).contains(&text.len()) {
             Ok(Self(text.into()))
         } else {
             Err(format!("a name has from 1 to {MAX_NAME_BYTES} bytes, and this has {}", text.len()))
@@ -130,9 +134,6 @@ impl FromStr for Pattern {
         // As a literal, such a word would match nothing, and the settings would silently not apply.
         match name.split('.').find(|word| *word == ">" || (word.len() > 1 && word.contains(['*', '#']))) {
             Some(word) => Err(format!("{word:?} is no wildcard; write `*` for one word or `#` for any, between dots")),
-            None if name.starts_with("/queue/") || name.starts_with("/topic/") => {
-                Err(format!("match a name without its prefix, as in {:?}", &name["/queue/".len()..]))
-            }
             None => Ok(Self(name)),
         }
     }

@@ -64,7 +64,7 @@ impl Consumer {
 
         let (feeds, auto_accept) = (BTreeMap::new(), consume.auto_accept);
         let mut consumer = Self { feeds, auto_accept, serial, shared_credit, draining: false, options, watch };
-        if let Err(error) = queues.into_iter().try_for_each(|queue| consumer.add_feed(cx, queue, room)) {
+        if let Err(error) = queues.into_iter().try_for_each(|queue| consumer.add_feed(cx, queue, room, false)) {
             Self::stop_all(cx, [consumer], Vec::new(), Outcome::Release);
             return Err(error);
         }
@@ -104,19 +104,26 @@ impl Consumer {
     /// Joins the queues that have come to fit its patterns.
     pub(super) fn discover(&mut self, cx: &mut Context<'_, '_>, room: usize) {
         for queue in self.watch.as_ref().map(|watch| watch.take_found()).unwrap_or_default() {
-            if let Err(error) = self.add_feed(cx, queue, room) {
+            if let Err(error) = self.add_feed(cx, queue, room, true) {
                 tracing::info!(cause = ?error.cause(), "a wildcard consumer passes a queue by");
             }
         }
     }
 
-    fn add_feed(&mut self, cx: &mut Context<'_, '_>, queue: Arc<Queue>, room: usize) -> Result<(), Error> {
+    fn add_feed(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        queue: Arc<Queue>,
+        room: usize,
+        by_wildcard: bool,
+    ) -> Result<(), Error> {
         if self.feeds.contains_key(&queue.id) {
             return Ok(());
         }
         cx.intercept(|interceptor, caller| interceptor.on_consume(caller, &queue.name))?;
         let (address, room) = (Address { queue: Some(queue.id), ..self.options.address }, self.room(room));
-        let key = queue.add_consumer(cx.work, ConsumerOptions { address, room, ..self.options.clone() })?;
+        let key =
+            queue.add_consumer(cx.work, ConsumerOptions { address, room, by_wildcard, ..self.options.clone() })?;
         if room == 0 {
             // The visit notes that it is waiting for room.
             cx.ready.push_back(address);
@@ -172,9 +179,11 @@ fn read_options(cx: &Context<'_, '_>, consume: &Consume, address: Address) -> Re
         priority: priority.transpose()?.unwrap_or(0),
         filter: Filter {
             selector: filters::selector(arguments)?.map(Arc::new),
+            selector_len: arguments.get(argument::SELECTOR).and_then(Value::as_str).map_or(0, str::len),
             not_from: filters::flag(arguments, argument::NO_LOCAL)?.then_some(cx.client.origin),
         },
         room: 0,
+        by_wildcard: false,
     })
 }
 

@@ -3,6 +3,7 @@
 //! Consecutive settlements for the same source are gathered, and share one lock on its queue.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 
 use crossdock_session::{
@@ -111,12 +112,20 @@ impl Receiver {
         self.revisit_restrained(cx);
     }
 
-    /// Starts after the last one served, so that feeds share a narrow window fairly.
+    /// Picks the next feed that has room again, in turn. Its visit picks another, until the room is used up.
     fn revisit_restrained(&mut self, cx: &mut Context<'_, '_>) {
-        let mut earlier = std::mem::take(&mut self.restrained);
-        let mut later = self.last_served.map(|last| earlier.split_off(&last)).unwrap_or_default();
-        let last = self.last_served.and_then(|last| later.take(&last));
-        cx.ready.extend(later.into_iter().chain(earlier).chain(last));
+        if self.restrained.is_empty() {
+            return;
+        }
+        let has_room = |address: &&Address| {
+            self.consumers.get(&address.consumer).is_some_and(|it| it.room(self.room(it.auto_accept)) > 0)
+        };
+        let later =
+            self.restrained.range((self.last_served.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        if let Some(next) = later.chain(&self.restrained).find(has_room).copied() {
+            self.restrained.remove(&next);
+            cx.ready.push_back(next);
+        }
     }
 
     fn address(&self, consumer: ConsumerId) -> Address {
@@ -134,8 +143,10 @@ impl Receiver {
     /// Attends to a consumer that has been announced, and gives the weight that was delivered.
     pub(super) fn deliver(&mut self, cx: &mut Context<'_, '_>, address: Address, budget: usize) -> usize {
         let id = address.consumer;
-        let Some(room) = self.consumers.get(&id).map(|consumer| self.room(consumer.auto_accept)) else { return 0 };
-        let weight = self.take_from_feed(cx, address, room, budget);
+        let room = self.consumers.get(&id).map(|consumer| self.room(consumer.auto_accept));
+        let weight = room.map_or(0, |room| self.take_from_feed(cx, address, room, budget));
+        self.revisit_restrained(cx);
+        let Some(room) = room else { return 0 };
         let consumer = self.consumers.get_mut(&id).expect("it was just found");
         if address.queue.is_none() {
             consumer.discover(cx, room);

@@ -6,14 +6,19 @@ use crossdock_session::{Bound, Error, ErrorKind, IfExists, QueueSpec};
 
 use super::{Owner, VirtualHost};
 use crate::errors::{Subject, check_name_length};
-use crate::queue::{Guard, Queue};
+use crate::queue::{Guard, Queue, SCHEDULE};
 use crate::settings::Arguments;
 use crate::store::{Definition, ObjectId, Record};
 use crate::work::Work;
 
 impl VirtualHost {
     pub(crate) fn queue(&self, name: &str) -> Result<Arc<Queue>, Error> {
-        self.topology.read().queues.get(name).cloned().ok_or_else(|| Subject::queue(name, &self.name).not_found())
+        let found = if name == SCHEDULE {
+            self.schedule.get().cloned()
+        } else {
+            self.topology.read().queues.get(name).cloned()
+        };
+        found.ok_or_else(|| Subject::queue(name, &self.name).not_found())
     }
 
     /// Finds a queue that `client` may read from and change.
@@ -37,7 +42,7 @@ impl VirtualHost {
             return Err(Error::new(ErrorKind::InvalidArgument, "a queue needs a name"));
         }
         check_name_length("queue name", &spec.name)?;
-        if !spec.generated_name {
+        if !spec.generated_name || spec.name == SCHEDULE {
             subject.check_not_reserved()?;
         }
         let arguments = Arguments::parse(spec, subject)?;
@@ -85,6 +90,12 @@ impl VirtualHost {
 
     /// Gives the number of waiting messages that went with the queue.
     pub(crate) fn delete_queue(&self, work: &mut Work<'_>, queue: &Arc<Queue>, guard: Guard) -> Result<u64, Error> {
+        if queue.settings.is_schedule {
+            return Err(Error::new(
+                ErrorKind::AccessRefused,
+                format!("queue '{SCHEDULE}' can be purged, but not deleted"),
+            ));
+        }
         let mut edit = self.edit(work.core);
         let Some(remains) = queue.close(work, guard)? else { return Ok(0) };
         edit.queues.remove(&queue.name);

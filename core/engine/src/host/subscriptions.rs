@@ -45,7 +45,7 @@ impl VirtualHost {
         wanted.is_some_and(|wanted| existing.flat_map(|(_, links)| links).all(|link| wanted.contains(&link.id)))
     }
 
-    /// Made on first use. It has no name, so no client can reach it.
+    /// Made on first use. It is no part of the topology, so nothing can be routed or bound to it.
     pub(crate) fn schedule(self: &Arc<Self>, work: &Work<'_>) -> &Arc<Queue> {
         self.schedule.get_or_init(|| {
             let id = work.core.new_object_id();

@@ -11,6 +11,7 @@ use super::cursor::{Cursor, Filter};
 use super::groups::Groups;
 use super::lane::{Entry, Lane, Place};
 use crate::settings::Load;
+use crate::store::MessageId;
 
 #[derive(Default)]
 pub(super) struct Backlog {
@@ -74,6 +75,12 @@ impl Backlog {
         std::mem::take(&mut self.waiting)
     }
 
+    /// For a backlog that has just been recovered. Gives the ids of the entries that were not yet marked.
+    pub(super) fn mark_redelivered(&mut self) -> impl Iterator<Item = MessageId> {
+        let entries = self.waiting.lanes.iter_mut().flat_map(|lane| lane.fresh.iter_mut());
+        entries.filter_map(|entry| entry.stored.filter(|_| !std::mem::replace(&mut entry.redelivered, true)))
+    }
+
     /// Adds an entry whose position is above every other.
     pub(super) fn push(&mut self, entry: Entry) {
         self.admit(&entry).fresh.push_back(entry);
@@ -118,7 +125,7 @@ impl Backlog {
         }
         self.has_cursors = true;
         let wanted = |entry: &Entry| self.groups.admit(entry, taker, || filter.admits(entry));
-        let place = cursor.seek(&self.waiting.lanes, budget, wanted)?;
+        let place = cursor.seek(&self.waiting.lanes, filter, budget, wanted)?;
         let entry = self.waiting.lane(place.lane).remove(place.position)?;
         self.groups.take_off(&entry, Some(taker));
         Some(self.release(entry))
@@ -132,7 +139,8 @@ impl Backlog {
         end: u64,
         budget: &mut usize,
     ) -> Option<Entry> {
-        let place = cursor.seek(&self.waiting.lanes, budget, |entry| entry.position < end && filter.admits(entry))?;
+        let place =
+            cursor.seek(&self.waiting.lanes, filter, budget, |entry| entry.position < end && filter.admits(entry))?;
         let entry = self.waiting.lane(place.lane).get(place.position)?;
         Some(Entry { is_copy: true, stored: None, ..entry.clone() })
     }

@@ -12,10 +12,13 @@ use super::lane::{Entry, Lane, Place};
 
 /// With more offers than this waiting, the cursor goes back to the earliest instead, which bounds its memory.
 const MAX_OFFERS: usize = 1024;
+const SURCHARGE_UNIT: usize = 16 * 1024;
 
 #[derive(Clone, Default)]
 pub(crate) struct Filter {
     pub(crate) selector: Option<Arc<Selector>>,
+    /// Of its text.
+    pub(crate) selector_len: usize,
     /// The origin whose messages are left out.
     pub(crate) not_from: Option<u64>,
 }
@@ -23,6 +26,11 @@ pub(crate) struct Filter {
 impl Filter {
     pub(super) fn admits_all(&self) -> bool {
         self.selector.is_none() && self.not_from.is_none()
+    }
+
+    /// What looking at an entry may cost beyond an ordinary look: each part of a selector may read every header.
+    fn surcharge(&self, entry: &Entry) -> usize {
+        entry.message.encoded_properties().len() * (self.selector_len + 64) / SURCHARGE_UNIT
     }
 
     pub(super) fn admits(&self, entry: &Entry) -> bool {
@@ -57,13 +65,20 @@ impl Cursor {
         *next = to.position.min(*next);
     }
 
-    /// Finds the first entry that is `wanted`. Each one that is not takes one from `budget`; at zero the search stops.
+    /// Finds the first entry that is `wanted`. Looks in vain and costly ones use up `budget`, and at zero it stops.
     pub(super) fn seek(
         &mut self,
         lanes: &[Lane],
+        filter: &Filter,
         budget: &mut usize,
         mut wanted: impl FnMut(&Entry) -> bool,
     ) -> Option<Place> {
+        let mut look = |entry: Option<&Entry>, budget: &mut usize| {
+            let is_wanted = entry.is_some_and(&mut wanted);
+            let surcharge = entry.filter(|_| filter.selector.is_some()).map_or(0, |entry| filter.surcharge(entry));
+            *budget = budget.saturating_sub(usize::from(!is_wanted) + surcharge);
+            is_wanted
+        };
         for lane in lanes {
             let start = Place { lane: lane.priority, position: 0 };
             let next = Place { position: *self.next_in(lane.priority), ..start };
@@ -71,20 +86,18 @@ impl Cursor {
                 && let Some(offer) = self.offers.range(start..next).next().copied()
             {
                 self.offers.remove(&offer);
-                if lane.get(offer.position).is_some_and(&mut wanted) {
+                if look(lane.get(offer.position), budget) {
                     return Some(offer);
                 }
-                *budget -= 1;
             }
             for entry in lane.iter_from(next.position) {
                 if *budget == 0 {
                     return None;
                 }
                 *self.next_in(lane.priority) = entry.position + 1;
-                if wanted(entry) {
+                if look(Some(entry), budget) {
                     return Some(entry.place());
                 }
-                *budget -= 1;
             }
         }
         None

@@ -62,6 +62,7 @@ impl Queue {
             if single_active && options.role == Role::Competing {
                 options.role = Role::ActiveOrStandby;
             }
+            state.has_had_consumer |= !options.by_wildcard && options.role != Role::Browser;
             let key = state.consumers.add(options, state.next_position());
             if state.consumers.active() == Some(key) {
                 state.backlog.groups.disown(|_| true);
@@ -91,7 +92,7 @@ impl Queue {
                 return false;
             }
             state.backlog.groups.disown(|owner| !state.consumers.has(owner));
-            state.consumers.is_empty()
+            state.consumers.is_empty() && state.has_had_consumer
         });
         if is_unused && self.auto_delete && !work.core.is_stopping() {
             self.delete_if(work, Guard { if_unused: true, ..Guard::default() });
@@ -173,6 +174,10 @@ impl State {
 
     /// Tells whether the connection should come again.
     fn take(&mut self, key: ConsumerKey, mut appetite: Appetite, taken: &mut Vec<Entry>) -> bool {
+        if self.consumers.get(key).is_some_and(|consumer| consumer.options.room == 0) {
+            self.set_room(key, appetite.room);
+            self.dispatch();
+        }
         while appetite.wants_more()
             && let Some(entry) = self.consumers.get(key).and_then(|consumer| consumer.take())
         {
@@ -190,10 +195,9 @@ impl State {
         while appetite.wants_more() && browser.has_credit() {
             let found =
                 self.backlog.browse(&browser.options.filter, &mut browser.cursor, browser.joined_at, &mut budget);
-            let Some(mut copy) = found else { return (budget == 0).then_some(true) };
+            let Some(copy) = found else { return (budget == 0).then_some(true) };
             browser.spend_credit();
             appetite.eat(&copy);
-            copy.redelivered |= copy.position < self.seen_before;
             taken.push(copy);
         }
         Some(appetite.room > 0 && browser.has_credit())

@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crossdock_message::Annotations;
 use foldhash::HashSet;
 
 use super::Queue;
@@ -47,8 +48,13 @@ impl Queue {
         self.window.lock().ids.contains(&digest)
     }
 
-    /// Tells whether the id is new to the queue, and if so remembers it in `records`.
-    pub(crate) fn claim(&self, work: &Work<'_>, digest: u128, persistent: bool, records: &mut Vec<Record>) -> bool {
+    /// Tells whether the message's id is new to the queue, and if so remembers it in `records`.
+    pub(crate) fn claim(&self, work: &Work<'_>, annotations: &Annotations, records: &mut Vec<Record>) -> bool {
+        let digest = match &annotations.extras().schedule {
+            None => annotations.extras().duplicate_id,
+            Some(schedule) => annotations.duplicate_id_with_route().filter(|_| !schedule.is_admitted),
+        };
+        let Some(digest) = digest else { return true };
         let mut window = self.window.lock();
         if window.closed || self.settings.duplicate_window == 0 {
             return true;
@@ -57,7 +63,7 @@ impl Queue {
             self.note_duplicate(work);
             return false;
         }
-        let stored_as = self.stores(persistent).then(|| work.core.new_object_id());
+        let stored_as = self.stores(annotations.persistent).then(|| work.core.new_object_id());
         let define =
             |id| Record::Define { id, definition: Arc::new(Definition::DuplicateId { queue: self.id.0, digest }) };
         records.extend(stored_as.map(define));

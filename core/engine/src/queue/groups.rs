@@ -25,6 +25,8 @@ struct Group {
     owner: Option<ConsumerKey>,
     /// The owner gives the group up as soon as nothing is in flight.
     released: bool,
+    /// Likewise, and nothing that it is handed in the meantime changes that.
+    disowned: bool,
 }
 
 impl Group {
@@ -33,8 +35,8 @@ impl Group {
     }
 
     fn offer_head(&mut self, offers: &mut Vec<Offer>) {
-        if self.released && self.in_flight == 0 {
-            (self.owner, self.released) = (None, false);
+        if (self.released || self.disowned) && self.in_flight == 0 {
+            (self.owner, self.released, self.disowned) = (None, false, false);
         }
         offers.extend(self.ready.first_key_value().map(|(&position, &lane)| (Place { lane, position }, self.owner)));
     }
@@ -113,7 +115,7 @@ impl Groups {
 
     pub(super) fn disown(&mut self, leaves: impl Fn(ConsumerKey) -> bool) {
         for group in self.all.values_mut().filter(|group| group.owner.is_some_and(&leaves)) {
-            group.released = true;
+            group.disowned = true;
             group.offer_head(&mut self.offers);
         }
     }

@@ -52,10 +52,8 @@ impl Queue {
     pub(crate) fn finish_recovery(self: &Arc<Self>, work: &mut Work<'_>, closed_cleanly: bool) {
         let mut state = self.state.lock();
         if !closed_cleanly && !self.settings.is_schedule {
-            state.mark_all_seen();
             // Recorded, or a clean restart after this one would forget that they may have been delivered.
-            let unmarked =
-                state.backlog.waiting().entries().filter(|entry| !entry.redelivered).filter_map(|entry| entry.stored);
+            let unmarked = state.backlog.mark_redelivered();
             let mark = |id| Record::Progress { queue: self.id, id, progress: Progress::default() };
             work.batch.records.extend(unmarked.map(mark));
         }

@@ -37,6 +37,9 @@ use crate::settings::{Arguments, Overflow, Settings};
 use crate::store::{MessageId, ObjectId, Record};
 use crate::work::Work;
 
+/// The name by which clients browse a virtual host's scheduled messages, or take them to cancel them.
+pub(crate) const SCHEDULE: &str = "amq.scheduled";
+
 pub(crate) struct Queue {
     pub(crate) id: ObjectId,
     pub(crate) name: Name,
@@ -73,7 +76,7 @@ impl Queue {
         Arc::new(Self::plain(
             id,
             host,
-            &QueueSpec { durable: true, ..QueueSpec::default() },
+            &QueueSpec { name: SCHEDULE.into(), durable: true, ..QueueSpec::default() },
             Settings::of_schedule(),
             now,
         ))

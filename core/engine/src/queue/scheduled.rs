@@ -13,7 +13,7 @@ use crate::routing::{Query, Targets};
 use crate::timetable;
 use crate::work::Work;
 
-/// How long a repeating message waits while memory is short: no blocking of its producer would stop it.
+/// How long a repeating message waits while memory or a queue is full: no blocking of its producer would stop it.
 const PAUSE: Duration = Duration::from_secs(1);
 /// Gives each repeat an identity of its own, far from any that its connection will use.
 const NEXT_IDENTITY: u64 = 1 << 40 | 1;
@@ -22,16 +22,17 @@ impl Queue {
     pub(super) fn send_scheduled(self: &Arc<Self>, work: &mut Work<'_>, mut message: Message) {
         let Some(host) = self.host.upgrade() else { return };
         let Some(mut schedule) = message.annotations().extras().schedule.clone() else { return };
-        let due = schedule.due;
         let mut repeat = timetable::advance(&mut schedule, work.now).then(|| message.clone());
-        if repeat.is_some() && work.core.memory.is_alarmed() {
-            let extras = message.annotations_mut().extras_mut();
-            extras.schedule.iter_mut().for_each(|schedule| schedule.due = due.max(work.now) + PAUSE);
-            return self.schedule_again(work, message);
-        }
-
         timetable::serve(message.annotations_mut(), work.now);
         let targets = host.route_internally(&Query::new(&message, &schedule.sender));
+        // It was confirmed long ago, so it enters even a queue that is full, unless there are more to come.
+        let (reserved, full) = targets.reserve(&message);
+        if let Some(mut paused) = repeat.take_if(|_| !full.is_empty() || work.core.memory.is_alarmed()) {
+            reserved.unreserve(&message);
+            paused.annotations_mut().extras_mut().schedule.iter_mut().for_each(|it| it.due = work.now + PAUSE);
+            return self.schedule_again(work, paused);
+        }
+
         let annotations = message.annotations();
         let is_for_a_queue = annotations.exchange.is_empty();
         if targets.is_empty() {
@@ -42,8 +43,6 @@ impl Queue {
             repeat.take_if(|_| is_for_a_queue || host.inspect_exchange(&annotations.exchange).is_err());
         }
         repeat.take_if(|_| annotations.extras().expires_at.is_some_and(|end| end <= schedule.due));
-        // It was confirmed long ago, so it enters even a queue that is full.
-        targets.reserve(&message);
         work.batch.enqueue(&targets, message);
 
         if let Some(mut repeat) = repeat {
@@ -58,7 +57,9 @@ impl Queue {
     }
 
     fn schedule_again(self: &Arc<Self>, work: &mut Work<'_>, mut message: Message) {
-        message.annotations_mut().received_at = work.now;
+        let annotations = message.annotations_mut();
+        annotations.received_at = work.now;
+        annotations.extras_mut().schedule.iter_mut().for_each(|schedule| schedule.is_admitted = true);
         work.batch.enqueue(&Targets::from_iter([Arc::clone(self)]), message);
     }
 }

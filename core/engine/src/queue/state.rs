@@ -42,8 +42,8 @@ pub(super) struct State {
     /// Of every entry, whether it is ready, assigned or held by a session.
     pub(super) weight: usize,
     next_position: u64,
-    /// Entries before this position were in the queue at a crash, so a consumer may have seen them.
-    pub(super) seen_before: u64,
+    /// One that asked for it by name, which is what an auto-delete queue waits for.
+    pub(super) has_had_consumer: bool,
     pub(super) last_used: Timestamp,
     /// The time of the queue's entry in the engine's timers.
     pub(super) timer: Timestamp,
@@ -64,7 +64,7 @@ impl State {
             reserved: Load::default(),
             weight: 0,
             next_position: 0,
-            seen_before: 0,
+            has_had_consumer: false,
             last_used: now,
             timer: Timestamp::NEVER,
             deleted: false,
@@ -103,10 +103,6 @@ impl State {
         self.next_position
     }
 
-    pub(super) fn mark_all_seen(&mut self) {
-        self.seen_before = self.next_position;
-    }
-
     pub(super) fn has_room_for(&self, bytes: usize) -> bool {
         let ready = self.backlog.ready();
         let mut load = Load { count: ready.count + self.reserved.count, bytes: ready.bytes + self.reserved.bytes };
@@ -117,8 +113,7 @@ impl State {
     }
 
     /// Readies an entry for a client's eyes. One that is accepted at once is gone from the queue.
-    pub(super) fn hand_over(&mut self, mut entry: Entry, auto_accept: bool) -> Entry {
-        entry.redelivered |= entry.position < self.seen_before;
+    pub(super) fn hand_over(&mut self, entry: Entry, auto_accept: bool) -> Entry {
         self.backlog.groups.hand_over(&entry);
         if auto_accept {
             self.backlog.groups.land(&entry);

@@ -72,10 +72,8 @@ impl Targets {
 
     /// Leaves out the queues that have already taken a message with this one's duplicate id. For the commit thread.
     pub(crate) fn without_duplicates(&self, work: &Work<'_>, message: &Message, records: &mut Vec<Record>) -> Self {
-        let annotations = message.annotations();
-        let Some(digest) = annotations.extras().duplicate_id else { return self.clone() };
         let is_new = |queue: &&Arc<Queue>| {
-            let is_new = queue.claim(work, digest, annotations.persistent, records);
+            let is_new = queue.claim(work, message.annotations(), records);
             if !is_new {
                 queue.unreserve(message);
             }

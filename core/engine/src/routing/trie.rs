@@ -67,9 +67,16 @@ fn words(key: &str) -> impl Iterator<Item = &str> {
     key.split('.').skip(usize::from(key.is_empty()))
 }
 
+/// A run of `#` means what one does, and would cost more to follow.
+fn pattern_words(pattern: &str) -> impl Iterator<Item = &str> {
+    let mut previous = "";
+    words(pattern).filter(move |word| std::mem::replace(&mut previous, word) != "#" || *word != "#")
+}
+
 impl<T: Default> Trie<T> {
+    /// Patterns that differ only in runs of `#` share a value.
     pub(crate) fn entry(&mut self, pattern: &str) -> &mut T {
-        let node = words(pattern).fold(self, |node, word| match word {
+        let node = pattern_words(pattern).fold(self, |node, word| match word {
             "*" => node.one.get_or_insert_default(),
             "#" => node.many.get_or_insert_with(|| Box::new(Self { repeats: true, ..Self::default() })),
             _ => node.words.entry(word),
@@ -78,7 +85,7 @@ impl<T: Default> Trie<T> {
     }
 
     pub(crate) fn remove(&mut self, pattern: &str) {
-        self.remove_at(&mut words(pattern));
+        self.remove_at(&mut pattern_words(pattern));
     }
 
     /// Tells whether this node is left with no purpose.
@@ -152,12 +159,17 @@ mod tests {
             removed in prop::collection::btree_set(dotted(&["a", "b", "", "*", "#"]), 0..30),
             key in dotted(&["a", "b", "", "*"]),
         ) {
-            let mut trie = Trie::<String>::default();
-            added.iter().for_each(|pattern| trie.entry(pattern).clone_from(pattern));
-            removed.iter().for_each(|pattern| trie.remove(pattern));
+            let mut trie = Trie::<BTreeSet<&String>>::default();
+            added.iter().for_each(|pattern| _ = trie.entry(pattern).insert(pattern));
+            for pattern in &removed {
+                trie.entry(pattern).remove(pattern);
+                if trie.entry(pattern).is_empty() {
+                    trie.remove(pattern);
+                }
+            }
 
             let mut found = Vec::new();
-            trie.for_each_match(&key, |pattern| found.push(pattern));
+            trie.for_each_match(&key, |patterns| found.extend(patterns.iter().copied()));
             found.sort();
             let key: Vec<_> = words(&key).collect();
             let matches = |pattern: &&String| plain_match(&words(pattern).collect::<Vec<_>>(), &key);

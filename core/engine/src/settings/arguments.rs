@@ -127,7 +127,9 @@ pub(crate) struct Arguments(BTreeMap<&'static str, Argument>);
 
 impl Arguments {
     pub(crate) fn parse(spec: &QueueSpec, subject: Subject<'_>) -> Result<Self, Error> {
-        let arguments = Self::read_all(&spec.arguments).map_err(|it| subject.invalid_argument(it.name, it.problem))?;
+        let invalid = |error: InvalidArgument| subject.invalid_argument(error.name, error.problem);
+        let arguments = Self::read_all(&spec.arguments).map_err(invalid)?;
+        arguments.check_needs([&arguments].into_iter()).map_err(invalid)?;
         let unfit =
             [("non-durable", !spec.durable), ("exclusive-owner", spec.exclusive), ("auto-delete", spec.auto_delete)];
         if let Some((property, _)) = unfit.iter().find(|(_, applies)| *applies && arguments.is_quorum()) {
@@ -145,16 +147,27 @@ impl Arguments {
 
     pub(super) fn read_all(table: &Table) -> Result<Self, InvalidArgument> {
         let arguments = Self(Self::read(table).collect::<Result<_, _>>()?);
-        let has = |name: &str| arguments.0.contains_key(name);
-        let is_disabled =
-            |name: &str| name == DELAYED_RETRY_TYPE && arguments.text(name).is_some_and(|it| it == "disabled");
-        if let Some([other, name]) = RIVALS.into_iter().find(|[a, b]| has(a) && has(b)) {
-            Err(InvalidArgument { name, problem: format!("it cannot be given together with {other}") })
-        } else if let Some([name, needed]) = NEEDS.into_iter().find(|[a, b]| has(a) && !has(b) && !is_disabled(a)) {
-            Err(InvalidArgument { name, problem: format!("it needs {needed}") })
-        } else {
-            Ok(arguments)
+        match RIVALS.into_iter().find(|rivals| rivals.iter().all(|name| arguments.0.contains_key(name))) {
+            Some([other, name]) => {
+                Err(InvalidArgument { name, problem: format!("it cannot be given together with {other}") })
+            }
+            None => Ok(arguments),
         }
+    }
+
+    /// Fails if one of these needs another that none of `sources` gives.
+    pub(super) fn check_needs<'a>(
+        &self,
+        sources: impl Iterator<Item = &'a Self> + Clone,
+    ) -> Result<(), InvalidArgument> {
+        let is_disabled = |name: &str| name == DELAYED_RETRY_TYPE && self.text(name).is_some_and(|it| it == "disabled");
+        let is_unmet = |[name, needed]: &[&str; 2]| {
+            self.0.contains_key(name) && !is_disabled(name) && !sources.clone().any(|it| it.0.contains_key(needed))
+        };
+        NEEDS
+            .into_iter()
+            .find(is_unmet)
+            .map_or(Ok(()), |[name, needed]| Err(InvalidArgument { name, problem: format!("it needs {needed}") }))
     }
 
     fn read(table: &Table) -> impl Iterator<Item = Result<(&'static str, Argument), InvalidArgument>> {
@@ -184,7 +197,11 @@ impl Arguments {
     pub(super) fn over(&self, mut defaults: Self) -> Self {
         let rivals = RIVALS.into_iter().flat_map(|[a, b]| [[a, b], [b, a]]);
         // As in RabbitMQ, a dead-letter exchange takes expired messages too: waiting queues depend on that.
-        let covered = [[DEAD_LETTER_EXCHANGE, EXPIRY_QUEUE], [DEAD_LETTER_EXCHANGE, DEAD_LETTER_ROUTING_KEY]];
+        let covered = [
+            [DEAD_LETTER_EXCHANGE, EXPIRY_QUEUE],
+            [DEAD_LETTER_EXCHANGE, DEAD_LETTER_ROUTING_KEY],
+            [REDELIVERY_DELAY, DELAYED_RETRY_TYPE],
+        ];
         for [_, displaced] in rivals.chain(covered).filter(|[given, _]| self.0.contains_key(given)) {
             defaults.0.remove(displaced);
         }

@@ -21,7 +21,7 @@ const JMS_MAX_PRIORITY: u8 = 9;
 const JMS_DEFAULT_PRIORITY: u8 = 4;
 
 pub(crate) struct Settings {
-    /// This is a virtual host's hidden queue of scheduled messages, each of which "expires" when it is due.
+    /// This is a virtual host's queue of scheduled messages, each of which "expires" when it is due.
     pub(crate) is_schedule: bool,
     /// Transient messages are stored too.
     pub(crate) stores_everything: bool,
@@ -139,10 +139,9 @@ impl Settings {
         }
     }
 
-    /// Duplicates are recognised later, by the queues that scheduled messages go to.
     pub(crate) fn of_schedule() -> Self {
         let plain = Self::new(&QueueSpec::default(), &Arguments::default(), &QueueRules::default());
-        Self { is_schedule: true, duplicate_window: 0, ..plain }
+        Self { is_schedule: true, ..plain }
     }
 
     pub(crate) fn lane(&self, priority: Option<u8>) -> u8 {

@@ -19,6 +19,11 @@ impl QueueRule {
         Ok(Self { pattern, arguments: Arguments::read_all(arguments)? })
     }
 
+    /// Fails if the rule has a setting that means nothing without another, which none of `all` gives.
+    pub fn check_among(&self, all: &[Self]) -> Result<(), InvalidArgument> {
+        self.arguments.check_needs(all.iter().map(|rule| &rule.arguments))
+    }
+
     /// More literal words are more specific, then fewer `#`, then more `*`, then an earlier literal word.
     fn specificity(&self) -> impl Ord + use<> {
         let rank = |word| match word {

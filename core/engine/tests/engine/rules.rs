@@ -58,3 +58,13 @@ fn a_rule_for_all_queues_does_not_empty_the_queues_that_it_names() {
     (0..3).for_each(|_| broker.advance(secs(1)));
     assert_eq!(client.drain("expired"), ["old"]);
 }
+
+#[test]
+fn a_queues_own_delay_is_not_disabled_by_a_rule() {
+    let broker = with_rules(&[("#", "x-delayed-retry-type=disabled")]);
+    let mut client = broker.client();
+    client.declare("q", "x-redelivery-delay=1000");
+    client.fill("q", "job");
+    broker.client().fetch("q");
+    assert!(client.drain("q").is_empty());
+}

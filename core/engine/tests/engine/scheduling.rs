@@ -86,3 +86,38 @@ fn an_endless_repeat_stops_at_the_memory_limit() {
     broker.advance(secs(1));
     assert_eq!(broker.client().drain("q"), ["tick"]);
 }
+
+#[test]
+fn a_repeat_waits_for_room_in_its_queue() {
+    let broker = Fixture::new();
+    let mut client = broker.client();
+    client.declare("q", "x-max-length=2 x-overflow=reject-publish");
+    client.send(directed("q", "tick", "AMQ_SCHEDULED_PERIOD=1000 AMQ_SCHEDULED_REPEAT=5 _AMQ_DUPL_ID=1"));
+    let depths = [(); 4].map(|()| {
+        (0..10).for_each(|_| broker.advance(secs(1)));
+        client.drain("q").len()
+    });
+    assert_eq!(depths, [2, 2, 2, 0]);
+    let endless = client.failure(send(directed("q", "", "AMQ_SCHEDULED_REPEAT=-1")));
+    assert!(endless.cause().contains("AMQ_SCHEDULED_PERIOD"));
+}
+
+#[test]
+fn taking_a_message_from_the_schedule_cancels_it_and_a_resend_never_gets_there() {
+    let broker = Fixture::new();
+    let mut client = broker.client();
+    ["q", "other"].into_iter().for_each(|queue| client.declare(queue, ""));
+    client.send(directed("q", "cancelled", "x-delay=9000"));
+    for (queue, body, delay) in [("q", "original", 9000), ("q", "resend", 1000), ("other", "elsewhere", 1000)] {
+        client.send(directed(queue, body, &format!("x-delay={delay} _AMQ_DUPL_ID=1")));
+    }
+    let cancelled = client.fetch("amq.scheduled");
+    client.settle(&cancelled, Outcome::Accept);
+    let delete = Command::DeleteQueue { name: "amq.scheduled".into(), if_unused: false, if_empty: false };
+    assert_eq!(client.failure(delete).kind(), ErrorKind::AccessRefused);
+    assert!(matches!(client.call(send(persistent("amq.scheduled", ""))), Reply::Returned(_)));
+
+    let broker = broker.crash_and_restart();
+    broker.advance(secs(9));
+    assert_eq!([broker.client().drain("q"), broker.client().drain("other")], [["original"], ["elsewhere"]]);
+}

@@ -163,3 +163,37 @@ fn a_no_local_consumer_leaves_its_own_messages_to_others() {
     other.fill("q", "theirs");
     assert_eq!((texts(&me.received()), other.drain("q")), (vec!["theirs".into()], vec!["mine".into()]));
 }
+
+#[test]
+fn an_exclusive_consumer_takes_over_a_group_that_another_was_in_the_middle_of() {
+    let broker = Fixture::new();
+    let (mut old, mut exclusive) = (broker.client(), broker.client());
+    old.declare("q", "");
+    old.consume(Consume { auto_accept: true, ..consume(1, "q", Credit::Unlimited) });
+    exclusive.send(directed("q", "assigned", "JMSXGroupID=a"));
+    exclusive.consume(asking(1, "q", Credit::Unlimited, "x-exclusive-consumer", true));
+    exclusive.send(directed("q", "next", "JMSXGroupID=a"));
+    assert_eq!([texts(&old.received()), texts(&exclusive.received())], [["assigned"], ["next"]]);
+}
+
+#[test]
+fn a_costly_selector_looks_at_little_in_one_turn() {
+    let broker = Fixture::new();
+    let mut client = broker.client();
+    client.declare("q", "");
+    client.pipeline(SESSION, (0..50).map(|_| send(message("", "q", "", &format!("h={}", "a".repeat(8000))))));
+    client.pipeline(SESSION, [Command::Consume(Box::new(selecting("q", &format!("h <> '{}'", "b".repeat(8000)))))]);
+    assert!(matches!(client.call(declare(durable("q", ""))), Reply::Queue { ready: 45.., .. }));
+    broker.advance(secs(0));
+    assert_eq!(client.received().len(), 50);
+}
+
+#[test]
+fn a_passing_wildcard_does_not_set_off_auto_delete() {
+    let broker = Fixture::new();
+    let mut client = broker.client();
+    client.ok(declare(QueueSpec { auto_delete: true, ..durable("jobs.new", "") }));
+    client.consume(asking(1, "jobs.*", Credit::Unlimited, "x-wildcard", true));
+    drop(client);
+    assert!(broker.client().exists("jobs.new"));
+}
