@@ -14,7 +14,7 @@ use crate::handshake::NATIVE;
 
 const MAX_RESPONSE_BYTES: usize = 16 * 1024;
 
-/// Asks `host` for the native protocol at `path`. It waits as long as the server takes, so the caller sets the deadline.
+/// Asks `host` for the native protocol at `path`. The caller sets the deadline.
 pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(
     mut stream: S,
     host: &str,

@@ -2,8 +2,9 @@
 //!
 //! A UDP packet may name any sender, so under load a client must prove its address before it costs any memory.
 
+use std::net::UdpSocket;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossdock_engine::Peer;
 use crossdock_quic::ALPN_STOMP;
@@ -52,6 +53,18 @@ pub(super) async fn accept(connections: Arc<Connections>, endpoint: Endpoint, tl
         } else {
             incoming.refuse();
         }
+    }
+}
+
+/// Returns once the last packets have gone and the port is free, so that another broker can take it.
+pub(super) async fn close(endpoint: Endpoint) {
+    endpoint.close(0u32.into(), b"the broker is stopping");
+    endpoint.wait_idle().await;
+    let Ok(address) = endpoint.local_addr() else { return };
+    drop(endpoint);
+    // quinn's own task lets go of the socket a moment later, and gives no sign.
+    while UdpSocket::bind(address).is_err() {
+        sleep(Duration::from_millis(1)).await;
     }
 }
 

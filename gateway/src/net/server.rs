@@ -75,7 +75,7 @@ impl Server {
     }
 
     /// Returns once no connection is left.
-    pub(crate) async fn shut_down(&self) {
+    pub(crate) async fn shut_down(&mut self) {
         let Connections { tasks, shutdown, cut_off, .. } = &*self.connections;
         tasks.close();
         shutdown.cancel();
@@ -84,9 +84,10 @@ impl Server {
             cut_off.cancel();
             tasks.wait().await;
         }
-        if let Some(endpoint) = &self.quic {
-            endpoint.close(0u32.into(), b"the broker is stopping");
-            let _ = timeout(QUIC_GRACE, endpoint.wait_idle()).await;
+        if let Some(endpoint) = self.quic.take()
+            && timeout(QUIC_GRACE, quic::close(endpoint)).await.is_err()
+        {
+            tracing::debug!("QUIC did not close in time");
         }
     }
 }

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crossdock_tcp::tls::provider;
-use rcgen::{CertificateParams, DnType, KeyPair};
+use rcgen::{CertificateParams, DnType, KeyPair, PKCS_ECDSA_P256_SHA256};
 use rustls::client::verify_server_name;
 use rustls::pki_types::ServerName;
 use rustls::server::ParsedCertificate;
@@ -94,7 +94,7 @@ fn covering(identity: Identity, names: &[String]) -> Result<Identity, String> {
 /// A new identity, and its key as PEM.
 fn sign(names: &[String]) -> Result<(Identity, String), Error> {
     let attempt = || -> Result<_, Box<dyn std::error::Error>> {
-        let (key, mut params) = (KeyPair::generate()?, CertificateParams::new(names)?);
+        let (key, mut params) = (KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?, CertificateParams::new(names)?);
         params.distinguished_name.push(DnType::CommonName, "Crossdock, self-signed");
         let (certificate, key_pem) = (params.self_signed(&key)?, key.serialize_pem());
         Ok((Arc::new(CertifiedKey::from_der(vec![certificate.into()], key.into(), &provider())?), key_pem))

@@ -93,5 +93,8 @@ async fn an_embedded_broker_gives_out_a_certificate_that_it_keeps_in_memory() {
     let connection = open_quic(broker.address(Listener::Quic).unwrap(), &trust, "stomp").await.unwrap();
     QuicStomp::log_in(&connection).await.unwrap();
     assert!(!folder.path().join("data").exists());
+
+    let address = broker.address(Listener::Quic).unwrap();
     broker.serve_until(async {}).await.unwrap();
+    assert!(std::net::UdpSocket::bind(address).is_ok(), "the port is free again");
 }
