@@ -1,0 +1,117 @@
+//! Applies the broker's events. A session's answers come in the order of its requests, so each belongs to the oldest
+//! op that has none.
+
+use std::time::Duration;
+
+use crossdock_message::Message;
+use crossdock_session::{EventKind, Reply, RequestId};
+
+use super::State;
+use super::op::{Op, Repeat, Sending};
+use super::writing::UNAWAITED;
+use crate::{Destination, Error, ErrorKind, Result, Retry};
+
+impl State {
+    /// `patience` is how long the broker may go on believing in a connection that has broken.
+    pub(crate) fn handle_events(&mut self, events: impl Iterator<Item = EventKind>, patience: Duration) -> Result<()> {
+        let (queued, mut outcome) = (self.queued_sends, Ok(()));
+        for event in events {
+            match event {
+                EventKind::Delivery(consumer, delivery) => self.handle_delivery(consumer, delivery),
+                EventKind::Reply(id, reply) => {
+                    outcome = self.handle_reply(id, reply, patience);
+                    if outcome.is_err() {
+                        break;
+                    }
+                }
+                EventKind::Cancelled(consumer) => {
+                    let error = Error::new(ErrorKind::NotFound, "the consumer's queue has been deleted");
+                    self.end_consumer(consumer, Some(error));
+                }
+                EventKind::BrowseEnded(consumer) => self.end_consumer(consumer, None),
+                EventKind::Drained(_) | EventKind::Blocked(_) | EventKind::Unblocked => {}
+            }
+        }
+        if self.queued_sends == queued {
+            self.confirmations.wake();
+        } else {
+            self.wake_producers();
+        }
+        self.wake_ready_consumers();
+        outcome
+    }
+
+    /// Tells whether the link should give the session a turn to write, which it then must.
+    pub(crate) fn claim_turn(&mut self) -> bool {
+        let has_work = !self.unwritten.is_empty() || (self.closed.is_some() && !self.close_sent);
+        has_work && !std::mem::replace(&mut self.scheduled, true)
+    }
+
+    #[inline]
+    fn handle_reply(&mut self, id: RequestId, reply: Reply, patience: Duration) -> Result<()> {
+        if id == UNAWAITED {
+            if let Err(error) = outcome_of(reply) {
+                tracing::warn!(%error, "the broker refused a settlement or a grant of credit");
+            }
+            return Ok(());
+        }
+        if let Reply::Returned(message) = &reply
+            && let Some(Op::Conclude(conclusion)) = self.unanswered.front_mut()
+        {
+            conclusion.returned = Some(unroutable(message).within("the rest was committed"));
+            return Ok(());
+        }
+        let Some(op) = self.unanswered.pop_front() else { return Err(Error::unexpected(&reply)) };
+        match op {
+            Op::Send(sending) => self.handle_confirmation(sending, reply),
+            Op::Call(call) => {
+                let outcome = outcome_of(reply);
+                if let (Repeat::Branching(transaction), Err(_)) = (call.repeat, &outcome) {
+                    self.cancel_branch(transaction);
+                }
+                _ = call.answer.send(outcome);
+            }
+            Op::Conclude(conclusion) => self.conclude(*conclusion, outcome_of(reply).map(drop)),
+            Op::Fence(fence) => self.pass_fence(fence.0, fence.1),
+            Op::Start(consumer, step) => self.handle_start(consumer, step, outcome_of(reply).map(drop), patience),
+            Op::Open | Op::Identify => match outcome_of(reply) {
+                Ok(Reply::Resumed { last, failed }) => self.resume(last, failed),
+                Ok(_) => {}
+                Err(error) => self.fail(&error.within("the session could not be opened")),
+            },
+            Op::Close => self.end(Ok(())),
+            Op::Settle(..) | Op::Note(_) => unreachable!("these await no answer"),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn handle_confirmation(&mut self, sending: Sending, reply: Reply) {
+        self.written_cost -= sending.cost;
+        let outcome = match reply {
+            Reply::Done => Ok(()),
+            // An exchange may have had other queues that took it.
+            Reply::Refused(error) if !sending.outgoing.message.annotations().exchange.is_empty() => {
+                Err(Error::from_broker(&error).with_retry(Retry::OutcomeUnknown))
+            }
+            other => outcome_of(other).map(drop),
+        };
+        if let (Some(transaction), Err(error)) = (sending.transaction, &outcome) {
+            self.transactions.note_failure(transaction, error);
+        }
+        self.finish_send(sending, outcome);
+    }
+}
+
+fn outcome_of(reply: Reply) -> Result<Reply> {
+    match reply {
+        Reply::Failed(error) | Reply::Refused(error) => Err(Error::from_broker(&error)),
+        Reply::Returned(message) => Err(unroutable(&message)),
+        reply => Ok(reply),
+    }
+}
+
+fn unroutable(message: &Message) -> Error {
+    let destination = Destination::sent_to(message.annotations());
+    Error::new(ErrorKind::NotFound, format_args!("no queue took the message for {destination}"))
+}

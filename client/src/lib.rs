@@ -1,0 +1,62 @@
+//! The Rust client for the Crossdock message broker.
+//!
+//! ```no_run
+//! use crossdock_client::{Client, Mode};
+//!
+//! # async fn run() -> crossdock_client::Result<()> {
+//! let client = Client::connect("crossdock://guest:guest@localhost").await?;
+//! let session = client.session(Mode::Client).await?;
+//!
+//! let producer = session.producer("/queue/orders").await?;
+//! let confirmation = producer.send("two pallets").await?; // waits only for credit
+//! confirmation.await?; // now it is on disk
+//!
+//! let mut consumer = session.consumer("/queue/orders").await?;
+//! let delivery = consumer.receive().await?;
+//! assert_eq!(delivery.as_text()?, "two pallets");
+//! delivery.ack()?;
+//! client.close().await
+//! # }
+//! ```
+//!
+//! A [`Client`] is what JMS calls a connection. Its [`Session`]s share a few sockets, each session with credit of its
+//! own, and come back by themselves when a socket breaks. Every future may be dropped at any point: that never loses
+//! a message or leaves a session unusable. Every [`Error`] says whether to [`Retry`].
+//!
+//! The client needs a Tokio runtime with I/O and time, on which it spawns one task for each socket.
+
+#![warn(missing_docs)]
+
+mod builder;
+mod channel;
+mod client;
+mod confirmation;
+mod consumer;
+mod delivery;
+mod destination;
+mod error;
+mod link;
+mod message;
+mod pool;
+mod producer;
+mod request;
+mod session;
+mod source;
+mod topology;
+mod value;
+mod xa;
+
+pub use builder::ClientBuilder;
+pub use client::Client;
+pub use confirmation::Confirmation;
+pub use consumer::{Browser, Consumer};
+pub use delivery::Delivery;
+pub use destination::{Destination, IntoDestination};
+pub use error::{Error, ErrorKind, Result, Retry};
+pub use message::{BodyKind, Message};
+pub use producer::Producer;
+pub use session::{Mode, Session};
+pub use source::{BrowserBuilder, ConsumerBuilder};
+pub use topology::{Binding, Exchange, Queue, QueueStatus};
+pub use value::Value;
+pub use xa::{Vote, XaSession, Xid};

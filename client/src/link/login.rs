@@ -1,0 +1,130 @@
+//! Opens and closes a connection for a client. All of a client's connections give the same key, and so share its id
+//! and its temporary queues.
+
+use std::collections::BTreeSet;
+use std::future::poll_fn;
+use std::task::{Poll, ready};
+use std::time::{Duration, Instant};
+
+use crossdock_message::Name;
+use crossdock_session::{
+    Answer, ClientKey, Command, Credentials, EventKind, IfExists, OnFailure, Reply, Request, RequestId, SessionId,
+};
+use parking_lot::Mutex;
+use tokio::time::timeout;
+
+use super::{Endpoint, Socket};
+use crate::topology::temporary_queue;
+use crate::{Error, ErrorKind, Result, Retry};
+
+/// What it takes to connect, and to connect again.
+pub(crate) struct Profile {
+    /// There is at least one.
+    pub(crate) endpoints: Vec<Endpoint>,
+    pub(crate) tls: Option<rustls::ClientConfig>,
+    pub(crate) key: ClientKey,
+    pub(crate) client_id: Option<Name>,
+    pub(crate) heartbeat: Duration,
+    pub(crate) connect_timeout: Duration,
+    pub(crate) first_delay: Duration,
+    pub(crate) longest_delay: Duration,
+    pub(crate) reconnect_limit: Option<Duration>,
+    /// The endpoint that last worked. It is tried first, so that a client's connections stay on one broker.
+    pub(crate) preferred: Mutex<usize>,
+    pub(crate) temporary_queues: Mutex<BTreeSet<Name>>,
+}
+
+impl Profile {
+    /// Tries each endpoint once.
+    pub(super) async fn connect(&self) -> Result<Socket> {
+        let (first, count) = (*self.preferred.lock(), self.endpoints.len());
+        let mut failures = Vec::new();
+        for index in (first..count).chain(0..first) {
+            let endpoint = &self.endpoints[index];
+            let too_slow =
+                |_| Error::new(ErrorKind::Unreachable, format_args!("no answer in {:?}", self.connect_timeout));
+            let error = match timeout(self.connect_timeout, self.log_in(endpoint)).await.map_err(too_slow).flatten() {
+                Ok(socket) => {
+                    *self.preferred.lock() = index;
+                    return Ok(socket);
+                }
+                Err(error) if error.kind() == ErrorKind::ConnectionLost => Error::new(ErrorKind::Unreachable, error),
+                Err(error) => error,
+            };
+            failures.push(error.within(format_args!("cannot connect to {endpoint}")));
+            if is_final(&error) {
+                break;
+            }
+        }
+        let last = failures.last().expect("there is at least one endpoint");
+        let causes: Vec<_> = failures.iter().map(Error::to_string).collect();
+        let may_pass = !is_final(last) && failures.iter().any(|failure| failure.retry() == Retry::NotDone);
+        Err(Error::new(last.kind(), causes.join("; ")).with_retry(if may_pass {
+            Retry::NotDone
+        } else {
+            Retry::Permanent
+        }))
+    }
+
+    async fn log_in(&self, endpoint: &Endpoint) -> Result<Socket> {
+        let mut socket = self.dial(endpoint).await?;
+        let credentials = endpoint
+            .login
+            .clone()
+            .map_or(Credentials::Anonymous, |(user, password)| Credentials::Password { user, password });
+        let virtual_host = endpoint.virtual_host.clone().unwrap_or_else(|| "/".into());
+        let attach = Command::Attach { virtual_host, or_only_host: false, client_id: self.client_id.clone() };
+        let commands = vec![Command::LogIn(Box::new(credentials)), Command::JoinClient(self.key), attach];
+        converse(&mut socket, SessionId::CONNECTION, commands).await?;
+
+        // They went with the client's last connection, and no session may go on without them.
+        let declare = |name: &Name| Command::DeclareQueue(Box::new(temporary_queue(name.clone())), IfExists::UseAsItIs);
+        let mut commands: Vec<_> = self.temporary_queues.lock().iter().map(declare).collect();
+        if !commands.is_empty() {
+            commands.insert(0, Command::Open(OnFailure::Continue));
+            commands.push(Command::Close);
+            converse(&mut socket, SessionId(1), commands).await?;
+        }
+        Ok(socket)
+    }
+}
+
+/// Whether the broker has refused us in a way that no retry would change.
+pub(super) fn is_final(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::LoginRefused | ErrorKind::UnknownVirtualHost | ErrorKind::AccessRefused)
+}
+
+/// Returns once the broker has let go of the connection, so that the client id is free for the next.
+pub(super) async fn log_out(mut socket: Socket) {
+    if converse(&mut socket, SessionId::CONNECTION, vec![Command::Close]).await.is_ok() {
+        poll_fn(|cx| socket.poll_close(cx)).await;
+    }
+}
+
+/// Sends the commands together, and waits for all their answers or the first failure.
+async fn converse(socket: &mut Socket, session: SessionId, commands: Vec<Command>) -> Result<()> {
+    let (mut unanswered, mut events) = (commands.len(), Vec::new());
+    for command in commands {
+        socket.put(&Request { session, id: RequestId::default(), answer: Answer::Always, command });
+    }
+    poll_fn(|cx| {
+        // A broker that refuses us may hang up before we have finished, and its reason is the better one.
+        let written = socket.write(cx, Instant::now());
+        while unanswered > 0 {
+            let read = socket.poll_read(cx, Instant::now(), &mut events);
+            if let (Poll::Pending, Err(error)) = (&read, &written) {
+                return Poll::Ready(Err(error.clone()));
+            }
+            ready!(read)?;
+            for event in events.drain(..) {
+                match event.kind {
+                    EventKind::Reply(_, Reply::Failed(error)) => return Poll::Ready(Err(Error::from_broker(&error))),
+                    EventKind::Reply(..) => unanswered = unanswered.saturating_sub(1),
+                    _ => {}
+                }
+            }
+        }
+        Poll::Ready(Ok(()))
+    })
+    .await
+}

@@ -1,0 +1,142 @@
+//! Sends to one destination. A message is queued whole or not at all, in the poll that finds credit for it.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Poll, ready};
+
+use crossdock_message::{self as wire, Name};
+use crossdock_session::{Command, Destination as Part, QueueSpec};
+
+use crate::channel::{Outgoing, Repeat};
+use crate::destination::route_of;
+use crate::topology::usual_queue;
+use crate::{Confirmation, Destination, Error, ErrorKind, Message, Result, Session};
+
+/// Sends messages to one [`Destination`]. To one with several parts, each message goes to all or to none.
+///
+/// ```no_run
+/// # async fn run(session: crossdock_client::Session) -> crossdock_client::Result<()> {
+/// let producer = session.producer("/queue/orders").await?;
+/// producer.send("urgent").await?.await?; // one round trip
+/// for order in 0..100_000 {
+///     producer.send(format!("order {order}")).await?; // thousands on their way at once
+/// }
+/// session.flush().await
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Producer {
+    session: Session,
+    destination: Destination,
+    routes: Vec<Route>,
+}
+
+#[derive(Clone)]
+struct Route {
+    exchange: Name,
+    key: Name,
+    mandatory: bool,
+    create: Option<Arc<QueueSpec>>,
+}
+
+impl Route {
+    fn of(part: &Part) -> Result<Self> {
+        let (exchange, key) = route_of(part)?;
+        // Not so a reply queue: a caller that has gone is no fault of the replier's.
+        let mandatory = matches!(part, Part::Queue(_) | Part::ExistingQueue(_));
+        let create = matches!(part, Part::Queue(_)).then(|| Arc::new(usual_queue(key.clone())));
+        Ok(Self { exchange, key, mandatory, create })
+    }
+
+    #[inline]
+    fn carrying(&self, message: wire::Message) -> Outgoing {
+        Outgoing { message, mandatory: self.mandatory, create: self.create.clone() }
+    }
+}
+
+impl Producer {
+    pub(crate) fn new(session: Session, destination: Destination) -> Result<Self> {
+        let routes = destination.parts.iter().map(Route::of).collect::<Result<_>>()?;
+        Ok(Self { session, destination, routes })
+    }
+
+    pub(crate) async fn check_destination(&self) -> Result<()> {
+        let channel = self.session.channel();
+        channel.state.lock().check_open()?;
+        for part in self.destination.parts.iter().cloned() {
+            match part {
+                Part::ExistingQueue(name) => {
+                    channel
+                        .call(Repeat::Freely, move || Command::InspectQueue { name: name.clone(), any_owner: true })
+                        .await?;
+                }
+                Part::Exchange { name, .. } if !name.is_empty() => {
+                    channel.call(Repeat::Freely, move || Command::InspectExchange(name.clone())).await?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Where it sends.
+    pub fn destination(&self) -> &Destination {
+        &self.destination
+    }
+
+    /// Waits until the session has credit, and queues the message. The [`Confirmation`] tells when the broker has it.
+    ///
+    /// If this future is dropped before it is ready, the message is not sent. From then on, it is resent after a
+    /// break if need be, and stored once.
+    #[inline]
+    pub fn send(&self, message: impl Into<Message>) -> impl Future<Output = Result<Confirmation>> + Send {
+        self.submit(message.into(), true)
+    }
+
+    /// Unless it is `transacted`, the send is outside the session's transaction.
+    #[inline]
+    pub(crate) async fn submit(&self, message: Message, transacted: bool) -> Result<Confirmation> {
+        let (channel, first) = (self.session.channel(), &self.routes[0]);
+        let (size, limit) = (message.as_bytes().len(), channel.link.max_message_size());
+        if size > limit {
+            let cause = format_args!("the body has {size} bytes, and the broker's `max-message-size` is {limit}");
+            return Err(Error::new(ErrorKind::LimitExceeded, cause));
+        }
+        let message = message.encode(&first.exchange, &first.key)?;
+        if self.routes.len() > 1 {
+            return self.submit_to_each(message, transacted).await;
+        }
+        let mut outgoing = Some(first.carrying(message));
+        poll_fn(|cx| {
+            channel.with(|state| {
+                ready!(state.poll_credit(cx, outgoing.as_slice()))?;
+                Poll::Ready(state.send(outgoing.take().expect("it is polled no more once ready"), transacted))
+            })
+        })
+        .await
+    }
+
+    async fn submit_to_each(&self, message: wire::Message, transacted: bool) -> Result<Confirmation> {
+        let copy_for = |route: &Route| {
+            let mut copy = message.clone();
+            let annotations = copy.annotations_mut();
+            (annotations.exchange, annotations.routing_key) = (route.exchange.clone(), route.key.clone());
+            route.carrying(copy)
+        };
+        let mut parts: Vec<_> = self.routes.iter().map(copy_for).collect();
+        poll_fn(|cx| {
+            self.session.channel().with(|state| {
+                ready!(state.poll_credit(cx, &parts))?;
+                Poll::Ready(state.send_to_each(std::mem::take(&mut parts), transacted))
+            })
+        })
+        .await
+    }
+}
+
+impl fmt::Debug for Producer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Producer").field("destination", &self.destination.to_string()).finish_non_exhaustive()
+    }
+}
