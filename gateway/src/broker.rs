@@ -16,9 +16,10 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use crate::config::StoreKind;
+use crate::embed::Hooks;
 use crate::net::Server;
 use crate::tls::Tls;
-use crate::{CertificateReloader, Config, Error, Listener};
+use crate::{BrokerBuilder, CertificateReloader, Config, Error, Listener};
 
 /// Every format that a stored message may be in.
 static FORMATS: [&dyn Format; 3] = [crossdock_amqp::FORMAT, crossdock_stomp::FORMAT, crossdock_native::FORMAT];
@@ -26,7 +27,7 @@ static FORMATS: [&dyn Format; 3] = [crossdock_amqp::FORMAT, crossdock_stomp::FOR
 /// Timers are set by the wall clock, which may jump, so a long sleep is taken in steps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
-/// A running broker. Dropping it cuts its clients off; [`Broker::serve_until`] stops it politely.
+/// A running broker. Dropping it cuts its clients off; [`Broker::shutdown`] stops it politely.
 pub struct Broker {
     engine: Engine,
     server: Server,
@@ -35,24 +36,41 @@ pub struct Broker {
 }
 
 impl Broker {
-    /// Recovers the store, and only then opens the ports.
+    /// Begins a broker for use inside an application.
+    pub fn builder() -> BrokerBuilder {
+        BrokerBuilder::new()
+    }
+
+    /// Starts a broker as `crossdock serve` does: recovers the store, and only then opens the ports.
     pub async fn start(config: Config) -> Result<Self, Error> {
+        Self::start_with(config, Hooks::default()).await
+    }
+
+    pub(crate) async fn start_with(config: Config, hooks: Hooks) -> Result<Self, Error> {
         let (limits, stomp, addresses) = (config.limits(), config.stomp(), config.addresses());
         let opening = tokio::task::spawn_blocking(move || {
             config.check()?;
             let store = open_store(&config).map_err(Error::Store)?;
-            let (engine, committer) = Engine::open(config.engine_options(), store).map_err(Error::Store)?;
+            let (engine, committer) =
+                Engine::open(hooks.add_to(config.engine_options()), store).map_err(Error::Store)?;
             Ok::<_, Error>((engine, committer, Tls::open(&config)))
         });
         let (engine, committer, tls) = opening.await.map_err(internal)??;
-        let store_closed = spawn_committer(committer)?;
+        let server = Server::new(engine.clone(), limits, stomp);
+        let store_closed = spawn_committer(committer, server.cut_off())?;
         let timers = tokio::spawn(run_timers(engine.clone()));
-        let mut broker = Self { server: Server::new(engine.clone(), limits, stomp), engine, timers, store_closed };
+        let mut broker = Self { server, engine, timers, store_closed };
         if let Err(error) = tls.and_then(|tls| broker.server.listen(addresses, tls)) {
             broker.stop().await?;
             return Err(error);
         }
         Ok(broker)
+    }
+
+    /// Begins a client that reaches this broker in process, with no socket.
+    pub fn client(&self) -> crossdock_client::ClientBuilder {
+        let in_process = self.server.in_process.clone();
+        crossdock_client::Client::builder().dial_with(move || std::future::ready(in_process.connect()))
     }
 
     /// Where a listener listens, unless it is off.
@@ -70,6 +88,11 @@ impl Broker {
     /// A handle that reloads the TLS files on demand, as `crossdock serve` does on SIGHUP.
     pub fn certificate_reloader(&self) -> CertificateReloader {
         CertificateReloader(self.server.tls().cloned())
+    }
+
+    /// Says goodbye to every client and flushes the store. When it returns, the ports and the data folder are free.
+    pub async fn shutdown(mut self) -> Result<(), Error> {
+        self.stop().await
     }
 
     /// Serves until `stop` completes, then says goodbye to every client and flushes the store.
@@ -106,15 +129,26 @@ fn open_store(config: &Config) -> Result<Box<dyn Store>, StoreError> {
     Ok(match config.store_kind() {
         StoreKind::Journal => Box::new(Journal::open(config.data_dir(), &FORMATS)?),
         StoreKind::Memory => {
-            tracing::warn!("the store is in memory: no data folder is used, and nothing outlives this process");
+            tracing::info!("the store is in memory: no data folder is used, and nothing outlives this process");
             Box::new(MemoryStore::default())
         }
     })
 }
 
-fn spawn_committer(committer: Committer) -> Result<oneshot::Receiver<Result<(), StoreError>>, Error> {
+/// If the store fails, clients must not be left waiting for confirms, even if nobody is watching the broker.
+fn spawn_committer(
+    committer: Committer,
+    cut_off: impl FnOnce() + Send + 'static,
+) -> Result<oneshot::Receiver<Result<(), StoreError>>, Error> {
     let (report, closed) = oneshot::channel();
-    let commit = move || drop(report.send(committer.run()));
+    let commit = move || {
+        let result = committer.run();
+        if let Err(error) = &result {
+            tracing::error!(%error, "the store has failed, so the broker stops");
+            cut_off();
+        }
+        drop(report.send(result));
+    };
     thread::Builder::new().name("crossdock-commit".into()).spawn(commit).map_err(internal)?;
     Ok(closed)
 }

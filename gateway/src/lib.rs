@@ -1,15 +1,20 @@
-//! Crossdock, a message broker for AMQP 0-9-1, STOMP and WebSocket clients.
+//! Crossdock, a message broker for AMQP 0-9-1, STOMP, WebSocket and native clients, to run inside an application.
 //!
-//! ```no_run
-//! # async fn example() -> Result<(), crossdock::Error> {
-//! let broker = crossdock::Broker::start(crossdock::Config::default()).await?;
-//! broker.serve_until(async { tokio::signal::ctrl_c().await.unwrap_or(()) }).await
-//! # }
 //! ```
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let broker = crossdock::Broker::builder().start().await?;
+//! let client = broker.client().connect().await?;
+//! # drop(client);
+//! broker.shutdown().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! A broker installs nothing global: no logger, signal handler, allocator or crypto provider. It logs through `tracing`.
 #![warn(missing_docs)]
 
 mod broker;
 mod config;
+mod embed;
 mod error;
 mod http;
 mod machine;
@@ -18,5 +23,7 @@ mod tls;
 
 pub use broker::Broker;
 pub use config::{ClientCertificates, Config, ConfigError, ListenAddress, Listener};
+pub use crossdock_client as client;
+pub use embed::{Authenticator, BrokerBuilder, Caller, Incoming, Interceptor, Login, MessageView, Refusal, User};
 pub use error::Error;
 pub use tls::CertificateReloader;

@@ -6,6 +6,13 @@ use std::{fmt, io};
 /// How alike two keys must be, from 0 to 1, for one to be a slip for the other.
 const LIKENESS: f64 = 0.7;
 
+/// Serde's words, and ours for them.
+const PLAINER: [(&str, &str); 3] = [
+    ("invalid type: map, expected a sequence", "this may repeat, so its name goes in double brackets"),
+    ("expected i64", "expected a whole number"),
+    ("expected f64", "expected a number"),
+];
+
 /// A mistake in a broker's settings. It displays as `FILE:LINE: cause` if they came from a file.
 #[derive(Debug, thiserror::Error)]
 pub struct ConfigError {

@@ -36,6 +36,19 @@ impl Config {
         File::read(path.as_ref()).map(|file| Self { file })
     }
 
+    /// No port and no disk.
+    pub(crate) fn self_contained() -> Self {
+        let mut config =
+            Listener::ALL.into_iter().fold(Self::default(), |it, one| it.with_listener(one, ListenAddress::OFF));
+        config.file.store.kind = StoreKind::Memory;
+        config
+    }
+
+    pub(crate) fn with_journal(mut self) -> Self {
+        self.file.store.kind = StoreKind::Journal;
+        self
+    }
+
     /// Sets the journal's folder.
     #[must_use]
     pub fn with_data_dir(mut self, folder: impl Into<PathBuf>) -> Self {

@@ -3,6 +3,7 @@
 mod after_login;
 mod connections;
 mod driver;
+mod in_process;
 mod quic;
 mod scratch;
 mod server;

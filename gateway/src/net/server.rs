@@ -11,6 +11,7 @@ use quinn::Endpoint;
 use tokio::time::timeout;
 
 use super::connections::{Connections, Service};
+use super::in_process::InProcess;
 use super::{quic, tcp};
 use crate::tls::Tls;
 use crate::{Error, Listener};
@@ -25,6 +26,7 @@ pub(crate) struct Server {
     addresses: Vec<(Listener, SocketAddr)>,
     tls: Option<Arc<Tls>>,
     quic: Option<Endpoint>,
+    pub(crate) in_process: InProcess,
 }
 
 enum Port {
@@ -35,7 +37,7 @@ enum Port {
 impl Server {
     pub(crate) fn new(engine: Engine, limits: Limits, stomp: crossdock_stomp::Settings) -> Self {
         let connections = Arc::new(Connections::new(engine, limits, stomp));
-        Self { connections, addresses: Vec::new(), tls: None, quic: None }
+        Self { in_process: InProcess::new(&connections), connections, addresses: Vec::new(), tls: None, quic: None }
     }
 
     pub(crate) fn listen(
@@ -72,6 +74,12 @@ impl Server {
 
     pub(crate) fn tls(&self) -> Option<&Arc<Tls>> {
         self.tls.as_ref()
+    }
+
+    /// Ends every connection and listener at once, from any thread.
+    pub(crate) fn cut_off(&self) -> impl FnOnce() + Send + use<> {
+        let cut_off = self.connections.cut_off.clone();
+        move || cut_off.cancel()
     }
 
     /// Returns once no connection is left.

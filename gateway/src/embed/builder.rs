@@ -1,0 +1,74 @@
+//! Starts a broker from code.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crossdock_engine::Options;
+
+use super::{Authenticator, Interceptor, authenticator, interceptor};
+use crate::{Broker, Config, Error, ListenAddress, Listener};
+
+/// From [`Broker::builder`]. Unless it is told otherwise, the broker opens no port and writes no file.
+#[must_use]
+pub struct BrokerBuilder {
+    config: Config,
+    hooks: Hooks,
+}
+
+#[derive(Default)]
+pub(crate) struct Hooks {
+    authenticator: Option<Arc<dyn crossdock_engine::Authenticator>>,
+    interceptors: Vec<Arc<dyn crossdock_engine::Interceptor>>,
+}
+
+impl Hooks {
+    pub(crate) fn add_to(self, options: Options) -> Options {
+        let authenticator = self.authenticator.unwrap_or_else(|| Arc::clone(&options.authenticator));
+        Options { authenticator, interceptors: self.interceptors, ..options }
+    }
+}
+
+impl BrokerBuilder {
+    pub(crate) fn new() -> Self {
+        Self { config: Config::self_contained(), hooks: Hooks::default() }
+    }
+
+    /// Keeps durable queues and persistent messages in a journal in this folder, which is made if it is missing.
+    pub fn data_dir(self, folder: impl Into<PathBuf>) -> Self {
+        self.configure(|config| config.with_journal().with_data_dir(folder))
+    }
+
+    /// Opens a port. [`Broker::address`] tells which, if the system was left to choose.
+    pub fn listener(self, listener: Listener, address: impl Into<ListenAddress>) -> Self {
+        self.configure(|config| config.with_listener(listener, address.into()))
+    }
+
+    /// Changes any other setting, or replaces them all with those of a file.
+    pub fn configure(self, change: impl FnOnce(Config) -> Config) -> Self {
+        Self { config: change(self.config), ..self }
+    }
+
+    /// Checks every login with this, in place of admitting `guest`.
+    pub fn authenticator(mut self, authenticator: impl Authenticator) -> Self {
+        self.hooks.authenticator = Some(Arc::new(authenticator::Adapter(Arc::new(authenticator))));
+        self
+    }
+
+    /// Adds an interceptor. They are called in the order that they were added, until one refuses.
+    pub fn interceptor(mut self, interceptor: impl Interceptor) -> Self {
+        self.hooks.interceptors.push(Arc::new(interceptor::Adapter(interceptor)));
+        self
+    }
+
+    /// Recovers the store, opens the ports, and serves on the current Tokio runtime and one thread of its own.
+    pub async fn start(self) -> Result<Broker, Error> {
+        Broker::start_with(self.config, self.hooks).await
+    }
+}
+
+impl fmt::Debug for BrokerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BrokerBuilder").field("config", &self.config).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,38 @@
+//! The native protocol over a pipe in memory, for clients in the broker's own process.
+
+use std::io;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use crossdock_engine::Peer;
+use tokio::io::DuplexStream;
+use tokio::runtime::Handle;
+
+use super::connections::{Connections, Service};
+
+/// In each direction: as much as the driver writes at once.
+const PIPE_BYTES: usize = 256 * 1024;
+
+/// Does not keep the broker alive.
+#[derive(Clone)]
+pub(crate) struct InProcess {
+    connections: Weak<Connections>,
+    /// The broker's, whichever the client runs on.
+    runtime: Handle,
+}
+
+impl InProcess {
+    pub(super) fn new(connections: &Arc<Connections>) -> Self {
+        Self { connections: Arc::downgrade(connections), runtime: Handle::current() }
+    }
+
+    pub(crate) fn connect(&self) -> io::Result<DuplexStream> {
+        let stopped = || io::Error::new(io::ErrorKind::ConnectionRefused, "the embedded broker has stopped");
+        let connections = self.connections.upgrade().filter(|it| !it.shutdown.is_cancelled()).ok_or_else(stopped)?;
+        let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
+        let _on_runtime = self.runtime.enter();
+        let _in_span = tracing::error_span!(parent: None, "connection", protocol = "in-process").entered();
+        connections.serve(Service::Native, ours, Peer::default(), Instant::now());
+        Ok(theirs)
+    }
+}
