@@ -18,6 +18,8 @@ pub(crate) enum Subcommand {
     /// Run the broker until SIGTERM or Ctrl-C; SIGHUP reloads its certificates
     #[command(after_help = "ADDR is HOST:PORT, a port on loopback, or `off`. CROSSDOCK_LOG sets the log level.")]
     Serve(Box<Serve>),
+    /// Measure a broker's throughput and latency through the Rust client
+    Bench(Box<crate::bench::Options>),
     /// Look for mistakes in a configuration file
     Check {
         /// The file to check

@@ -1,5 +1,6 @@
 //! The `crossdock` command.
 
+mod bench;
 mod cli;
 mod process;
 
@@ -16,6 +17,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     let result = match Cli::parse().subcommand {
         Subcommand::Serve(arguments) => serve(*arguments),
+        Subcommand::Bench(options) => return bench::main(&options),
         Subcommand::Check { config } => {
             let checked = Config::from_file(&config).and_then(|settings| settings.check());
             checked.map(|()| println!("{}: no mistakes", config.display())).map_err(Error::from)
