@@ -201,7 +201,8 @@ impl Amqp {
         }
         if ending.client_closed {
             put(&mut out.wire, AMQPMethod::CloseOk(CloseOk {}));
-            out.finished = true;
+            // Some clients report an error if the end of the stream comes right behind the answer.
+            (out.finished, out.peer_hangs_up) = (true, true);
         }
         self.phase = Phase::AwaitingCloseOk;
         self.deadline = Some(now + CLOSE_TIMEOUT);

@@ -15,6 +15,8 @@ pub struct Output {
     /// The protocol has finished. The driver still runs `requests` and writes `wire`, then closes the connection in
     /// the engine and hangs up. It makes no further call.
     pub finished: bool,
+    /// The peer asked to close, so the driver gives it a moment to hang up first.
+    pub peer_hangs_up: bool,
 }
 
 pub trait Protocol {

@@ -50,7 +50,7 @@ pub(super) async fn drive<P: Protocol, T: Transport>(
     .await;
 
     let Driver { transport, buffers, broken, .. } = driver;
-    if !broken && let Err(error) = Box::pin(hang_up(transport, buffers.out.wire)).await {
+    if !broken && let Err(error) = Box::pin(hang_up(transport, buffers.out.wire, buffers.out.peer_hangs_up)).await {
         tracing::debug!(%error, "the connection did not close in good order");
     }
 }
@@ -214,7 +214,7 @@ impl<P: Protocol, T: Transport> Driver<P, T> {
 
 /// Closing a socket that has unread input resets it, and the peer may then lose the error that says why. So this
 /// closes our half only, and discards input until the peer closes too.
-async fn hang_up<T: Transport>(mut transport: T, mut wire: Wire) -> io::Result<()> {
+async fn hang_up<T: Transport>(mut transport: T, mut wire: Wire, peer_first: bool) -> io::Result<()> {
     let mut discarded = BytesMut::new();
     let mut discard_input = |transport: &mut T, cx: &mut Context<'_>| {
         while ready!(transport.poll_read(cx, &mut discarded))? > 0 {
@@ -236,6 +236,9 @@ async fn hang_up<T: Transport>(mut transport: T, mut wire: Wire) -> io::Result<(
             Err(_) if wire.len() < before => {}
             flushed => break flushed??,
         }
+    }
+    if peer_first {
+        let _ = timeout(LINGER, poll_fn(|cx| discard_input(&mut transport, cx))).await;
     }
     // Over QUIC this is when the last words are delivered: no kernel goes on sending them afterwards.
     timeout(FLUSH_PATIENCE, poll_fn(|cx| transport.poll_close(cx))).await??;
