@@ -78,12 +78,14 @@ impl Channels {
 
     /// Takes a frame that opens or closes a channel, or that comes while the channel is not open.
     fn open_or_close(&mut self, number: u16, id: MethodId, peer: &mut Peer, out: &mut Output) -> Result<(), Fault> {
-        if number > peer.channel_max {
-            let cause = format!("channel {number} is over the negotiated channel_max of {}", peer.channel_max);
-            return Err(Code::NotAllowed.because(cause).during(id));
-        }
         if self.slots.len() <= number.into() {
             self.slots.resize_with(usize::from(number) + 1, Slot::default);
+        }
+        // As in RabbitMQ the limit is on how many are open, since some clients pick any number.
+        let (limit, in_use) = (usize::from(peer.channel_max), self.slots.iter().filter(|it| !matches!(it, Slot::Free)));
+        if id == MethodId::CHANNEL_OPEN && self.slots.len() > limit + 1 && in_use.count() >= limit {
+            let cause = format!("number of channels opened has reached the negotiated channel_max ({limit})");
+            return Err(Code::NotAllowed.because(cause).during(id));
         }
         let slot = &mut self.slots[usize::from(number)];
         match (&mut *slot, id) {

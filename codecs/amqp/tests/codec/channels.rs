@@ -199,3 +199,9 @@ fn a_flood_of_methods_waits_for_its_answers() {
     assert_eq!([client.answer_all().len(), client.answer_all().len()], [256, 44]);
     assert_eq!(client.methods().len(), 300);
 }
+
+#[test]
+fn a_channel_may_have_any_number() {
+    let commands = Fixture::open().call(u16::MAX, method!(Channel, channel::Open));
+    assert!(matches!(commands[..], [Command::Open(_)]));
+}

@@ -156,7 +156,11 @@ fn a_broken_rule_of_the_protocol_closes_the_connection_with_its_code() {
         (frame(1, 0, &[0, 90, 0, 10]), 504, "other than 0"),
         (frame(3, 1, b"body"), 505, "expected a method"),
         (encode(1, method!(Basic, basic::Publish)).repeat(2), 505, "expected a content header"),
-        (encode(2048, method!(Channel, channel::Open)), 530, "channel_max"),
+        (
+            (63_489..=65_535).flat_map(|number| encode(number, method!(Channel, channel::Open))).collect(),
+            530,
+            "channel_max",
+        ),
         (encode(1, method!(Basic, basic::Publish { immediate: true })), 540, "immediate=true"),
         (frame(1, 1, &[0, 60, 0, 10, 0, 0, 0, 1, 0, 0, 0]), 540, "prefetch_size"),
         (encode(1, method!(Basic, basic::Recover)), 540, "requeue=false"),
