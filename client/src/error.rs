@@ -67,7 +67,7 @@ pub enum ErrorKind {
     TransactionCutOff,
     /// The connection broke.
     ConnectionLost,
-    /// The delivery has gone back to its queue, and will come again.
+    /// The delivery has gone back to its queue after a break, a rollback or a close, or the session has settled it.
     StaleDelivery,
     /// No reply came in time.
     TimedOut,
@@ -125,7 +125,8 @@ impl Error {
     }
 
     pub(crate) fn stale() -> Self {
-        let cause = "the delivery is no longer held, after a break, a rollback or a close; it will be delivered again";
+        let cause =
+            "the delivery is no longer held; unless the session has acknowledged or committed it, it comes again";
         Self::new(ErrorKind::StaleDelivery, cause)
     }
 

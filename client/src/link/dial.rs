@@ -42,13 +42,16 @@ impl Profile {
             Way::Custom(dial) => dial(self.heartbeat).await,
             Way::Remote(remote) => self.dial_remote(remote).await,
         };
-        socket.map_err(|error| match &endpoint.way {
-            Way::Remote(remote) if remote.scheme.is_secure() && error.kind() == io::ErrorKind::InvalidData => {
-                let advice = "if the broker's certificate is its own, trust it with `ClientBuilder::trust_pem_file`";
+        let mut socket = socket.map_err(|error| {
+            if endpoint.is_secure() && error.kind() == io::ErrorKind::InvalidData {
+                let advice = "see `ClientBuilder::trust_pem_file` and `client_certificate_files`";
                 Error::new(ErrorKind::Tls, format_args!("{error} ({advice})"))
+            } else {
+                Error::new(ErrorKind::Unreachable, error)
             }
-            _ => Error::new(ErrorKind::Unreachable, error),
-        })
+        })?;
+        socket.is_secure = endpoint.is_secure();
+        Ok(socket)
     }
 
     async fn dial_remote(&self, remote: &Remote) -> io::Result<Socket> {

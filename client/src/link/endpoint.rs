@@ -52,7 +52,7 @@ const SCHEMES: [(&str, Scheme); 5] = [
 ];
 
 impl Scheme {
-    pub(super) fn is_secure(self) -> bool {
+    fn is_secure(self) -> bool {
         matches!(self, Self::Tls | Self::Quic | Self::SecureWebSocket)
     }
 }

@@ -108,14 +108,10 @@ async fn converse(socket: &mut Socket, session: SessionId, commands: Vec<Command
         socket.put(&Request { session, id: RequestId::default(), answer: Answer::Always, command });
     }
     poll_fn(|cx| {
-        // A broker that refuses us may hang up before we have finished, and its reason is the better one.
-        let written = socket.write(cx, Instant::now());
+        // If writing fails then so will reading, after it has given the broker's reason for hanging up.
+        _ = socket.write(cx, Instant::now());
         while unanswered > 0 {
-            let read = socket.poll_read(cx, Instant::now(), &mut events);
-            if let (Poll::Pending, Err(error)) = (&read, &written) {
-                return Poll::Ready(Err(error.clone()));
-            }
-            ready!(read)?;
+            ready!(socket.poll_read(cx, Instant::now(), &mut events))?;
             for event in events.drain(..) {
                 match event.kind {
                     EventKind::Reply(_, Reply::Failed(error)) => return Poll::Ready(Err(Error::from_broker(&error))),

@@ -48,6 +48,7 @@ pub(crate) struct Socket {
     /// Reported after the events that came before it.
     fault: Option<Error>,
     pub(super) max_message_size: usize,
+    pub(super) is_secure: bool,
     pub(super) rebinder: Option<Rebinder>,
 }
 
@@ -64,6 +65,7 @@ impl Socket {
             heartbeat,
             fault: None,
             max_message_size: 0,
+            is_secure: false,
             rebinder: None,
         }
     }
@@ -95,7 +97,7 @@ impl Socket {
         }
         let count = match ready!(self.transport.poll_read(cx, &mut self.input)) {
             Ok(0) => return Poll::Ready(Err(lost("the broker closed the connection"))),
-            read => read.map_err(lost)?,
+            read => read.map_err(|error| self.explain(&error))?,
         };
         self.pulse.heard(now);
         self.fault = self
@@ -125,12 +127,18 @@ impl Socket {
         self.codec.flush(&mut self.wire);
         let before = self.wire.len();
         if let Poll::Ready(Err(error)) = self.transport.poll_write(cx, &mut self.wire) {
-            return Err(self.fault.clone().unwrap_or_else(|| lost(error)));
+            return Err(self.fault.clone().unwrap_or_else(|| self.explain(&error)));
         }
         if self.wire.len() < before {
             self.pulse.spoke(now);
         }
         Ok(before - self.wire.len())
+    }
+
+    /// In TLS 1.3, a broker refuses a client's certificate only after the client has finished its handshake.
+    fn explain(&self, error: &io::Error) -> Error {
+        let is_of_tls = self.is_secure && error.kind() == io::ErrorKind::InvalidData;
+        if is_of_tls { Error::new(ErrorKind::Tls, error) } else { lost(error) }
     }
 
     /// Call after reading, so that a pause of our own is not held against the broker.

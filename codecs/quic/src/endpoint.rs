@@ -93,7 +93,7 @@ fn invalid_input(error: impl std::error::Error + Send + Sync + 'static) -> io::E
     io::Error::new(io::ErrorKind::InvalidInput, error)
 }
 
-fn handshake_error(error: ConnectionError) -> io::Error {
+pub(crate) fn handshake_error(error: ConnectionError) -> io::Error {
     let code = match &error {
         ConnectionError::TransportError(ours) => ours.code,
         ConnectionError::ConnectionClosed(theirs) => theirs.error_code,

@@ -14,6 +14,7 @@ use crossdock_session::{Transport, Wire};
 use quinn::{Connection, ConnectionError, RecvStream, SendStream, VarInt};
 
 use crate::Rebinder;
+use crate::endpoint::handshake_error;
 use crate::frame::{CONNECTION, Header, MAX_SESSIONS, violation};
 use crate::lane::{Arrival, Lane};
 use crate::woken::Woken;
@@ -116,6 +117,8 @@ impl Sessions {
         let ending = match self.connection.close_reason() {
             Some(ConnectionError::ApplicationClosed(close)) if close.error_code == GOODBYE => Ok(()),
             Some(ConnectionError::LocallyClosed) | None => Ok(()),
+            // A client learns that its certificate was refused only after its own handshake has finished.
+            Some(error @ ConnectionError::ConnectionClosed(_)) => Err(handshake_error(error)),
             Some(error) => Err(error.into()),
         };
         self.ending.get_or_insert(ending);
