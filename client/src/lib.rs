@@ -27,6 +27,7 @@
 
 #![warn(missing_docs)]
 
+pub mod blocking;
 mod builder;
 mod channel;
 mod client;
@@ -44,6 +45,7 @@ mod session;
 mod source;
 mod topology;
 mod value;
+mod worker;
 mod xa;
 
 pub use builder::ClientBuilder;
@@ -59,4 +61,5 @@ pub use session::{Mode, Session};
 pub use source::{BrowserBuilder, ConsumerBuilder};
 pub use topology::{Binding, Exchange, Queue, QueueStatus};
 pub use value::Value;
+pub use worker::{Job, JobError, Worker, WorkerBuilder};
 pub use xa::{Vote, XaSession, Xid};
