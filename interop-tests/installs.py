@@ -1,4 +1,4 @@
-"""Provides what the tests run: the broker's binary, Chromium, and pinned clients in a cache outside the checkout."""
+"""Provides what the tests run: the broker's binary, Chromium, PostgreSQL, and pinned clients in a cache."""
 
 from __future__ import annotations
 
@@ -52,6 +52,25 @@ def chromium() -> str:
         if found := shutil.which(name):
             return os.path.abspath(found)
     raise Missing(f"found no {' or '.join(names)}: install Chromium, or set $CHROMIUM to its executable")
+
+
+def postgres() -> Path:
+    """The folder of PostgreSQL's programs: $POSTGRES_BIN, or else the system's, installed if there is none."""
+
+    def find() -> Path | None:
+        on_path = shutil.which("initdb")
+        servers = [Path(on_path).resolve()] if on_path else sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+        return servers[-1].parent if servers else None
+
+    if given := os.environ.get("POSTGRES_BIN"):
+        if not Path(given, "initdb").exists():
+            raise Missing(f"$POSTGRES_BIN names {given}, which has no initdb: correct it, or unset it")
+        return Path(given).absolute()
+    if not find():
+        subprocess.run([HERE / "debian-package", "postgresql"], check=False)
+    if found := find():
+        return found
+    raise Missing("found no PostgreSQL server: install one, or set $POSTGRES_BIN to the folder that has initdb")
 
 
 def _cached(pins: Path, runtime: str, fill: Callable[[Path], None]) -> Path:
