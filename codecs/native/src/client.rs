@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use bytes::BytesMut;
-use crossdock_session::{Answer, Event, Request, SessionId, Wire};
+use crossdock_session::{Answer, Event, EventKind, Request, SessionId, Wire};
 
 use crate::error::{ProtocolError, Result};
 use crate::frame::{HEADER_BYTES, Header, MAX_FRAME_BYTES};
 use crate::reader::{Bounds, Payload, Reader, Record};
-use crate::record::event::{self, DONE, DoneRun};
+use crate::record::event::{self, DELIVERY, DONE, DoneRun};
 use crate::record::greeting::{GOODBYE, GREETING, Goodbye, Hello, MAX_EARLY_FRAME_BYTES, Welcome};
 use crate::record::request;
 use crate::writer::Writer;
@@ -89,7 +89,7 @@ impl ClientCodec {
 }
 
 impl Expected {
-    #[inline]
+    #[inline(always)]
     fn accept(&mut self, record: Record<'_>, out: &mut Vec<Incoming>) -> Result<()> {
         let session = record.session;
         match record.head.kind {
@@ -104,6 +104,10 @@ impl Expected {
                 out.push(Incoming::Welcome { heartbeat, max_message_size });
             }
             _ if !self.welcomed => return Err(ProtocolError::Foreign),
+            DELIVERY => {
+                let (consumer, delivery) = event::decode_for_consumer(record)?;
+                out.push(Incoming::Event(Event { session, kind: EventKind::Delivery(consumer, delivery) }));
+            }
             DONE => {
                 let run = DoneRun::decode(session, record.fields)?;
                 let too_many = ProtocolError::OutOfOrder("the broker has answered more requests than were made");

@@ -1,6 +1,6 @@
 //! A producer's credit. Both ends work out a send's cost from the same bytes, so it never travels.
 
-use crossdock_message::Message;
+use crossdock_message::{Extras, Message};
 
 use crate::properties;
 
@@ -19,6 +19,8 @@ pub fn send_cost(message: &Message) -> usize {
 
 #[inline]
 pub(crate) fn cost_without_properties(message: &Message) -> usize {
-    let copy_keys = message.annotations().routing_keys().skip(1);
-    MESSAGE_COST + message.body().len() + copy_keys.map(|key| COPY_KEY_COST + key.len()).sum::<usize>()
+    let keys_cost = |extras: &Extras| -> usize {
+        extras.copy_keys.iter().chain(&extras.blind_copy_keys).map(|key| COPY_KEY_COST + key.len()).sum()
+    };
+    MESSAGE_COST + message.body().len() + message.annotations().extras.as_deref().map_or(0, keys_cost)
 }

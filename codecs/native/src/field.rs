@@ -1,6 +1,9 @@
 //! The primitive fields of which records are made.
 //!
 //! A length or a count is never trusted: what is decoded grows only with the bytes that are there.
+//!
+//! Inlining is forced, here and on the paths of sends and deliveries: a result that goes through memory stalls the
+//! processor for longer than it took to work out.
 
 use std::time::Duration;
 
@@ -30,24 +33,24 @@ pub(crate) trait Put {
 }
 
 impl Put for Vec<u8> {
-    #[inline]
+    #[inline(always)]
     fn field(&mut self, field: &impl Field) -> &mut Self {
         field.encode(self);
         self
     }
 
-    #[inline]
+    #[inline(always)]
     fn sized(&mut self, bytes: &[u8]) -> &mut Self {
         self.field(&bytes.len()).extend_from_slice(bytes);
         self
     }
 
-    #[inline]
+    #[inline(always)]
     fn flags<const N: usize>(&mut self, flags: [bool; N]) -> &mut Self {
         self.field(&flags.into_iter().rev().fold(0, |bits, flag| bits << 1 | u64::from(flag)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn optional(&mut self, field: Option<&impl Field>) -> &mut Self {
         if let Some(field) = field { self.field(field) } else { self }
     }
@@ -70,36 +73,36 @@ pub(crate) trait Take<'a> {
 }
 
 impl<'a> Take<'a> for &'a [u8] {
-    #[inline]
+    #[inline(always)]
     fn field<T: Field>(&mut self) -> Result<T> {
         T::decode(self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
         let (taken, rest) = self.split_first_chunk().ok_or(ProtocolError::Truncated)?;
         *self = rest;
         Ok(*taken)
     }
 
-    #[inline]
+    #[inline(always)]
     fn sized(&mut self) -> Result<&'a [u8]> {
         let len: usize = self.field()?;
         self.split_off(..len).ok_or(ProtocolError::Truncated)
     }
 
-    #[inline]
+    #[inline(always)]
     fn text(&mut self) -> Result<&'a str> {
         str::from_utf8(self.sized()?).map_err(|_| ProtocolError::Invalid("text, which must be UTF-8"))
     }
 
-    #[inline]
+    #[inline(always)]
     fn flags<const N: usize>(&mut self) -> Result<[bool; N]> {
         let bits: u64 = self.field()?;
         Ok(std::array::from_fn(|index| bits >> index & 1 == 1))
     }
 
-    #[inline]
+    #[inline(always)]
     fn optional<T: Field>(&mut self, present: bool) -> Result<Option<T>> {
         present.then(|| self.field()).transpose()
     }
@@ -110,22 +113,18 @@ impl<'a> Take<'a> for &'a [u8] {
 }
 
 /// LEB128: seven bits to a byte, the lowest first.
-#[inline]
-pub(crate) fn spell_number(mut number: u64, mut push: impl FnMut(u8)) {
-    while number >= 0x80 {
-        push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    push(number as u8);
-}
-
 impl Field for u64 {
-    #[inline]
+    #[inline(always)]
     fn encode(&self, out: &mut Vec<u8>) {
-        spell_number(*self, |byte| out.push(byte));
+        let mut number = *self;
+        while number >= 0x80 {
+            out.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        out.push(number as u8);
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(input: &mut &[u8]) -> Result<Self> {
         let (mut number, mut shift) = (0, 0);
         loop {
@@ -145,12 +144,12 @@ impl Field for u64 {
 macro_rules! narrow_numbers {
     ($($number:ty),*) => {$(
         impl Field for $number {
-            #[inline]
+            #[inline(always)]
             fn encode(&self, out: &mut Vec<u8>) {
                 (*self as u64).encode(out);
             }
 
-            #[inline]
+            #[inline(always)]
             fn decode(input: &mut &[u8]) -> Result<Self> {
                 u64::decode(input)?.try_into().map_err(|_| ProtocolError::Invalid("number, too large for its field"))
             }
@@ -162,12 +161,12 @@ narrow_numbers!(u32, usize);
 macro_rules! fixed_numbers {
     ($($number:ty),*) => {$(
         impl Field for $number {
-            #[inline]
+            #[inline(always)]
             fn encode(&self, out: &mut Vec<u8>) {
                 out.extend_from_slice(&self.to_le_bytes());
             }
 
-            #[inline]
+            #[inline(always)]
             fn decode(input: &mut &[u8]) -> Result<Self> {
                 input.array().map(Self::from_le_bytes)
             }
@@ -179,12 +178,12 @@ fixed_numbers!(u8, i32, u128);
 macro_rules! ids {
     ($($id:ident),*) => {$(
         impl Field for $id {
-            #[inline]
+            #[inline(always)]
             fn encode(&self, out: &mut Vec<u8>) {
                 self.0.encode(out);
             }
 
-            #[inline]
+            #[inline(always)]
             fn decode(input: &mut &[u8]) -> Result<Self> {
                 input.field().map(Self)
             }
@@ -215,25 +214,25 @@ impl Field for Duration {
 }
 
 impl Field for Timestamp {
-    #[inline]
+    #[inline(always)]
     fn encode(&self, out: &mut Vec<u8>) {
         self.as_millis().encode(out);
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(input: &mut &[u8]) -> Result<Self> {
         input.field().map(Self::from_millis)
     }
 }
 
 impl Field for Identity {
-    #[inline]
+    #[inline(always)]
     fn encode(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.origin.to_le_bytes());
         self.sequence.encode(out);
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(input: &mut &[u8]) -> Result<Self> {
         Ok(Self { origin: u64::from_le_bytes(input.array()?), sequence: input.field()? })
     }

@@ -3,7 +3,7 @@
 use crossdock_session::SessionId;
 
 use crate::error::{ProtocolError, Result};
-use crate::field::{MAX_NUMBER_BYTES, Take, spell_number};
+use crate::field::{MAX_NUMBER_BYTES, Put, Take};
 
 /// The highest session id, and so the most sessions that one connection carries.
 pub const MAX_SESSIONS: u32 = 2047;
@@ -46,22 +46,15 @@ pub(crate) struct Head {
 impl Head {
     pub(crate) const MAX_BYTES: usize = 1 + 2 * MAX_NUMBER_BYTES;
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn decode(input: &mut &[u8]) -> Result<Self> {
         Ok(Self { kind: input.field()?, fields_len: input.field()?, body_len: input.field()? })
     }
 
-    /// The bytes, and how many of them count.
-    #[inline]
-    pub(crate) fn to_bytes(self) -> ([u8; Self::MAX_BYTES], usize) {
-        let (mut bytes, mut len) = ([self.kind; Self::MAX_BYTES], 1);
-        for number in [self.fields_len, self.body_len] {
-            spell_number(number as u64, |byte| {
-                bytes[len] = byte;
-                len += 1;
-            });
-        }
-        (bytes, len)
+    pub(crate) fn bytes(self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(Self::MAX_BYTES);
+        bytes.field(&self.kind).field(&self.fields_len).field(&self.body_len);
+        bytes
     }
 
     /// Of what follows the head.

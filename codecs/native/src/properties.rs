@@ -55,14 +55,17 @@ pub fn encode_properties(properties: &Properties, out: &mut Vec<u8>) {
 }
 
 /// The properties that go on the wire with `message`: its own bytes, if they are native and still true.
-#[inline]
+#[inline(always)]
 pub(crate) fn outgoing(message: &Message) -> Cow<'_, [u8]> {
-    if message.format() == FormatTag::NATIVE && !message.annotations().is_amended() {
-        return message.encoded_properties().into();
-    }
+    let is_true = message.format() == FormatTag::NATIVE && !message.annotations().is_amended();
+    if is_true { message.encoded_properties().into() } else { translate(message).into() }
+}
+
+#[inline(never)]
+fn translate(message: &Message) -> Vec<u8> {
     let mut encoded = Vec::new();
     encode_properties(&message.properties(), &mut encoded);
-    encoded.into()
+    encoded
 }
 
 /// A part of the properties that the broker may act on.

@@ -6,20 +6,22 @@
 use crossdock_message::{Body, SHARE_FROM};
 use crossdock_session::{SessionId, Wire};
 
+use crate::field::Put;
 use crate::frame::{HEADER_BYTES, Head, Header, MAX_FRAME_BYTES};
 use crate::record::Recent;
 
 /// Small records fill a frame to about this size. The peer acts only on whole frames, and carries the start of one
 /// over from read to read, so larger ones would cost more than their headers save.
 const BATCH_BYTES: usize = 16 * 1024;
-/// Room for fields that is kept from one batch to the next.
-const KEPT_BYTES: usize = 1024;
+/// Small pieces are gathered until there are this many bytes, since the wire takes a few large ones faster.
+const STAGED_BYTES: usize = 512;
 
 #[derive(Default)]
 pub(crate) struct Writer {
     /// The open frame's session, and where its header is in the wire's buffer.
     open: Option<(SessionId, usize)>,
-    fields: Vec<u8>,
+    /// The end of the open frame, which the wire has yet to be given.
+    staged: Vec<u8>,
     recent: Recent,
 }
 
@@ -40,26 +42,30 @@ impl Writer {
         body: Option<Body<'_>>,
         fill: impl FnOnce(&mut Vec<u8>, &mut Recent) -> u8,
     ) {
-        if self.open.is_some_and(|(open, start)| open != session || wire.buffer().len() - start + size > BATCH_BYTES) {
-            self.end_frame(wire);
+        let is_full = |start| wire.buffer().len() + self.staged.len() - start + size > BATCH_BYTES;
+        if self.open.filter(|(open, _)| *open == session).map(|(_, start)| start).is_none_or(is_full) {
+            self.begin_frame(session, wire);
         }
-        self.fields.clear();
-        let kind = fill(&mut self.fields, &mut self.recent);
-        let head = Head { kind, fields_len: self.fields.len(), body_len: body.map_or(0, Body::len) };
-        if head.body_len >= SHARE_FROM || head.len() > MAX_FRAME_BYTES - BATCH_BYTES - Head::MAX_BYTES {
-            return self.write_large(session, wire, head, body);
+        // The kind and the length of the fields are filled in afterwards, the latter nearly always in one byte.
+        let (start, body_len) = (self.staged.len(), body.map_or(0, Body::len));
+        self.staged.extend_from_slice(&[0, 0]);
+        let fields_start = self.staged.field(&body_len).len();
+        let kind = fill(&mut self.staged, &mut self.recent);
+        let head = Head { kind, fields_len: self.staged.len() - fields_start, body_len };
+        if head.fields_len < 0x80 && body_len < SHARE_FROM {
+            self.staged[start..start + 2].copy_from_slice(&[kind, head.fields_len as u8]);
+        } else if body_len < SHARE_FROM && head.len() <= MAX_FRAME_BYTES - BATCH_BYTES - Head::MAX_BYTES {
+            self.staged.splice(start..fields_start, head.bytes());
+        } else {
+            let fields = self.staged.split_off(fields_start);
+            self.staged.truncate(start);
+            return self.write_large(session, wire, head, &fields, body);
         }
-        if self.open.is_none() {
-            self.open = Some((session, wire.buffer().len()));
-            wire.put(&[0; HEADER_BYTES]);
-        }
-        let (bytes, len) = head.to_bytes();
-        wire.put(&bytes[..len]);
-        wire.put(&self.fields);
-        if let Some(body) = body {
-            match body.as_inline() {
-                Some(inline) => wire.put(inline),
-                None => body.slices().for_each(|slice| wire.put(slice)),
+        match body.map_or(Some(&[][..]), Body::as_inline) {
+            Some(inline) if self.staged.len() + body_len < STAGED_BYTES => self.staged.extend_from_slice(inline),
+            _ => {
+                self.unstage(wire);
+                body.iter().flat_map(|body| body.slices()).for_each(|slice| wire.put(slice));
             }
         }
     }
@@ -71,8 +77,7 @@ impl Writer {
     /// Makes the wire ready to be written.
     pub(crate) fn flush(&mut self, wire: &mut Wire) {
         self.end_frame(wire);
-        self.fields.clear();
-        self.fields.shrink_to(KEPT_BYTES);
+        self.staged.shrink_to(2 * STAGED_BYTES);
     }
 
     /// A heart-beat is an empty frame.
@@ -82,21 +87,36 @@ impl Writer {
         wire.end_frame();
     }
 
+    fn unstage(&mut self, wire: &mut Wire) {
+        wire.put(&self.staged);
+        self.staged.clear();
+    }
+
+    fn begin_frame(&mut self, session: SessionId, wire: &mut Wire) {
+        self.end_frame(wire);
+        self.open = Some((session, wire.buffer().len()));
+        wire.put(&[0; HEADER_BYTES]);
+    }
+
     fn end_frame(&mut self, wire: &mut Wire) {
+        let Some((session, start)) = self.open.take() else { return };
         self.recent.forget();
-        if let Some((session, start)) = self.open.take() {
-            let (header, contents) = wire.buffer()[start..].split_at_mut(HEADER_BYTES);
-            header.copy_from_slice(&Header { len: contents.len(), session }.to_bytes());
-            wire.end_frame();
+        self.unstage(wire);
+        match wire.buffer()[start..].split_at_mut(HEADER_BYTES) {
+            (_, []) => wire.buffer().truncate(start),
+            (header, contents) => {
+                header.copy_from_slice(&Header { len: contents.len(), session }.to_bytes());
+                wire.end_frame();
+            }
         }
     }
 
     /// Gives the record frames of its own, and shares its body.
-    fn write_large(&mut self, session: SessionId, wire: &mut Wire, head: Head, body: Option<Body<'_>>) {
+    fn write_large(&mut self, session: SessionId, wire: &mut Wire, head: Head, fields: &[u8], body: Option<Body<'_>>) {
         self.end_frame(wire);
-        let (bytes, len) = head.to_bytes();
-        let mut cutter = Cutter { wire, session, unframed: len + head.len(), room: 0 };
-        for copied in [&bytes[..len], &self.fields, body.and_then(Body::as_inline).unwrap_or_default()] {
+        let head_bytes = head.bytes();
+        let mut cutter = Cutter { wire, session, unframed: head_bytes.len() + head.len(), room: 0 };
+        for copied in [&head_bytes, fields, body.and_then(Body::as_inline).unwrap_or_default()] {
             cutter.write(copied.len(), |wire, range| wire.put(&copied[range]));
         }
         for chunk in body.iter().flat_map(|body| body.chunks()) {

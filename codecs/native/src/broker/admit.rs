@@ -8,7 +8,7 @@ use crossdock_session::{Error, ErrorKind, Limits};
 use crate::properties::{Found, MAX_PROPERTIES_BYTES, inspect};
 use crate::value::decode_value;
 
-#[inline]
+#[inline(always)]
 pub(super) fn admit(mut message: Message, limits: &Limits) -> Result<Message, Error> {
     if message.body().len() > limits.max_message_size {
         return Err(body_too_large(message.body().len(), limits));

@@ -3,12 +3,12 @@
 //! A record's length is known before its fields are read, so nothing wrong inside one can garble the next. Only one
 //! without an id, which cannot be answered, ends the connection.
 
-use crossdock_session::{Answer, Command, Error, ErrorKind, Limits, Request, RequestId};
+use crossdock_session::{Answer, Error, ErrorKind, Limits, Request, RequestId, Send};
 
 use super::admit::{admit, body_too_large, invalid};
 use crate::frame::Head;
 use crate::reader::{Bounds, Payload, Record};
-use crate::record::request::{QUIET, decode_command, is_always_answered};
+use crate::record::request::{QUIET, decode_command, decode_send, is_always_answered};
 
 /// The most that one request's fields may take. It leaves room for the largest properties.
 const MAX_FIELDS_BYTES: usize = 256 * 1024;
@@ -19,25 +19,31 @@ pub(super) fn bounds(limits: &Limits) -> Bounds {
     Bounds { fields: MAX_FIELDS_BYTES, body: limits.max_message_size, unfinished: limits.max_uncommitted_size() }
 }
 
-/// `record` is what follows the id. Also gives the most memory that the request takes, apart from a send's cost.
+/// The most memory that a request takes, apart from a send's cost, if this many bytes of its fields are decoded.
 #[inline]
-pub(super) fn request(id: RequestId, record: Record<'_>, limits: &Limits) -> Result<(Request, usize), Error> {
-    let Record { session, head, mut fields, body, recent } = record;
+pub(super) fn weight(decoded_bytes: usize) -> usize {
+    size_of::<Request>() + decoded_bytes * EXPANSION
+}
+
+/// `record` is what follows the id.
+#[inline(always)]
+pub(super) fn send(Record { head, mut fields, body, recent, .. }: Record<'_>, limits: &Limits) -> Result<Send, Error> {
     if matches!(body, Payload::Dropped) {
         return Err(out_of_bounds(head, limits));
     }
-    let mut expanding = head.fields_len;
-    let command = match decode_command(head.kind, &mut fields, body, recent).map_err(invalid)? {
-        Command::Send(mut send) => {
-            send.message = admit(send.message, limits)?;
-            expanding -= send.message.encoded_properties().len();
-            Command::Send(send)
-        }
-        command => command,
-    };
-    let is_quiet = head.kind & QUIET != 0 && !is_always_answered(&command);
+    let send = decode_send(&mut fields, body, recent).map_err(invalid)?;
+    Ok(Send { message: admit(send.message, limits)?, ..send })
+}
+
+/// Any request but a send.
+pub(super) fn request(id: RequestId, mut record: Record<'_>, limits: &Limits) -> Result<Request, Error> {
+    if matches!(record.body, Payload::Dropped) {
+        return Err(out_of_bounds(record.head, limits));
+    }
+    let command = decode_command(record.head.kind & !QUIET, &mut record.fields).map_err(invalid)?;
+    let is_quiet = record.head.kind & QUIET != 0 && !is_always_answered(&command);
     let answer = if is_quiet { Answer::OnFailure } else { Answer::Always };
-    Ok((Request { session, id, answer, command }, size_of::<Request>() + expanding * EXPANSION))
+    Ok(Request { session: record.session, id, answer, command })
 }
 
 fn out_of_bounds(head: Head, limits: &Limits) -> Error {

@@ -5,9 +5,9 @@
 
 use std::collections::VecDeque;
 
-use crossdock_session::{Answer, Command, Error, Limits, OnFailure, Reply, Request, RequestId, SessionId};
+use crossdock_session::{Answer, Command, Error, Limits, OnFailure, Reply, Request, RequestId, Send, SessionId};
 
-use crate::credit::{SEND_WINDOW, send_cost};
+use crate::credit::{SEND_WINDOW, cost_without_properties};
 use crate::error::{ProtocolError, Result};
 
 /// The weight of quiet requests after which a `Ping` finds out whether the engine has done them.
@@ -78,8 +78,29 @@ impl Ledger {
         self.held < max_held && self.overweight_sessions == 0
     }
 
-    /// Passes on a client's request, whose decoded form takes at most `weight` bytes apart from its message.
-    #[inline]
+    /// Passes on a send if the session has credit for it. Apart from its cost, it takes at most `weight` bytes.
+    #[inline(always)]
+    pub(super) fn submit_send(
+        &mut self,
+        session: SessionId,
+        id: RequestId,
+        send: Send,
+        weight: usize,
+        out: &mut Vec<Request>,
+    ) -> Result<()> {
+        let cost = cost_without_properties(&send.message) + send.message.encoded_properties().len();
+        let Account { halted, sends, send_cost, .. } = *self.account(session);
+        if sends > 0 && (send_cost + cost > SEND_WINDOW || sends >= Limits::MAX_UNANSWERED_SENDS) && !halted {
+            return Err(ProtocolError::CreditExceeded(session.0));
+        }
+        if !halted {
+            self.expect(session, Entry { id, weight, purpose: Purpose::Send { cost } }, out);
+            out.push(answered(session, id, Command::Send(send)));
+        }
+        Ok(())
+    }
+
+    /// Passes on any other request, which takes at most `weight` bytes.
     pub(super) fn submit(&mut self, request: Request, weight: usize, out: &mut Vec<Request>) -> Result<()> {
         let account = self.account(request.session);
         let purpose = match &request.command {
@@ -88,14 +109,6 @@ impl Ledger {
                 Purpose::Close
             }
             _ if account.halted => return Ok(()),
-            Command::Send(send) => {
-                let cost = send_cost(&send.message);
-                let is_over = account.send_cost + cost > SEND_WINDOW || account.sends >= Limits::MAX_UNANSWERED_SENDS;
-                if is_over && account.sends > 0 {
-                    return Err(ProtocolError::CreditExceeded(request.session.0));
-                }
-                Purpose::Send { cost }
-            }
             Command::Open(_) if account.closes_unanswered > 0 => {
                 return Err(ProtocolError::OutOfOrder("a session id is free only once its Close has been answered"));
             }
@@ -184,9 +197,14 @@ impl Ledger {
         }
     }
 
-    #[inline]
-    fn enter(&mut self, request: Request, mut weight: usize, purpose: Purpose, out: &mut Vec<Request>) {
-        let (session, id) = (request.session, request.id);
+    fn enter(&mut self, request: Request, weight: usize, purpose: Purpose, out: &mut Vec<Request>) {
+        self.expect(request.session, Entry { id: request.id, weight, purpose }, out);
+        out.push(request);
+    }
+
+    /// The entry's request must be the next to go to `out`.
+    #[inline(always)]
+    fn expect(&mut self, session: SessionId, Entry { id, mut weight, purpose }: Entry, out: &mut Vec<Request>) {
         // Ids need not be unique, and a quiet request's failure must not pass for this one's answer.
         if self.account(session).quiet.is_some_and(|quiet| (quiet.lowest_id..=quiet.highest_id).contains(&id.0)) {
             self.probe(session, out);
@@ -202,10 +220,9 @@ impl Ledger {
         self.overweight_sessions += usize::from(account.is_overweight());
         self.held += weight;
         account.entries.push_back(Entry { id, weight, purpose });
-        out.push(request);
     }
 
-    #[inline]
+    #[inline(always)]
     fn remove_oldest_if(&mut self, session: SessionId, condition: impl FnOnce(&Entry) -> bool) -> Option<Purpose> {
         let account = self.accounts.get_mut(session.0 as usize)?;
         let Entry { weight, purpose, .. } = account.entries.pop_front_if(|entry| condition(entry))?;

@@ -11,7 +11,9 @@ use std::time::{Duration, Instant};
 use std::vec::Drain;
 
 use bytes::BytesMut;
-use crossdock_session::{Command, Event, EventKind, Heartbeat, Limits, Output, Protocol, Pulse, Reply, SessionId};
+use crossdock_session::{
+    Command, Event, EventKind, Heartbeat, Limits, Output, Protocol, Pulse, Reply, RequestId, SessionId,
+};
 use ledger::{Ledger, Purpose};
 
 use crate::error::{ProtocolError, Result};
@@ -20,6 +22,7 @@ use crate::frame::{HEADER_BYTES, Header, MAX_FRAME_BYTES};
 use crate::reader::{Bounds, Reader, Record};
 use crate::record::event::{self, DoneRun};
 use crate::record::greeting::{GREETING, Goodbye, Hello, MAX_EARLY_FRAME_BYTES, Welcome};
+use crate::record::request::{QUIET, SEND};
 use crate::writer::Writer;
 
 const MIN_HEARTBEAT: Duration = Duration::from_millis(50);
@@ -118,7 +121,7 @@ impl Protocol for Native {
             self.connection.heartbeat.heard(now);
         }
         let before = out.wire.len();
-        for event in events {
+        for event in events.as_slice() {
             if !out.finished {
                 self.connection.tell(event, out);
             }
@@ -162,7 +165,7 @@ impl Protocol for Native {
 }
 
 impl Connection {
-    #[inline]
+    #[inline(always)]
     fn accept(&mut self, now: Instant, mut record: Record<'_>, out: &mut Output) -> Result<()> {
         match self.stage {
             Stage::Open => {}
@@ -174,8 +177,24 @@ impl Connection {
             Stage::LoggingIn | Stage::Attaching => self.early_requests += 1,
         }
         let (session, id) = (record.session, record.fields.field()?);
+        if record.head.kind & !QUIET != SEND {
+            return self.accept_command(id, record, out);
+        }
+        let fields_len = record.head.fields_len;
+        match intake::send(record, &self.limits) {
+            Ok(send) => {
+                let weight = intake::weight(fields_len - send.message.encoded_properties().len());
+                self.ledger.submit_send(session, id, send, weight, &mut out.requests)?;
+            }
+            Err(error) => self.ledger.fail(session, id, error, &mut out.requests),
+        }
+        Ok(())
+    }
+
+    fn accept_command(&mut self, id: RequestId, record: Record<'_>, out: &mut Output) -> Result<()> {
+        let (session, weight) = (record.session, intake::weight(record.head.fields_len));
         match intake::request(id, record, &self.limits) {
-            Ok((request, weight)) => {
+            Ok(request) => {
                 match request.command {
                     Command::Attach { .. } if self.stage == Stage::LoggingIn => self.stage = Stage::Attaching,
                     Command::Close if session == SessionId::CONNECTION => self.stage = Stage::Closing,
@@ -204,22 +223,22 @@ impl Connection {
     }
 
     #[inline]
-    fn tell(&mut self, event: Event, out: &mut Output) {
+    fn tell(&mut self, event: &Event, out: &mut Output) {
         let (session, EventKind::Reply(id, reply)) = (event.session, &event.kind) else {
-            return self.write(&event, out);
+            return self.write(event, out);
         };
         match self.ledger.settle(session, *id, reply) {
-            None | Some(Purpose::Send { .. } | Purpose::Other) => self.write(&event, out),
+            None | Some(Purpose::Send { .. } | Purpose::Other) => self.write(event, out),
             Some(Purpose::Probe) => {}
             Some(Purpose::Failure(error)) => {
                 self.write(&Event { session, kind: EventKind::Reply(*id, Reply::Failed(*error)) }, out);
             }
             Some(Purpose::Close) => {
-                self.write(&event, out);
+                self.write(event, out);
                 out.finished |= session == SessionId::CONNECTION;
             }
             Some(Purpose::Login { is_last }) => {
-                self.write(&event, out);
+                self.write(event, out);
                 if let Reply::Failed(error) = reply {
                     self.refuse(error, out);
                 } else if is_last && self.stage == Stage::Attaching {
@@ -230,7 +249,7 @@ impl Connection {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, event: &Event, out: &mut Output) {
         let EventKind::Reply(id, Reply::Done) = event.kind else {
             self.end_run(out);

@@ -1,6 +1,6 @@
 //! A broker's answers and deliveries. A client skips the kinds that it does not know.
 
-use crossdock_session::{Delivery, Event, EventKind, Reply, RequestId, SessionId, Wire};
+use crossdock_session::{ConsumerId, Delivery, Event, EventKind, Reply, RequestId, SessionId, Wire};
 
 use super::Recent;
 use super::message::{self, Author, Outgoing};
@@ -20,7 +20,7 @@ const EMPTY: u8 = 9;
 const RESUMED: u8 = 10;
 const PREPARED: u8 = 11;
 const IN_DOUBT: u8 = 12;
-const DELIVERY: u8 = 13;
+pub(crate) const DELIVERY: u8 = 13;
 const CANCELLED: u8 = 14;
 const BROWSE_ENDED: u8 = 15;
 const DRAINED: u8 = 16;
@@ -83,7 +83,7 @@ pub(crate) fn write(Event { session, kind }: &Event, writer: &mut Writer, wire: 
     });
 }
 
-#[inline]
+#[inline(always)]
 fn encode_before_message(event: &EventKind, out: &mut Vec<u8>) -> u8 {
     let (kind, _) = match event {
         EventKind::Delivery(consumer, delivery) => (DELIVERY, encode_delivery(delivery, out.field(consumer))),
@@ -114,24 +114,29 @@ fn encode_reply(reply: &Reply, out: &mut Vec<u8>) -> u8 {
     kind
 }
 
-#[inline]
+#[inline(always)]
 fn encode_delivery<'a>(delivery: &Delivery, out: &'a mut Vec<u8>) -> &'a mut Vec<u8> {
     out.field(&delivery.id).flags([delivery.redelivered, delivery.attempts_matter]).field(&delivery.attempts)
 }
 
-#[inline]
+#[inline(always)]
 fn decode_delivery(input: &mut &[u8], body: Payload<'_>, recent: &mut Recent) -> Result<Delivery> {
     let (id, [redelivered, attempts_matter], attempts) = (input.field()?, input.flags()?, input.field()?);
     let message = message::decode(Author::Broker, input, body, recent)?;
     Ok(Delivery { id, message, redelivered, attempts, attempts_matter })
 }
 
-/// Any event but a [`DoneRun`]. `None` for a kind from a later release.
-#[inline]
+#[inline(always)]
+pub(crate) fn decode_for_consumer(
+    Record { mut fields, body, recent, .. }: Record<'_>,
+) -> Result<(ConsumerId, Delivery)> {
+    Ok((fields.field()?, decode_delivery(&mut fields, body, recent)?))
+}
+
+/// Any event but a [`DoneRun`] or a consumer's delivery. `None` for a kind from a later release.
 pub(crate) fn decode(Record { head, mut fields, body, recent, .. }: Record<'_>) -> Result<Option<EventKind>> {
     let input = &mut fields;
     Ok(Some(match head.kind {
-        DELIVERY => EventKind::Delivery(input.field()?, decode_delivery(input, body, recent)?),
         FAILED => EventKind::Reply(input.field()?, Reply::Failed(input.field()?)),
         REFUSED => EventKind::Reply(input.field()?, Reply::Refused(input.field()?)),
         RETURNED => {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use crossdock_message::{Annotations, Body, BodyBuilder, BodyKind, MAX_NAME_BYTES, Message, Name, SHARE_FROM};
+use crossdock_message::{Annotations, Body, BodyBuilder, BodyKind, Extras, MAX_NAME_BYTES, Message, Name, SHARE_FROM};
 
 use super::Recent;
 use crate::credit::cost_without_properties;
@@ -25,23 +25,23 @@ pub(super) struct Outgoing<'a> {
 }
 
 impl<'a> Outgoing<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(message: &'a Message) -> Self {
         Self { message, properties: properties::outgoing(message) }
     }
 
     /// No less than its share of the record, leaving the route aside.
-    #[inline]
+    #[inline(always)]
     pub(super) fn size(&self) -> usize {
         cost_without_properties(self.message) + self.properties.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn body(&self) -> Option<Body<'a>> {
         Some(self.message.body())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn encode(&self, author: Author, recent: &mut Recent, out: &mut Vec<u8>) {
         let annotations = self.message.annotations();
         let (Annotations { exchange, routing_key, .. }, extras) = (annotations, annotations.extras());
@@ -74,7 +74,7 @@ impl<'a> Outgoing<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn decode(author: Author, input: &mut &[u8], body: Payload<'_>, recent: &mut Recent) -> Result<Message> {
     let [has_route, persistent, has_priority, has_kind, has_lifetime, has_expiry, has_copies] = input.flags()?;
     if has_route {
@@ -82,24 +82,20 @@ pub(super) fn decode(author: Author, input: &mut &[u8], body: Payload<'_>, recen
         recent.route = None;
         recent.route = Some((Name::from(input.text()?), Name::from(input.text()?)));
     }
-    let (exchange, routing_key) = recent.route.clone().ok_or(ProtocolError::Invalid("repeat of an earlier route"))?;
+    let (exchange, routing_key) = recent.route.as_ref().ok_or(ProtocolError::Invalid("repeat of an earlier route"))?;
     if exchange.len().max(routing_key.len()) > MAX_NAME_BYTES {
         return Err(ProtocolError::NameTooLong);
     }
-    let priority = input.optional(has_priority)?;
-    let mut annotations = Annotations { exchange, routing_key, persistent, priority, ..Annotations::default() };
-    let kind = input.optional(has_kind)?;
-    if has_lifetime || has_expiry || has_copies {
-        let extras = annotations.extras_mut();
-        (extras.time_to_live, extras.expires_at) = (input.optional(has_lifetime)?, input.optional(has_expiry)?);
-        if has_copies {
-            (extras.copy_keys, extras.blind_copy_keys) = (input.list()?, input.list()?);
-        }
-    }
-    if author == Author::Broker {
-        (annotations.identity, annotations.received_at) = (input.field()?, input.field()?);
-    }
+    let (priority, kind) = (input.optional(has_priority)?, input.optional(has_kind)?);
+    let has_extras = has_lifetime || has_expiry || has_copies;
+    let extras = if has_extras { Some(decode_extras(input, [has_lifetime, has_expiry, has_copies])?) } else { None };
+    let (identity, received_at) = match author {
+        Author::Broker => (input.field()?, input.field()?),
+        Author::Client => Default::default(),
+    };
     let properties = input.sized()?;
+    let (exchange, routing_key) = (exchange.clone(), routing_key.clone());
+    let annotations = Annotations { exchange, routing_key, persistent, priority, identity, received_at, extras };
     let message = match body {
         Payload::Lent(body) if body.len() < SHARE_FROM => Message::new(annotations, FORMAT, properties, body),
         Payload::Lent(body) => {
@@ -115,4 +111,10 @@ pub(super) fn decode(author: Author, input: &mut &[u8], body: Payload<'_>, recen
         Some(kind) => message.with_body_kind(kind),
         None => message,
     })
+}
+
+fn decode_extras(input: &mut &[u8], [has_lifetime, has_expiry, has_copies]: [bool; 3]) -> Result<Box<Extras>> {
+    let (time_to_live, expires_at) = (input.optional(has_lifetime)?, input.optional(has_expiry)?);
+    let (copy_keys, blind_copy_keys) = if has_copies { (input.list()?, input.list()?) } else { Default::default() };
+    Ok(Box::new(Extras { time_to_live, expires_at, copy_keys, blind_copy_keys, ..Extras::default() }))
 }

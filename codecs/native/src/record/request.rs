@@ -24,7 +24,7 @@ const OPEN: u8 = 6;
 const CLOSE: u8 = 7;
 const PING: u8 = 8;
 const IDENTIFY: u8 = 9;
-const SEND: u8 = 10;
+pub(crate) const SEND: u8 = 10;
 const CONSUME: u8 = 11;
 const CANCEL: u8 = 12;
 const FETCH: u8 = 13;
@@ -77,9 +77,16 @@ impl Recent {
         let is_same = |(last, queue)| Arc::ptr_eq(last, queue) || last == queue;
         self.queue_is_in_frame && self.queue.as_ref().zip(send.create.as_ref()).is_some_and(is_same)
     }
+
+    /// An invalid description leaves no queue to repeat.
+    fn note_queue(&mut self, mut described: &[u8]) {
+        let last = self.queue.take();
+        let share = |queue: QueueSpec| last.filter(|last| **last == queue).unwrap_or_else(|| Arc::new(queue));
+        (self.queue, self.queue_is_in_frame) = (described.field().ok().map(share), true);
+    }
 }
 
-#[inline]
+#[inline(always)]
 fn encode_send(send: &Send, message: &Outgoing<'_>, recent: &mut Recent, out: &mut Vec<u8>) {
     let repeats_queue = recent.repeats_queue(send);
     let queue = send.create.as_ref().filter(|_| !repeats_queue);
@@ -93,27 +100,25 @@ fn encode_send(send: &Send, message: &Outgoing<'_>, recent: &mut Recent, out: &m
     message.encode(Author::Client, recent, out);
 }
 
-#[inline]
-fn decode_send(input: &mut &[u8], body: Payload<'_>, recent: &mut Recent) -> Result<Send> {
+/// `input` is what follows the request's id.
+#[inline(always)]
+pub(crate) fn decode_send(input: &mut &[u8], body: Payload<'_>, recent: &mut Recent) -> Result<Send> {
     let [mandatory, has_transaction, has_queue, repeats_queue] = input.flags()?;
     let transaction = input.optional(has_transaction)?;
-    // Both are read before either is judged, so that later records never repeat an older queue or route by mistake.
-    let described = if has_queue { Some(input.sized()?.field::<QueueSpec>()) } else { None };
-    let message = message::decode(Author::Client, input, body, recent);
-    if let Some(described) = described {
-        recent.queue_is_in_frame = true;
-        let (last, queue) = (recent.queue.take(), described?);
-        recent.queue = Some(last.filter(|last| **last == queue).unwrap_or_else(|| Arc::new(queue)));
+    if has_queue {
+        recent.note_queue(input.sized()?);
     }
-    let create = match (has_queue || repeats_queue, recent.queue_is_in_frame) {
-        (false, _) => None,
-        (true, true) => Some(recent.queue.clone().ok_or(ProtocolError::Invalid("description of a queue"))?),
-        (true, false) => return Err(ProtocolError::Invalid("repeat of an earlier queue")),
+    // The route is noted before the queue is judged, so that later records never repeat an older one by mistake.
+    let message = message::decode(Author::Client, input, body, recent)?;
+    let create = if has_queue || repeats_queue {
+        let queue = recent.queue.as_ref().filter(|_| recent.queue_is_in_frame);
+        Some(Arc::clone(queue.ok_or(ProtocolError::Invalid("queue to create"))?))
+    } else {
+        None
     };
-    Ok(Send { message: message?, mandatory, transaction, create })
+    Ok(Send { message, mandatory, transaction, create })
 }
 
-#[inline]
 fn encode_command(command: &Command, out: &mut Vec<u8>) -> u8 {
     let (kind, _) = match command {
         Command::LogIn(credentials) => match &**credentials {
@@ -160,17 +165,8 @@ fn encode_command(command: &Command, out: &mut Vec<u8>) -> u8 {
     kind
 }
 
-/// `input` is what follows the request's id.
-#[inline]
-pub(crate) fn decode_command(kind: u8, input: &mut &[u8], body: Payload<'_>, recent: &mut Recent) -> Result<Command> {
-    match kind & !QUIET {
-        SEND => decode_send(input, body, recent).map(Command::Send),
-        SETTLE => input.field().map(Command::Settle),
-        kind => decode_control(kind, input),
-    }
-}
-
-fn decode_control(kind: u8, input: &mut &[u8]) -> Result<Command> {
+/// Any command but a send. `input` is what follows the request's id.
+pub(crate) fn decode_command(kind: u8, input: &mut &[u8]) -> Result<Command> {
     let flag = |input: &mut &[u8]| input.flags().map(|[flag]| flag);
     Ok(match kind {
         LOG_IN => Command::LogIn(Box::new(match input.field()? {
@@ -191,6 +187,7 @@ fn decode_control(kind: u8, input: &mut &[u8]) -> Result<Command> {
         CONSUME => Command::Consume(Box::new(input.field()?)),
         CANCEL => Command::Cancel { requeue: flag(input)?, consumer: input.field()? },
         FETCH => Command::Fetch { auto_accept: flag(input)?, queue: input.field()? },
+        SETTLE => Command::Settle(input.field()?),
         GRANT => Command::Grant { drain: flag(input)?, consumer: input.field()?, credit: input.field()? },
         SET_WINDOW => {
             let has_window = flag(input)?;

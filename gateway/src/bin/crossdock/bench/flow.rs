@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use bytes::{Bytes, BytesMut};
 use crossdock_client::{Client, Consumer, Message, Mode, Producer, Session};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -19,10 +18,10 @@ use super::{Failure, Options, PATIENCE};
 
 /// At full speed only one message in so many is timed, since reading the clock costs a tenth as much as sending.
 const SAMPLE_EVERY: u64 = 17;
-/// Bodies are cut from blocks of about this size, and a producer lets its connection write after each.
-const BLOCK_BYTES: usize = 64 * 1024;
-/// What a message counts for in a block, apart from its body.
-const MESSAGE_BYTES: usize = 48;
+/// A producer lets its connection write after about this many bytes, so that the broker works while it goes on.
+const TURN_BYTES: usize = 128 * 1024;
+/// What a message counts for in a turn, apart from its body.
+const MESSAGE_BYTES: usize = 112;
 const REDRAW_EVERY: Duration = Duration::from_millis(100);
 
 /// What the producers and consumers share.
@@ -130,12 +129,13 @@ impl Run {
 
     /// The producers take the run's messages in turn.
     async fn produce(self: Arc<Self>, producer: Producer, session: Session, number: u16) -> Result<Tally, Failure> {
-        let (mut tally, mut block, mut unconfirmed) = (Tally::default(), BytesMut::new(), VecDeque::new());
+        let (mut tally, mut unconfirmed, mut turn_bytes) = (Tally::default(), VecDeque::new(), 0);
         for place in (u64::from(number)..self.total).step_by(self.producers.into()) {
-            if block.is_empty() {
+            if turn_bytes >= TURN_BYTES {
+                turn_bytes = 0;
                 tokio::task::yield_now().await;
-                block = BytesMut::zeroed(self.size * BLOCK_BYTES.div_ceil(self.size + MESSAGE_BYTES));
             }
+            turn_bytes += self.size + MESSAGE_BYTES;
             if self.traffic.in_flight() >= self.max_in_flight {
                 self.traffic.fall_to(self.max_in_flight * 7 / 8).await;
             }
@@ -153,7 +153,7 @@ impl Run {
                 None => tally.count.is_multiple_of(SAMPLE_EVERY).then(|| self.start.elapsed()),
             };
             let stamp = Stamp { producer: number, sequence: tally.count, sent_at };
-            let message = Message::bytes(self.cut_body(&mut block, stamp)).with_persistence(self.persistent);
+            let message = Message::bytes(stamp.to_body(self.size)).with_persistence(self.persistent);
             tally.add(stamp);
             self.traffic.count_send();
             let confirmation = producer.send(message).await?;
@@ -163,11 +163,6 @@ impl Run {
         }
         session.flush().await?;
         Ok(tally)
-    }
-
-    fn cut_body(&self, block: &mut BytesMut, stamp: Stamp) -> Bytes {
-        block[..Stamp::BYTES].copy_from_slice(&stamp.to_bytes());
-        block.split_to(self.size).freeze()
     }
 
     async fn consume(self: Arc<Self>, mut consumer: Consumer) -> Result<(Tally, Latencies), Failure> {

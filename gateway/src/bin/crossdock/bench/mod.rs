@@ -18,6 +18,8 @@ use crossdock_client::{ClientBuilder, Mode, Queue};
 pub(crate) use options::Options;
 use report::Report;
 
+/// Random enough, and of a usual length: names of over 23 bytes cost a little more for each message.
+const QUEUE_NAME_BYTES: usize = 18;
 /// How long a run's queue outlives a process that could not delete it, in milliseconds.
 const QUEUE_EXPIRY: i64 = 600_000;
 /// How long the broker may make no progress before the run is given up.
@@ -74,7 +76,7 @@ async fn measure(builder: ClientBuilder, options: &Options) -> Result<String, Fa
     let builder = builder.reconnect_limit(Duration::ZERO).spare_sessions(0);
     let control = builder.clone().connect().await?;
     let session = control.session(Mode::Auto).await?;
-    let name = crossdock_session::unique_name("bench-");
+    let name = crossdock_session::unique_name("bench-")[..QUEUE_NAME_BYTES].to_owned();
     let queue = Queue::new(&name).argument("x-expires", QUEUE_EXPIRY);
     session.declare_queue(if options.persistent { queue } else { queue.transient() }).await?;
 

@@ -17,9 +17,13 @@ pub(super) struct Stamp {
 impl Stamp {
     pub(super) const BYTES: usize = 16;
 
-    pub(super) fn to_bytes(self) -> [u8; Self::BYTES] {
+    #[inline]
+    pub(super) fn to_body(self, size: usize) -> Vec<u8> {
         let sent_at = self.sent_at.map_or(u64::MAX, |time| time.as_nanos() as u64);
-        (u128::from(sent_at) << 64 | u128::from(self.id())).to_le_bytes()
+        let mut body = Vec::with_capacity(size);
+        body.extend_from_slice(&(u128::from(sent_at) << 64 | u128::from(self.id())).to_le_bytes());
+        body.resize(size, 0);
+        body
     }
 
     pub(super) fn read(body: &[u8]) -> Option<Self> {
@@ -101,8 +105,8 @@ mod tests {
     #[test]
     fn a_consumer_may_skip_messages_but_not_go_back() {
         let mut receipts = Receipts::new(2, Stamp::BYTES);
-        assert_eq!(receipts.check(&stamp(5).to_bytes()), Ok(stamp(5)));
-        assert_eq!(receipts.check(&stamp(5).to_bytes()), Err("a message came twice, or out of order"));
+        assert_eq!(receipts.check(&stamp(5).to_body(Stamp::BYTES)), Ok(stamp(5)));
+        assert_eq!(receipts.check(&stamp(5).to_body(Stamp::BYTES)), Err("a message came twice, or out of order"));
         assert_eq!(receipts.check(&[0; 17]), Err("a body had another length"));
     }
 }
