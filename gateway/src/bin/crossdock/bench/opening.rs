@@ -1,7 +1,8 @@
 //! Compares opening a session on a connection that is there with opening a connection for it.
 //!
 //! The client hands out a session without waiting for the broker, so each is timed twice: until the call returns,
-//! and until the broker has answered a first request. No session is opened ahead of need.
+//! and until the broker has answered a first request. No session is opened ahead of need. The same request on an
+//! open session shows how much of that is only the round trip.
 
 use std::time::Instant;
 
@@ -18,8 +19,9 @@ pub(super) async fn measure(builder: ClientBuilder, queue: &str, options: &Optio
     let session = time_each(async || client.session(Mode::Auto).await, queue, 0..count, &progress).await?;
     let connection = time_each(async || client.dedicated_session(Mode::Auto).await, queue, count..2 * count, &progress);
     let connection = connection.await?;
+    let request = time_requests(&client.session(Mode::Auto).await?, queue, count).await?;
     client.close().await?;
-    Ok(Opening { count, session, connection })
+    Ok(Opening { count, session, connection, request })
 }
 
 async fn time_each(
@@ -42,4 +44,14 @@ async fn time_each(
         progress.show(round + 1, round + 1);
     }
     Ok(stages)
+}
+
+async fn time_requests(session: &Session, queue: &str, count: u64) -> Result<Latencies, Failure> {
+    let mut latencies = Latencies::new();
+    for _ in 0..count {
+        let start = Instant::now();
+        tokio::time::timeout(PATIENCE, session.queue_status(queue)).await.map_err(std::io::Error::from)??;
+        latencies.record(start.elapsed());
+    }
+    Ok(latencies)
 }

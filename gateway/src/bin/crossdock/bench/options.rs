@@ -55,7 +55,7 @@ pub(crate) struct Options {
     #[arg(long, value_parser = value_parser!(u32).range(1..), help_heading = "Load")]
     pub(super) rate: Option<u32>,
 
-    /// The most messages that are sent and not yet received [default: 20000, or fewer to stay within 32 MiB]
+    /// The most messages that are sent and not yet received [default: 1 MiB of them, 4 if persistent; from 8 to 8000]
     #[arg(long, value_name = "COUNT", value_parser = value_parser!(u32).range(1..), help_heading = "Client")]
     in_flight: Option<u32>,
     /// The most sends that each producer has unconfirmed [default: as its session's credit allows]
@@ -89,8 +89,10 @@ impl Options {
         }
     }
 
+    /// By default enough to keep both ends busy, and to share a sync. More only pushes messages out of the caches.
     pub(super) fn in_flight(&self) -> u32 {
-        self.in_flight.unwrap_or(((32 << 20) / self.size).clamp(2, 20_000) as u32)
+        let bytes = if self.persistent { 4 << 20 } else { 1 << 20 };
+        self.in_flight.unwrap_or((bytes / self.size).clamp(8, 8000) as u32)
     }
 
     pub(super) fn prefetch(&self) -> u32 {

@@ -33,6 +33,8 @@ pub(super) struct Opening {
     pub(super) count: u64,
     pub(super) session: Stages,
     pub(super) connection: Stages,
+    /// On a session that is already open.
+    pub(super) request: Latencies,
 }
 
 pub(super) struct Stages {
@@ -104,6 +106,7 @@ impl Report for Opening {
             "count": self.count,
             "returned": compare(|stages| &stages.returned),
             "first_answer": compare(|stages| &stages.first_answer),
+            "request_microseconds": self.request.to_json(),
         })
     }
 
@@ -117,6 +120,7 @@ impl Report for Opening {
             format!("{}: {} of each, one at a time", options.target(), HumanCount(self.count)),
             compare("until the call returns", |stages| &stages.returned),
             compare("until the broker has answered a first request", |stages| &stages.first_answer),
+            format!("that request alone, on an open session\n  round trip  {}", self.request.to_text()),
         ]
         .join("\n")
     }
