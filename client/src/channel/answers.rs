@@ -55,12 +55,6 @@ impl State {
             }
             return Ok(());
         }
-        if let Reply::Returned(message) = &reply
-            && let Some(Op::Conclude(conclusion)) = self.unanswered.front_mut()
-        {
-            conclusion.returned = Some(unroutable(message).within("the rest was committed"));
-            return Ok(());
-        }
         let Some(op) = self.unanswered.pop_front() else { return Err(Error::unexpected(&reply)) };
         match op {
             Op::Send(sending) => self.handle_confirmation(sending, reply),

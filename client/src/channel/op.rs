@@ -77,8 +77,6 @@ pub(super) struct Conclusion {
     pub(super) sequence: u64,
     /// Why the transaction is being rolled back instead.
     pub(super) spoiled: Option<Error>,
-    /// Why one of its messages was not stored, although the rest were.
-    pub(super) returned: Option<Error>,
 }
 
 pub(super) enum Ending {

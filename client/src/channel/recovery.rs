@@ -105,6 +105,13 @@ impl State {
         for op in take(&mut self.unwritten) {
             match op {
                 Op::Send(sending) if took_effect(sending.sequence) => self.finish_send(sending, Ok(())),
+                // Of an exchange's queues, one may have been full while the others stored it.
+                Op::Send(sending)
+                    if failed.contains(&RequestId(sending.sequence))
+                        && !sending.outgoing.message.annotations().exchange.is_empty() =>
+                {
+                    self.finish_send(sending, Err(lost("before the broker had said why it refused the message")));
+                }
                 Op::Send(mut sending) => {
                     sending.sequence = 0;
                     self.unwritten.push_back(Op::Send(sending));

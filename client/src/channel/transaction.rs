@@ -81,7 +81,7 @@ impl Transactions {
 
 impl Conclusion {
     pub(super) fn op(transaction: TransactionId, ending: Ending) -> Op {
-        Op::Conclude(Box::new(Self { transaction, ending, sequence: 0, spoiled: None, returned: None }))
+        Op::Conclude(Box::new(Self { transaction, ending, sequence: 0, spoiled: None }))
     }
 }
 
@@ -133,6 +133,8 @@ impl State {
 
     /// For a branch that could not be started.
     pub(super) fn cancel_branch(&mut self, transaction: TransactionId) {
+        // The broker has taken any work that did not wait for the answer as a local transaction.
+        self.note(Command::Rollback(transaction));
         if self.transactions.current() == Some(transaction) {
             let received = self.abandon_transaction();
             if !received.is_empty() {
@@ -179,10 +181,9 @@ impl State {
     }
 
     pub(super) fn conclude(&mut self, conclusion: Conclusion, outcome: Result<()>) {
-        let Conclusion { ending, spoiled, returned, .. } = conclusion;
+        let Conclusion { ending, spoiled, .. } = conclusion;
         let outcome = spoiled.map_or(outcome, |error| Err(error.within("rolled back, because a send failed")));
         let is_rolled_back = outcome.is_err();
-        let outcome = outcome.and(returned.map_or(Ok(()), Err));
         match ending {
             Ending::Composite(ticket, _) => self.confirmations.finish(ticket, outcome),
             Ending::Commit(received, answer) | Ending::Branch { received, answer, .. } => {

@@ -22,6 +22,8 @@ const MAX_ABSENT: usize = 100_000;
 pub(crate) struct Producer {
     id: ProducerId,
     stored_as: ObjectId,
+    /// It first came with a later epoch, so the `Identify` and sends of an earlier session may still be on their way.
+    may_have_straggler: bool,
     state: Mutex<State>,
 }
 
@@ -69,7 +71,8 @@ impl Producers {
     /// Fences off the producer's earlier sessions. Gives nothing while one of them still has work under way.
     pub(crate) fn resume(&self, work: &mut Work<'_>, id: ProducerId, epoch: u64) -> Result<Option<Tracker>, Error> {
         let mut registry = self.0.lock();
-        let new = || Arc::new(Producer { id, stored_as: work.core.new_object_id(), state: Mutex::default() });
+        let (may_have_straggler, state) = (epoch > 1, Mutex::default());
+        let new = || Arc::new(Producer { id, stored_as: work.core.new_object_id(), may_have_straggler, state });
         let producer = Arc::clone(registry.all.entry(id).or_insert_with(new));
         // Recovered producers have the epoch 0, which must differ from any that a client comes back with.
         let (mut state, epoch) = (producer.state.lock(), epoch.saturating_add(1));
@@ -85,7 +88,7 @@ impl Producers {
     /// A session that was closed on purpose has nothing left to resend.
     pub(crate) fn release(&self, work: &mut Work<'_>, tracker: &Tracker, on_purpose: bool) {
         let mut registry = self.0.lock();
-        if on_purpose {
+        if on_purpose && !tracker.producer.may_have_straggler {
             registry.forget(work, tracker.producer.id, tracker.epoch);
         } else {
             registry.absent.push_back((work.now, tracker.producer.id, tracker.epoch));
@@ -101,7 +104,7 @@ impl Producers {
     pub(crate) fn restore(&self, now: Timestamp, stored_as: ObjectId, id: ProducerId, mark: Mark) {
         let state = Mutex::new(State { mark, is_stored: true, ..State::default() });
         let mut registry = self.0.lock();
-        registry.all.insert(id, Arc::new(Producer { id, stored_as, state }));
+        registry.all.insert(id, Arc::new(Producer { id, stored_as, may_have_straggler: false, state }));
         registry.absent.push_back((now, id, 0));
     }
 }
@@ -138,6 +141,9 @@ impl Tracker {
 
     pub(crate) fn note(&mut self, request: RequestId, took_effect: bool, is_logged: bool) {
         let Mark { last, failed } = &mut self.mark;
+        // An id that was skipped may be that of a request which its codec refused.
+        let oldest_unanswered = request.0.saturating_sub(Limits::MAX_UNANSWERED_SENDS - 1);
+        failed.extend(last.saturating_add(1).max(oldest_unanswered)..request.0);
         *last = request.0;
         self.must_store |= is_logged;
         if !took_effect {
@@ -165,6 +171,6 @@ impl Tracker {
     }
 }
 
-fn superseded() -> Error {
+pub(crate) fn superseded() -> Error {
     Error::new(ErrorKind::Conflict, "the producer has reconnected, and this session of it is out of date")
 }

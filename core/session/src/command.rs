@@ -87,11 +87,13 @@ pub enum Command {
     Unbind(Box<Binding>),
 
     /// Makes resending safe. Answered by `Resumed`, once all that the producer's earlier sessions did is durable; those
-    /// can send and commit no more. Fails as `Conflict` if the producer has already been here with a later epoch.
+    /// can send and commit no more. Fails as `Conflict` if the producer has already been here with a later epoch,
+    /// and then so do the session's sends and commits.
     ///
-    /// From then on, the ids of `Commit`s, and of `Send`s outside transactions, must rise by one with each, also from
-    /// one session of the producer to the next. The broker remembers which took effect, as durably as their messages,
-    /// until the session's own `Close` or for a day after losing it.
+    /// From then on, the ids of `Commit`s, and of `Send`s outside transactions, must rise, also from one session of
+    /// the producer to the next; one that is skipped counts as failed. The broker remembers which took effect, as
+    /// durably as their messages, until the session's own `Close` or for a day after losing it. A commit fails rather
+    /// than return a message.
     Identify {
         producer: ProducerId,
         epoch: u64,

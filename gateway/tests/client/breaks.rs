@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crossdock_client::{Client, ClientBuilder, ErrorKind, Mode, Retry, Session};
+use crossdock_client::{Binding, Client, ClientBuilder, ErrorKind, Mode, Queue, Retry, Session};
 use futures_util::FutureExt;
 use tokio::time::sleep;
 
@@ -38,6 +38,25 @@ async fn sends_whose_answers_were_lost_are_not_stored_twice() {
     in_time(session.flush()).await.unwrap();
     assert_eq!((ready(&observer, "a").await, ready(&observer, "b").await), (5, 2));
     assert_eq!(texts(&mut observer.consumer("a").await.unwrap(), 5).await, ["0", "1", "2", "3", "4"]);
+}
+
+#[tokio::test]
+async fn a_send_that_only_some_queues_took_is_not_repeated() {
+    let (_broker, observer, relay, builder) = start().await;
+    let session = builder.connect().await.unwrap().session(Mode::Auto).await.unwrap();
+    let full = Queue::new("full").argument("x-max-length", 0).argument("x-overflow", "reject-publish");
+    for (name, queue) in [("full", full), ("roomy", Queue::new("roomy"))] {
+        session.declare_queue(queue).await.unwrap();
+        session.bind(Binding::to_queue("amq.topic", "news", name)).await.unwrap();
+    }
+
+    relay.set(Fault::Deaf);
+    let confirmation = session.send("/topic/news", "once").await.unwrap();
+    until(async || ready(&observer, "roomy").await == 1).await;
+    relay.set(Fault::Cut);
+
+    assert_eq!(failure(in_time(confirmation).await).1, Retry::OutcomeUnknown);
+    assert_eq!(ready(&observer, "roomy").await, 1);
 }
 
 #[tokio::test]

@@ -8,6 +8,7 @@ over_every_transport! {
     sends_and_receipts_take_effect_at_the_commit,
     a_rollback_brings_back_what_was_received_in_order,
     a_failed_send_or_a_full_queue_rolls_everything_back,
+    a_message_for_a_missing_queue_rolls_everything_back,
 }
 
 async fn sends_and_receipts_take_effect_at_the_commit(transport: Transport) {
@@ -66,4 +67,20 @@ async fn a_failed_send_or_a_full_queue_rolls_everything_back(transport: Transpor
     session.commit().await.unwrap();
     assert_eq!(ready(&observer, "out").await, 1);
     assert_eq!(texts(&mut observer.consumer("out").await.unwrap(), 1).await, ["kept"]);
+}
+
+async fn a_message_for_a_missing_queue_rolls_everything_back(transport: Transport) {
+    let broker = transport.start().await;
+    let (session, observer) = (broker.session(Mode::Transacted).await, broker.session(Mode::Auto).await);
+    send(&observer, "in", &["job"]).await;
+    let mut consumer = session.consumer("in").await.unwrap();
+
+    next(&mut consumer).await;
+    send(&session, "out,/amq/queue/absent", &["lost"]).await;
+    assert_eq!(failure(session.commit().await).0, ErrorKind::NotFound);
+    let composite = observer.send("out,/amq/queue/absent", "lost").await.unwrap();
+    assert_eq!(failure(composite.await).0, ErrorKind::NotFound);
+
+    assert_eq!(ready(&observer, "out").await, 0);
+    assert_eq!(counted(&mut consumer, 1).await, counts(&[("job", 2)]));
 }

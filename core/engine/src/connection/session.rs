@@ -11,7 +11,7 @@ use super::sender::Sender;
 use super::transaction::Transactions;
 use crate::errors::out_of_order;
 use crate::mailbox::{Address, Ticket};
-use crate::producers::Tracker;
+use crate::producers::{Tracker, superseded};
 use crate::queue::Guard;
 
 /// What a command has come to.
@@ -45,12 +45,14 @@ pub(super) struct Session {
     receiver: Receiver,
     transactions: Transactions,
     tracker: Option<Box<Tracker>>,
+    /// Its `Identify` came too late, and a later session has resent whatever was pipelined behind it.
+    is_superseded: bool,
 }
 
 impl Session {
     pub(super) fn new(id: SessionId, on_failure: OnFailure) -> Self {
-        let (sender, receiver) = (Sender::default(), Receiver::new(id));
-        Self { on_failure, halted: false, sender, receiver, transactions: Transactions::default(), tracker: None }
+        let (sender, receiver, transactions) = (Sender::default(), Receiver::new(id), Transactions::default());
+        Self { on_failure, halted: false, sender, receiver, transactions, tracker: None, is_superseded: false }
     }
 
     pub(super) fn execute(&mut self, cx: &mut Context<'_, '_>, request: RequestId, command: Command) -> Step {
@@ -102,13 +104,19 @@ impl Session {
 
     /// Notes whether a request took effect, for a producer that may have to ask after a reconnection.
     fn track(&mut self, request: RequestId, run: impl FnOnce(&mut Self) -> Result<Step, Error>) -> Result<Step, Error> {
-        self.tracker.as_mut().map_or(Ok(()), |tracker| tracker.permit())?;
+        match &mut self.tracker {
+            Some(tracker) => tracker.permit()?,
+            None if self.is_superseded => return Err(superseded()),
+            None => {}
+        }
         let result = run(self);
         if let Some(tracker) = &mut self.tracker {
             match &result {
                 Ok(Step::Retry(..)) => {}
                 Ok(Step::Answer(Reply::Done)) => tracker.note(request, true, false),
                 Ok(Step::AnswerWhenDurable(Reply::Done) | Step::Committed { .. }) => tracker.note(request, true, true),
+                // Some of its queues have stored it.
+                Ok(Step::AnswerWhenDurable(_)) => tracker.note(request, false, true),
                 _ => tracker.note(request, false, false),
             }
         }
@@ -220,6 +228,10 @@ impl Session {
                 Step::DONE
             }
             Command::Commit(id) => {
+                // `Resumed` could not say that a commit took effect without one of its messages.
+                if self.tracker.is_some() {
+                    self.transactions.roll_back_if_unroutable(cx, id, &mut self.receiver)?;
+                }
                 let returned = self.transactions.commit(cx, id, &mut self.sender, &mut self.receiver)?;
                 Step::Committed { returned }
             }
@@ -228,10 +240,12 @@ impl Session {
             Command::Identify { .. } if self.tracker.is_some() => {
                 return Err(out_of_order("the session is already identified"));
             }
-            Command::Identify { producer, epoch } => match host.producers.resume(cx.work, producer, epoch)? {
-                Some(tracker) => Step::Answer(self.tracker.insert(Box::new(tracker)).resumed()),
-                None => Step::Retry(Command::Identify { producer, epoch }, cx.ticket()),
-            },
+            Command::Identify { producer, epoch } => {
+                match host.producers.resume(cx.work, producer, epoch).inspect_err(|_| self.is_superseded = true)? {
+                    Some(tracker) => Step::Answer(self.tracker.insert(Box::new(tracker)).resumed()),
+                    None => Step::Retry(Command::Identify { producer, epoch }, cx.ticket()),
+                }
+            }
             Command::Open(_) => return Err(out_of_order("the session is already open")),
             Command::LogIn(_) | Command::JoinClient(_) | Command::Attach { .. } | Command::UpdateSecret(_) => {
                 return Err(out_of_order("that command is for the connection"));

@@ -113,6 +113,20 @@ impl Transactions {
         self.end_local(cx, id).map(|transaction| transaction.roll_back(receiver))
     }
 
+    /// Fails if that is so of one of its mandatory messages.
+    pub(super) fn roll_back_if_unroutable(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        id: TransactionId,
+        receiver: &mut Receiver,
+    ) -> Result<(), Error> {
+        let Some((_, message)) = self.0.get(&id).and_then(|it| it.returned.first()) else { return Ok(()) };
+        let key = &message.annotations().routing_key;
+        let cause = format!("the transaction was rolled back: no queue takes its message for '{key}'");
+        self.roll_back(cx, id, receiver)?;
+        Err(Error::new(ErrorKind::NotFound, cause))
+    }
+
     pub(super) fn roll_back_all(&mut self, cx: &mut Context<'_, '_>, receiver: &mut Receiver) {
         for id in self.0.keys().copied().collect::<Vec<_>>() {
             if self.roll_back(cx, id, receiver).is_err() {

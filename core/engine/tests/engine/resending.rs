@@ -79,3 +79,43 @@ fn a_producer_is_forgotten_at_its_own_close_or_a_day_after_it_was_lost() {
         assert_eq!(resume(&mut broker.crash_and_restart().client(), 1).0, last);
     }
 }
+
+#[test]
+fn an_id_that_never_reached_the_engine_counts_as_failed() {
+    let broker = Fixture::new();
+    let mut client = producer(&broker);
+    client.execute([2, 3, 6].map(|id| numbered(id, send(persistent("q", "")))));
+    assert_eq!(resume(&mut broker.client(), 1), (6, vec![1, 4, 5]));
+}
+
+#[test]
+fn an_old_session_that_identifies_itself_too_late_stores_nothing() {
+    for has_closed in [false, true] {
+        let broker = Fixture::new();
+        let (mut old, mut new) = (broker.client(), broker.client());
+        new.declare("q", "");
+        assert_eq!(resume(&mut new, 2), (0, vec![]));
+        new.execute([numbered(2, send(persistent("q", "resent")))]);
+        new.finish();
+        new.pipeline(SESSION, has_closed.then_some(Command::Close));
+        new.finish();
+
+        old.execute([numbered(0, identify(1)), numbered(1, send(persistent("q", "original")))]);
+        old.finish();
+        assert_eq!(broker.client().drain("q"), ["resent"]);
+    }
+}
+
+#[test]
+fn a_send_that_only_some_queues_took_is_remembered_through_a_crash() {
+    let broker = Fixture::new();
+    let mut client = producer(&broker);
+    client.declare("full", "x-max-length=0 x-overflow=reject-publish");
+    for queue in ["q", "full"] {
+        client.ok(Command::Bind(binding("amq.fanout", Bound::Queue(queue.into()), "", "")));
+    }
+    let to_both = with(persistent("", ""), |annotations| annotations.exchange = "amq.fanout".into());
+    client.execute([numbered(1, send(to_both))]);
+    client.finish();
+    assert_eq!(resume(&mut broker.crash_and_restart().client(), 1), (1, vec![1]));
+}
