@@ -167,6 +167,8 @@ impl Connection {
             Command::Attach { virtual_host, or_only_host, client_id } => {
                 self.login.attach(work.core.host(&virtual_host, or_only_host), client_id, &self.mailbox)
             }
+            // A listener may take any success as a sign of a login.
+            _ if matches!(self.login, Login::Expected(_)) => Err(out_of_order("log in first")),
             // A password is only checked at login, so as in RabbitMQ there is nothing to renew.
             Command::UpdateSecret(_) | Command::Ping => Ok(()),
             _ => Err(out_of_order("that command needs a session")),

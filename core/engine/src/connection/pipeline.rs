@@ -6,7 +6,9 @@
 
 use std::collections::VecDeque;
 
-use crossdock_session::{Answer, Command, Event, EventKind, Reply, Request, RequestId, SessionId, Settle};
+use crossdock_session::{
+    Answer, Command, Event, EventKind, Reach, Reply, Request, RequestId, SessionId, Settle, Target,
+};
 
 use super::client::Context;
 use super::session::{Session, Step};
@@ -112,18 +114,34 @@ impl Pipeline {
                 break;
             }
         }
+        // What was parked before memory ran out may pass the blocked send too.
+        let behind =
+            if self.is_blocked && !self.parked.is_empty() { self.parked.split_off(1) } else { VecDeque::new() };
+        let mut has_parked_settlement = false;
+        self.take_in(cx, behind.into_iter(), completed, &mut has_parked_settlement);
+        self.take_in(cx, requests, completed, &mut has_parked_settlement);
+        if let Some(session) = &mut self.session {
+            session.flush(cx);
+        }
+    }
+
+    fn take_in(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        requests: impl Iterator<Item = Request>,
+        completed: Ticket,
+        has_parked_settlement: &mut bool,
+    ) {
         for request in requests {
-            let request = if self.parked.is_empty() || (self.is_blocked && frees_memory(&request)) {
+            let request = if self.parked.is_empty() || (self.is_blocked && may_pass(&request, *has_parked_settlement)) {
                 self.attempt(cx, request, completed, false)
             } else {
                 Some(request)
             };
             if let Some(request) = request {
+                *has_parked_settlement |= matches!(request.command, Command::Settle(_));
                 self.parked.push_back(request);
             }
-        }
-        if let Some(session) = &mut self.session {
-            session.flush(cx);
         }
     }
 
@@ -194,7 +212,14 @@ fn streams(command: &Command) -> bool {
 }
 
 /// It may pass blocked sends, because it has no answer to keep in order and may be what they are waiting for.
-fn frees_memory(request: &Request) -> bool {
+fn may_pass(request: &Request, has_parked_settlement: bool) -> bool {
     request.answer == Answer::OnFailure
-        && matches!(request.command, Command::Settle(Settle { transaction: None, .. }) | Command::Grant { .. })
+        && match request.command {
+            // One that reaches back would decide a delivery that the parked one names.
+            Command::Settle(Settle { transaction: None, reach, target, .. }) => {
+                !has_parked_settlement || (reach == Reach::Only && target != Target::All)
+            }
+            Command::Grant { .. } => true,
+            _ => false,
+        }
 }

@@ -52,3 +52,38 @@ fn connections_with_one_key_share_a_client_id_and_exclusive_queues_until_the_las
     drop(second);
     assert!(!join(2).unwrap().exists("mine"));
 }
+
+#[test]
+fn a_settlement_that_passes_a_blocked_send_does_not_cover_an_earlier_one() {
+    for answer in [Answer::Always, Answer::OnFailure] {
+        let broker = Fixture::with_options(|options| options.memory_limit = 10_000);
+        let (mut client, mut other) = (multiplexed(&broker), broker.client());
+        client.declare("q", "");
+        client.declare("ballast", "");
+        client.fill("q", "kept done");
+        client.consume(consume(1, "q", Credit::Granted(2)));
+        let held = client.received();
+
+        // The commit waits for the send before it, and by then memory has run out.
+        client
+            .pipeline(SESSION, [send(persistent("ballast", "")), Command::Commit(TX), send(persistent("ballast", ""))]);
+        client.execute([Request { answer, ..unanswered(Command::Settle(settlement(&held[0], Outcome::Release))) }]);
+        other.fill("ballast", &"x".repeat(20_000));
+        client.finish();
+        let all_earlier = Settle { reach: Reach::AndEarlierInSession, ..settlement(&held[1], Outcome::Accept) };
+        client.execute([unanswered(Command::Settle(all_earlier))]);
+
+        other.drain("ballast");
+        client.finish();
+        assert_eq!(other.drain("q"), ["kept"]);
+    }
+}
+
+#[test]
+fn nothing_succeeds_before_the_login() {
+    let broker = Fixture::new();
+    for command in [Command::Ping, Command::UpdateSecret(Secret(vec![]))] {
+        let reply = broker.connect(Peer::default()).call_on(SessionId::CONNECTION, command);
+        assert!(matches!(reply, Reply::Failed(_)));
+    }
+}
