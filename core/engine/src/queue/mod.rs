@@ -152,6 +152,13 @@ impl Queue {
         Ok(())
     }
 
+    /// For a message that was promised its room before a restart, which may have filled the queue.
+    pub(crate) fn reserve_regardless(&self, message: &Message) {
+        if self.settings.overflow.refuses() {
+            self.state.lock().reserved.add(message.body().len());
+        }
+    }
+
     pub(crate) fn unreserve(&self, message: &Message) {
         if self.settings.overflow.refuses() {
             self.state.lock().reserved.remove(message.body().len());

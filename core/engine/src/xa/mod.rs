@@ -205,7 +205,9 @@ impl Branches {
     pub(crate) fn restore(self: &Arc<Self>, work: &Work<'_>, stored_as: ObjectId, xid: &Xid, recovered: BranchWork) {
         tracing::warn!(%xid, "an XA branch is in doubt, and holds its messages until it is committed or rolled back");
         work.core.memory.change(0, recovered.weight());
-        recovered.sends.iter().for_each(|(message, targets)| drop(targets.reserve(message)));
+        for (message, targets) in &recovered.sends {
+            targets.iter().for_each(|queue| queue.reserve_regardless(message));
+        }
         let branch = Branch { work: recovered, ..self.new_branch(stored_as, xid, Phase::Prepared { stored_as }) };
         self.all.lock().insert(xid.clone(), branch);
     }

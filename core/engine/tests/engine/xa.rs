@@ -165,3 +165,27 @@ fn ending_a_branch_gives_its_consumer_credit_and_an_empty_one_is_read_only() {
     client.ok(end());
     assert_eq!(texts(&client.received()), ["b"]);
 }
+
+#[test]
+fn a_prepared_branch_keeps_its_room_in_a_queue_that_a_restart_has_filled() {
+    for (decision, left) in [(commit(false), 2), (xa(Xa::Rollback(xid())), 0)] {
+        let (broker, limit) = (Fixture::new(), "x-max-length=2 x-overflow=reject-publish");
+        let mut holder = broker.client();
+        holder.declare("out", limit);
+        for body in ["held", "too"] {
+            holder.fill("out", body);
+            holder.fetch("out");
+        }
+        prepared(&broker, limit);
+
+        let broker = broker.crash_and_restart();
+        let mut client = broker.client();
+        assert_eq!(client.drain("out"), ["held", "too"]);
+        assert!(matches!(client.call(send(persistent("out", "promised"))), Reply::Refused(_)));
+        client.ok(decision);
+        assert_eq!(client.drain("out").len(), left);
+        client.fill("out", "room");
+        client.fill("out", "again");
+        assert!(matches!(client.call(send(persistent("out", "full"))), Reply::Refused(_)));
+    }
+}
