@@ -25,6 +25,7 @@ const MAX_HANDSHAKES: usize = 4096;
 const MAX_UNPROVEN_HANDSHAKES: usize = 256;
 /// How many STOMP connections one QUIC connection may carry at a time.
 const MAX_STOMP_STREAMS: u32 = 64;
+const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) async fn accept(connections: Arc<Connections>, endpoint: Endpoint, tls: Arc<Tls>) {
     let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
@@ -62,8 +63,9 @@ pub(super) async fn close(endpoint: Endpoint) {
     endpoint.wait_idle().await;
     let Ok(address) = endpoint.local_addr() else { return };
     drop(endpoint);
-    // quinn's own task lets go of the socket a moment later, and gives no sign.
-    while UdpSocket::bind(address).is_err() {
+    // quinn's own task lets go of the socket a moment later, and gives no sign. Another process may then take it.
+    let deadline = Instant::now() + RELEASE_PATIENCE;
+    while UdpSocket::bind(address).is_err() && Instant::now() < deadline {
         sleep(Duration::from_millis(1)).await;
     }
 }
