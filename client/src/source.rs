@@ -67,7 +67,8 @@ impl ConsumerBuilder {
         self
     }
 
-    /// The first such consumer of a queue gets everything, and the others stand by to take over.
+    /// The first such consumer of a queue gets everything, and the others stand by to take over. On a topic,
+    /// this and [`priority`](Self::priority) need a named subscription.
     pub fn exclusive(mut self) -> Self {
         self.arguments.set(argument::EXCLUSIVE_CONSUMER, true);
         self
@@ -167,6 +168,10 @@ impl ConsumerBuilder {
             _ if purpose == Purpose::Browsing && has_topics => "only queues can be browsed",
             _ if !self.queue_arguments.is_empty() && !has_topics && !makes_queues => {
                 "this consumer makes no queue, so queue arguments would shape none"
+            }
+            None if !has_queues && !self.arguments.is_empty() => {
+                "each consumer of a topic gets its own copy, so none can be exclusive or have a priority; \
+                 share a subscription"
             }
             Some(_) if has_queues => "only topics and exchanges have subscriptions",
             Some(named) if named.name.is_empty() => "a subscription's name must not be empty",

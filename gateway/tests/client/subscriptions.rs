@@ -1,5 +1,7 @@
 //! Topics, subscriptions and temporary destinations.
 
+use std::time::Duration;
+
 use crossdock_client::{ErrorKind, Message, Mode};
 
 use crate::fixture::{Transport, failure, next, send, texts};
@@ -9,6 +11,8 @@ over_every_transport! {
     a_durable_subscription_collects_until_it_is_ended,
     a_shared_subscription_divides_the_work,
     a_client_is_one_across_its_connections,
+    a_rank_is_refused_where_there_can_be_no_rival,
+    a_scheduled_message_is_cancelled_through_the_schedules_queue,
 }
 
 async fn a_topic_gives_each_subscriber_what_it_selects(transport: Transport) {
@@ -82,4 +86,28 @@ async fn a_client_is_one_across_its_connections(transport: Transport) {
     assert_eq!(failure(stranger.consumer(&queue).await).0, ErrorKind::Locked);
     client.close().await.unwrap();
     assert_eq!(failure(stranger.queue_status(queue.queue_name().unwrap()).await).0, ErrorKind::NotFound);
+}
+
+async fn a_rank_is_refused_where_there_can_be_no_rival(transport: Transport) {
+    let broker = transport.start().await;
+    let session = broker.session(Mode::Auto).await;
+    let topic = || session.consumer("/topic/jobs");
+
+    assert_eq!(failure(topic().priority(5).await).0, ErrorKind::InvalidArgument);
+    assert_eq!(failure(topic().exclusive().await).0, ErrorKind::InvalidArgument);
+    topic().shared("crew").exclusive().priority(5).await.unwrap();
+}
+
+async fn a_scheduled_message_is_cancelled_through_the_schedules_queue(transport: Transport) {
+    let broker = transport.start().await;
+    let session = broker.session(Mode::Client).await;
+    for order in [1, 2] {
+        let reminder = Message::text("later").with_property("number", order).with_delay(Duration::from_secs(3600));
+        session.send("reminders", reminder).await.unwrap().await.unwrap();
+    }
+
+    let mut second = session.consumer("/amq/queue/amq.scheduled").selector("number = 2").await.unwrap();
+    next(&mut second).await.ack().unwrap();
+
+    assert_eq!(session.purge_queue("amq.scheduled").await.unwrap(), 1);
 }
