@@ -34,7 +34,7 @@ def _listening(port: int) -> bool:
 
 
 class Broker:
-    """One broker process group. `kind` is crossdock, rabbitmq or activemq."""
+    """One broker process group. `kind` is crossdock, rabbitmq, activemq or artemis."""
 
     host = "127.0.0.1"
     user = "guest"
@@ -60,7 +60,7 @@ class Broker:
                 stderr=out,
                 start_new_session=True,
             )
-        wanted = range(self.amqp_port, self.amqp_port + (2 if self.kind == "activemq" else 4))
+        wanted = range(self.amqp_port, self.amqp_port + (2 if self.kind in ("activemq", "artemis") else 4))
         deadline = time.monotonic() + START_SECONDS
         while not all(map(_listening, wanted)):
             if self.process.poll() is not None or time.monotonic() > deadline:
