@@ -55,7 +55,7 @@ pub use consumer::{Browser, Consumer};
 pub use delivery::Delivery;
 pub use destination::{Destination, IntoDestination};
 pub use error::{Error, ErrorKind, Result, Retry};
-pub use message::{BodyKind, Message};
+pub use message::{BodyKind, Message, MessageParts};
 pub use producer::Producer;
 pub use session::{Mode, Session};
 pub use source::{BrowserBuilder, ConsumerBuilder};

@@ -80,6 +80,14 @@ impl Producer {
         Ok(())
     }
 
+    /// Makes a send fail as [`NotFound`](ErrorKind::NotFound) if no queue takes the message. Without this, only a send
+    /// to a queue does, since a topic or an exchange may well have nobody listening.
+    #[must_use]
+    pub fn mandatory(mut self) -> Self {
+        self.routes.iter_mut().for_each(|route| route.mandatory = true);
+        self
+    }
+
     /// Where it sends.
     pub fn destination(&self) -> &Destination {
         &self.destination
@@ -95,26 +103,34 @@ impl Producer {
     }
 
     /// Unless it is `transacted`, the send is outside the session's transaction.
+    ///
+    /// The message is encoded at once, so that the future, which is moved about for every send, stays small.
     #[inline]
-    pub(crate) async fn submit(&self, message: Message, transacted: bool) -> Result<Confirmation> {
-        let (channel, first) = (self.session.channel(), &self.routes[0]);
-        let (size, limit) = (message.as_bytes().len(), channel.link.max_message_size());
+    pub(crate) fn submit(&self, message: Message, transacted: bool) -> impl Future<Output = Result<Confirmation>> {
+        let encoded = self.encode(message);
+        async move {
+            if self.routes.len() > 1 {
+                return Box::pin(self.submit_to_each(encoded?, transacted)).await;
+            }
+            let mut outgoing = Some(self.routes[0].carrying(encoded?));
+            poll_fn(|cx| {
+                self.session.channel().with(|state| {
+                    ready!(state.poll_credit(cx, outgoing.as_slice()))?;
+                    Poll::Ready(state.send(outgoing.take().expect("it is polled no more once ready"), transacted))
+                })
+            })
+            .await
+        }
+    }
+
+    #[inline(always)]
+    fn encode(&self, message: Message) -> Result<wire::Message> {
+        let (size, limit) = (message.as_bytes().len(), self.session.channel().link.max_message_size());
         if size > limit {
             let cause = format_args!("the body has {size} bytes, and the broker's `max-message-size` is {limit}");
             return Err(Error::new(ErrorKind::LimitExceeded, cause));
         }
-        let message = message.encode(&first.exchange, &first.key)?;
-        if self.routes.len() > 1 {
-            return self.submit_to_each(message, transacted).await;
-        }
-        let mut outgoing = Some(first.carrying(message));
-        poll_fn(|cx| {
-            channel.with(|state| {
-                ready!(state.poll_credit(cx, outgoing.as_slice()))?;
-                Poll::Ready(state.send(outgoing.take().expect("it is polled no more once ready"), transacted))
-            })
-        })
-        .await
+        message.encode(&self.routes[0].exchange, &self.routes[0].key)
     }
 
     async fn submit_to_each(&self, message: wire::Message, transacted: bool) -> Result<Confirmation> {

@@ -64,6 +64,11 @@ impl Session {
         self.0.mode
     }
 
+    /// Fails, with the cause, once the session has been closed or its connection is lost for good. It does not wait.
+    pub fn check_open(&self) -> Result<()> {
+        self.channel().state.lock().check_open()
+    }
+
     /// Makes a producer. It fails if the destination names an exchange or an `/amq/queue/` that does not exist.
     pub async fn producer(&self, destination: impl IntoDestination) -> Result<Producer> {
         let producer = Producer::new(self.clone(), destination.into_destination()?)?;

@@ -4,6 +4,7 @@
 
 mod body;
 mod encode;
+mod parts;
 mod properties;
 
 use std::fmt;
@@ -14,6 +15,7 @@ use bytes::Bytes;
 use crossdock_message::{self as wire, Properties};
 
 pub use body::BodyKind;
+pub use parts::MessageParts;
 
 use crate::Destination;
 use crate::value::system_time;

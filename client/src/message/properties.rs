@@ -56,7 +56,7 @@ impl Message {
     /// The id that the producer gave, or else the broker's own, which is the same on every redelivery.
     pub fn id(&self) -> Option<String> {
         let given = self.decoded().message_id.as_ref().and_then(text_of).map(str::to_owned);
-        given.or_else(|| Some(self.received.as_ref()?.annotations().identity.to_string()))
+        given.or_else(|| self.broker_id())
     }
 
     /// Ties the message to another.
