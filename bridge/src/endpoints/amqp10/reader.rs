@@ -129,7 +129,12 @@ impl<'a> Reader<'a> {
             0x45 => Value::List(Vec::new()),
             0xc0 | 0xd0 | 0xe0 | 0xf0 => Value::List(Self(bytes).compound(code, depth)?),
             0xc1 | 0xd1 => {
-                let mut items = Self(bytes).compound(code, depth)?.into_iter();
+                let items = Self(bytes).compound(code, depth)?;
+                // Keys become text, and keys within keys would double its escapes at each level.
+                if items.iter().step_by(2).any(|key| matches!(key, Value::List(_) | Value::Map(_))) {
+                    return Err(Unreadable::Malformed);
+                }
+                let mut items = items.into_iter();
                 Value::Map(std::iter::from_fn(|| Some((text(&items.next()?), items.next()?))).collect())
             }
             _ => return Err(Unreadable::Malformed),

@@ -114,6 +114,9 @@ fn depth_and_counts_are_bounded() {
     assert_eq!(Reader(&nested_lists(33)).value(), Err(Unreadable::TooDeep));
     assert_eq!(Reader(&[0, 0x44].repeat(100_000)).value(), Err(Unreadable::TooDeep));
     assert_eq!(Reader(&[0; 100_000]).value(), Err(Unreadable::Malformed));
+    let keys_within_keys =
+        (0..30).fold(vec![0x40], |key, _| [&[0xc1, key.len() as u8 + 2, 2], &key[..], &[0x40]].concat());
+    assert_eq!(Reader(&keys_within_keys).value(), Err(Unreadable::Malformed));
     let billions_of_nulls = [0xf0, 0, 0, 0, 5, 0xff, 0xff, 0xff, 0xff, 0x40];
     assert_eq!(Reader(&billions_of_nulls).value(), Err(Unreadable::Malformed));
 }

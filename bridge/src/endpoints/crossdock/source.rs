@@ -1,0 +1,102 @@
+//! Consumes from Crossdock. Each delivery is acknowledged or released, since dropping one would cost it an attempt.
+
+use std::collections::VecDeque;
+use std::task::{Context, Poll, ready};
+
+use crossdock_client::{Consumer, Delivery, Error, Message, Session};
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+
+use super::outage;
+use crate::{Failure, Parcel, Received, Source, SourceOptions, Token};
+
+pub(super) struct CrossdockSource {
+    session: Session,
+    /// Taken to stop deliveries before the held ones are released.
+    consumer: Option<Consumer>,
+    /// In the order of their tokens.
+    held: VecDeque<(Token, Delivery)>,
+    received: u64,
+}
+
+impl CrossdockSource {
+    pub(super) async fn open(session: Session, options: &SourceOptions) -> Result<Self, Error> {
+        let mut consumer = session.consumer(&options.destination).prefetch(options.prefetch.into());
+        if let Some(selector) = &options.selector {
+            consumer = consumer.selector(selector);
+        }
+        if let Some(name) = &options.subscription {
+            consumer = consumer.durable(name);
+        }
+        Ok(Self { consumer: Some(consumer.await?), session, held: VecDeque::new(), received: 0 })
+    }
+
+    fn take(&mut self, token: Token) -> Option<Delivery> {
+        let oldest = self.held.pop_front_if(|(oldest, _)| *oldest == token);
+        let found = oldest.or_else(|| self.held.remove(self.held.binary_search_by_key(&token, |held| held.0).ok()?));
+        found.map(|(_, delivery)| delivery)
+    }
+}
+
+impl Source for CrossdockSource {
+    fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<Result<Received, Failure>> {
+        let next = ready!(self.consumer.as_mut().map_or(Poll::Ready(None), |consumer| consumer.poll_next_unpin(cx)));
+        let delivery = next.ok_or_else(|| Failure::Outage("the consumer has ended".into()))?.map_err(outage)?;
+        self.received += 1;
+        let received = Received::new(Token(self.received), parcel_of(&delivery), delivery.broker_id());
+        self.held.push_back((received.token, delivery));
+        Poll::Ready(Ok(received))
+    }
+
+    fn acknowledge<'a>(&'a mut self, tokens: &'a [Token]) -> BoxFuture<'a, Result<(), Failure>> {
+        Box::pin(async move {
+            let acknowledged = tokens.iter().filter_map(|token| self.take(*token)).try_for_each(Delivery::ack);
+            // After a break, the session knows the cause.
+            self.session.check_open().and(acknowledged).map_err(outage)
+        })
+    }
+
+    fn flush(&mut self) -> BoxFuture<'_, Result<(), Failure>> {
+        Box::pin(async { self.session.flush().await.map_err(outage) })
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, ()> {
+        let session = self.session.clone();
+        drop(self);
+        Box::pin(async move {
+            if let Err(error) = session.client().close().await {
+                tracing::debug!(%error, "the source did not close cleanly");
+            }
+        })
+    }
+}
+
+impl Drop for CrossdockSource {
+    fn drop(&mut self) {
+        self.consumer = None;
+        // It fails only if the broker has taken the message back already.
+        self.held.drain(..).for_each(|(_, delivery)| _ = delivery.release());
+    }
+}
+
+fn parcel_of(message: &Message) -> Parcel {
+    let mut parts = message.to_parts();
+    // A negative delay is the broker's note that this delivery has waited.
+    parts.properties.retain(|(name, value)| name != "x-delay" || value.as_i64().is_none_or(|delay| delay >= 0));
+    Parcel {
+        body: parts.body,
+        kind: parts.kind,
+        persistent: parts.persistent,
+        priority: parts.priority,
+        expires_at: message.expires_at(),
+        message_id: parts.id,
+        correlation_id: parts.correlation_id,
+        reply_to: parts.reply_to,
+        content_type: parts.content_type,
+        content_encoding: parts.content_encoding,
+        message_type: parts.message_type,
+        app_id: parts.app_id,
+        timestamp: parts.timestamp,
+        headers: parts.properties,
+    }
+}
