@@ -1,21 +1,24 @@
-//! A running broker: the store, the engine and the listeners, started and stopped in order.
+//! A running broker: the store, the engine, the listeners and the bridges, started and stopped in order.
 
 use std::future::poll_fn;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::pin;
 use std::task::Poll;
 use std::thread;
 use std::time::Duration;
 
+use crossdock_bridge::{Bridge, BridgeHandle};
 use crossdock_engine::store::{Store, StoreError};
 use crossdock_engine::{Committer, Engine};
 use crossdock_message::Format;
 use crossdock_store::{Journal, MemoryStore};
+use futures_util::FutureExt;
+use futures_util::future::join_all;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
-use crate::config::StoreKind;
+use crate::config::{StoreKind, ThisBroker};
 use crate::embed::Hooks;
 use crate::net::Server;
 use crate::tls::Tls;
@@ -31,6 +34,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 pub struct Broker {
     engine: Engine,
     server: Server,
+    bridges: Vec<BridgeHandle>,
     timers: JoinHandle<()>,
     store_closed: oneshot::Receiver<Result<(), StoreError>>,
 }
@@ -41,7 +45,8 @@ impl Broker {
         BrokerBuilder::new()
     }
 
-    /// Starts a broker as `crossdock serve` does: recovers the store, and only then opens the ports.
+    /// Starts a broker as `crossdock serve` does: recovers the store, and only then opens the ports and starts the
+    /// bridges.
     pub async fn start(config: Config) -> Result<Self, Error> {
         Self::start_with(config, Hooks::default()).await
     }
@@ -53,18 +58,38 @@ impl Broker {
             let store = open_store(&config).map_err(Error::Store)?;
             let (engine, committer) =
                 Engine::open(hooks.add_to(config.engine_options()), store).map_err(Error::Store)?;
-            Ok::<_, Error>((engine, committer, Tls::open(&config)))
+            Ok::<_, Error>((engine, committer, Tls::open(&config), config))
         });
-        let (engine, committer, tls) = opening.await.map_err(internal)??;
+        let (engine, committer, tls, config) = opening.await.map_err(internal)??;
         let server = Server::new(engine.clone(), limits, stomp);
         let store_closed = spawn_committer(committer, server.cut_off())?;
         let timers = tokio::spawn(run_timers(engine.clone()));
-        let mut broker = Self { server, engine, timers, store_closed };
-        if let Err(error) = tls.and_then(|tls| broker.server.listen(addresses, tls)) {
+        let mut broker = Self { server, engine, bridges: Vec::new(), timers, store_closed };
+        let listening = tls.and_then(|tls| broker.server.listen(addresses, tls));
+        let started = if listening.is_ok() { broker.start_bridges(config).await } else { listening };
+        if let Err(error) = started {
             broker.stop().await?;
             return Err(error);
         }
         Ok(broker)
+    }
+
+    async fn start_bridges(&mut self, config: Config) -> Result<(), Error> {
+        let bound = Listener::ALL.into_iter().filter_map(|listener| self.address(listener));
+        let mut addresses: Vec<_> = bound.flat_map(spellings).collect();
+        if addresses.is_empty() {
+            // Its own bridges must still tell it from every other broker, to break loops.
+            addresses.push(format!("{}:0", crossdock_session::unique_name("in-process-")));
+        }
+        let this = ThisBroker { addresses, client: self.client() };
+        let bridges = tokio::task::spawn_blocking(move || config.bridges(Some(&this))).await.map_err(internal)??;
+        self.bridges = bridges.into_iter().map(Bridge::start).collect();
+        Ok(())
+    }
+
+    /// The bridges of its configuration, in order. They stop with the broker.
+    pub fn bridges(&self) -> &[BridgeHandle] {
+        &self.bridges
     }
 
     /// Begins a client that reaches this broker in process, with no socket.
@@ -107,6 +132,8 @@ impl Broker {
     }
 
     async fn stop(&mut self) -> Result<(), Error> {
+        // They need the broker, to finish what is on its way.
+        join_all(self.bridges.iter().map(BridgeHandle::stop)).await;
         self.engine.begin_shutdown();
         self.server.shut_down().await;
         self.timers.abort();
@@ -119,10 +146,22 @@ impl Broker {
 
 impl Drop for Broker {
     fn drop(&mut self) {
+        // The first poll gives the order. A clone of a handle would otherwise keep its bridge going.
+        self.bridges.iter().for_each(|bridge| _ = bridge.stop().now_or_never());
         self.engine.begin_shutdown();
         self.timers.abort();
         self.engine.abandon();
     }
+}
+
+/// How a bridge elsewhere may write a listener's address. One on every interface is also on loopback.
+fn spellings(mut address: SocketAddr) -> Vec<String> {
+    if !address.ip().is_unspecified() {
+        return vec![address.to_string()];
+    }
+    address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    let host = rustix::system::uname().nodename().to_string_lossy().to_lowercase();
+    vec![format!("{host}:{}", address.port()), address.to_string()]
 }
 
 fn open_store(config: &Config) -> Result<Box<dyn Store>, StoreError> {

@@ -23,6 +23,7 @@ mod tls;
 
 pub use broker::Broker;
 pub use config::{ClientCertificates, Config, ConfigError, ListenAddress, Listener};
+pub use crossdock_bridge as bridge;
 pub use crossdock_client as client;
 pub use embed::{Authenticator, BrokerBuilder, Caller, Incoming, Interceptor, Login, MessageView, Refusal, User};
 pub use error::Error;

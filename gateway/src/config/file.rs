@@ -8,6 +8,7 @@ use crossdock_engine::QueueRule;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::bridges::{self, BridgeSettings, BridgeTable};
 use super::mistake::{Given, Source};
 use super::queue_settings::{self, QueueSettings};
 use super::tls::{TlsSettings, TlsTable};
@@ -24,6 +25,7 @@ pub(super) struct File {
     pub(super) stomp: Stomp,
     pub(super) virtual_hosts: Vec<VirtualHost>,
     queue_settings: Vec<QueueSettings>,
+    bridges: Vec<BridgeTable>,
     /// What `queue_settings` come to.
     #[serde(skip)]
     pub(super) queue_rules: Vec<QueueRule>,
@@ -33,6 +35,15 @@ pub(super) struct File {
     /// What `tls` comes to.
     #[serde(skip)]
     pub(super) tls_settings: TlsSettings,
+    /// What `bridges` come to.
+    #[serde(skip)]
+    pub(super) bridge_settings: Vec<BridgeSettings>,
+    /// The names of the tables that were given, apart from `bridges`.
+    #[serde(skip)]
+    pub(super) broker_tables: Vec<String>,
+    /// The first line, to blame for what is missing.
+    #[serde(skip)]
+    pub(super) start: Given<()>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -90,6 +101,10 @@ impl File {
         let given = |address: &Spanned<ListenAddress>| source.given(address.span().start, *address.get_ref());
         file.addresses = file.listeners.iter().map(|(listener, address)| (*listener, given(address))).collect();
         file.queue_rules = queue_settings::to_rules(&file.queue_settings, &source)?;
+        file.bridge_settings = bridges::to_settings(std::mem::take(&mut file.bridges), &source, &folder)?;
+        let tables: toml::Table = toml::from_str(source.text()).map_err(|error| source.explain(&error))?;
+        file.broker_tables = tables.into_iter().map(|(name, _)| name).filter(|name| name != "bridges").collect();
+        file.start = source.given(0, ());
         Ok(file)
     }
 }

@@ -7,9 +7,10 @@ use std::{fmt, io};
 const LIKENESS: f64 = 0.7;
 
 /// Serde's words, and ours for them.
-const PLAINER: [(&str, &str); 3] = [
+const PLAINER: [(&str, &str); 4] = [
     ("invalid type: map, expected a sequence", "this may repeat, so its name goes in double brackets"),
     ("expected i64", "expected a whole number"),
+    ("expected usize", "expected a whole number above zero"),
     ("expected f64", "expected a number"),
 ];
 
@@ -38,7 +39,7 @@ impl fmt::Display for ConfigError {
 }
 
 /// A setting that can be judged only beside others, which flags may give, and so remembers its file and line.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Given<T> {
     pub(crate) value: T,
     place: Option<(PathBuf, usize)>,
@@ -88,10 +89,11 @@ impl<'a> Source<'a> {
     pub(super) fn explain(&self, error: &toml::de::Error) -> ConfigError {
         let offset = error.span().map_or(0, |span| span.start);
         let line = self.text.lines().nth(line_at(self.text.as_bytes(), offset) - 1).unwrap_or_default();
-        let cause = match (unknown_word(error.message()), lookalike(line)) {
+        let message = without_secrets(error.message(), line);
+        let cause = match (unknown_word(&message), lookalike(line)) {
             (Some(cause), _) => cause,
-            (None, Some(hint)) => format!("{}; {hint}", error.message()),
-            (None, None) => PLAINER.iter().fold(error.message().to_owned(), |text, (from, to)| text.replace(from, to)),
+            (None, Some(hint)) => format!("{message}; {hint}"),
+            (None, None) => PLAINER.iter().fold(message, |text, (from, to)| text.replace(from, to)),
         };
         self.mistake(offset, cause)
     }
@@ -109,6 +111,15 @@ fn decode(bytes: &[u8]) -> Result<String, usize> {
 
 fn line_at(text: &[u8], offset: usize) -> usize {
     1 + text.iter().take(offset).filter(|byte| **byte == b'\n').count()
+}
+
+/// Serde quotes a value of the wrong type, which may be a password or a URL with one.
+fn without_secrets(message: &str, line: &str) -> String {
+    let may_be_secret = line.contains("password") || message.contains("://");
+    match message.rsplit_once(", expected ") {
+        Some((found, expected)) if may_be_secret && found.starts_with("invalid ") => format!("expected {expected}"),
+        _ => message.to_owned(),
+    }
 }
 
 /// Rewrites serde's "unknown field `a`, expected one of `b`, `c`".

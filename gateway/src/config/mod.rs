@@ -1,5 +1,7 @@
 //! A broker's settings, and their defaults.
 
+mod bridge_end;
+mod bridges;
 mod file;
 mod listeners;
 mod mistake;
@@ -10,6 +12,8 @@ mod units;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+pub(crate) use bridge_end::ThisBroker;
+use crossdock_bridge::Bridge;
 use crossdock_engine::Options;
 use crossdock_session::Limits;
 pub(crate) use file::StoreKind;
@@ -87,7 +91,8 @@ impl Config {
         self
     }
 
-    /// Looks for settings that do not fit together, and reads the TLS files. Starting a broker does this too.
+    /// Looks for settings that do not fit together, and reads the TLS files and the bridges' passwords. Starting a
+    /// broker does this too.
     pub fn check(&self) -> Result<(), ConfigError> {
         self.tls().check_pairs()?;
         for (listener, address) in &self.file.addresses {
@@ -95,7 +100,26 @@ impl Config {
                 return Err(address.mistake(format!("the listener `{listener}` needs `tls.certificate` and `tls.key`")));
             }
         }
-        crate::tls::check(self.tls())
+        crate::tls::check(self.tls())?;
+        self.bridges(Some(&ThisBroker { addresses: Vec::new(), client: Default::default() })).map(drop)
+    }
+
+    /// The bridges, to be run with no broker as `crossdock bridge` does. An end without a `url` is a mistake here, and
+    /// so is having no bridge.
+    pub fn standalone_bridges(&self) -> Result<Vec<Bridge>, ConfigError> {
+        if self.file.bridge_settings.is_empty() {
+            return Err(self.file.start.mistake("there is no bridge to run; add a `[[bridges]]` table"));
+        }
+        self.bridges(None)
+    }
+
+    /// The file's tables other than `[[bridges]]`, which only a broker uses.
+    pub fn broker_tables(&self) -> &[String] {
+        &self.file.broker_tables
+    }
+
+    pub(crate) fn bridges(&self, broker: Option<&ThisBroker>) -> Result<Vec<Bridge>, ConfigError> {
+        self.file.bridge_settings.iter().map(|bridge| bridge.build(broker)).collect()
     }
 
     pub(crate) fn tls(&self) -> &TlsSettings {

@@ -5,6 +5,9 @@ use std::path::PathBuf;
 use clap::{Args, Parser};
 use crossdock::{ClientCertificates, Config, ConfigError, ListenAddress, Listener};
 
+const RUNNING: &str = "CROSSDOCK_LOG sets the log level.\n\
+                       SIGUSR1 pauses the bridges, SIGUSR2 resumes them, and SIGHUP logs their status.";
+
 /// A fast, durable message broker for AMQP 0-9-1, STOMP and WebSocket clients.
 #[derive(Parser)]
 #[command(version)]
@@ -16,8 +19,15 @@ pub(crate) struct Cli {
 #[derive(clap::Subcommand)]
 pub(crate) enum Subcommand {
     /// Run the broker until SIGTERM or Ctrl-C; SIGHUP reloads its certificates
-    #[command(after_help = "ADDR is HOST:PORT, a port on loopback, or `off`. CROSSDOCK_LOG sets the log level.")]
+    #[command(after_help = format!("ADDR is HOST:PORT, a port on loopback, or `off`. {RUNNING}"))]
     Serve(Box<Serve>),
+    /// Run only the bridges of a configuration file, with no broker, until SIGTERM or Ctrl-C
+    #[command(after_help = RUNNING)]
+    Bridge {
+        /// A TOML configuration file with `[[bridges]]`
+        #[arg(long, env = "CROSSDOCK_CONFIG", value_name = "FILE")]
+        config: PathBuf,
+    },
     /// Measure a broker's throughput and latency through the Rust client
     Bench(Box<crate::bench::Options>),
     /// Look for mistakes in a configuration file

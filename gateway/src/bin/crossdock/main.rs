@@ -4,11 +4,15 @@ mod bench;
 mod cli;
 mod process;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
 use cli::{Cli, Serve, Subcommand};
+use crossdock::bridge::{Bridge, BridgeHandle, State};
 use crossdock::{Broker, Config, Error};
+use futures_util::FutureExt;
+use futures_util::future::join_all;
 
 /// Messages are made on one thread and freed on another, which the system's allocator is slow at.
 #[global_allocator]
@@ -17,6 +21,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     let result = match Cli::parse().subcommand {
         Subcommand::Serve(arguments) => serve(*arguments),
+        Subcommand::Bridge { config } => bridge(&config),
         Subcommand::Bench(options) => return bench::main(&options),
         Subcommand::Check { config } => {
             let checked = Config::from_file(&config).and_then(|settings| settings.check());
@@ -33,18 +38,54 @@ fn main() -> ExitCode {
 }
 
 fn serve(arguments: Serve) -> Result<(), Error> {
-    let internal = |error: std::io::Error| Error::Internal(error.to_string());
     process::start_logging().map_err(Error::Internal)?;
     let config = arguments.into_config()?;
     process::raise_descriptor_limit();
     tokio::runtime::Runtime::new().map_err(internal)?.block_on(async {
         let stop = process::stop_signal().map_err(internal)?;
         let hang_ups = process::reload_signal().map_err(internal)?;
+        let orders = process::BridgeSignals::listen().map_err(internal)?;
         let broker = Broker::start(config).await?;
+        tokio::spawn(orders.pass_to(broker.bridges().to_vec()));
         tokio::spawn(process::reload_on(hang_ups, broker.certificate_reloader()));
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "ready");
         broker.serve_until(stop).await?;
         tracing::info!("stopped");
         Ok(())
     })
+}
+
+fn bridge(path: &Path) -> Result<(), Error> {
+    process::start_logging().map_err(Error::Internal)?;
+    let config = Config::from_file(path)?;
+    let bridges = config.standalone_bridges()?;
+    if !config.broker_tables().is_empty() {
+        tracing::warn!("there is no broker, so these settings are not used: {}", config.broker_tables().join(", "));
+    }
+    tokio::runtime::Runtime::new().map_err(internal)?.block_on(async {
+        let stop = process::stop_signal().map_err(internal)?;
+        let orders = process::BridgeSignals::listen().map_err(internal)?;
+        let bridges: Vec<_> = bridges.into_iter().map(Bridge::start).collect();
+        tokio::spawn(orders.pass_to(bridges.clone()));
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), bridges = bridges.len(), "ready");
+        tokio::select! {
+            () = stop => {}
+            () = all_failed(&bridges) => return Err(Error::Internal("every bridge has failed".into())),
+        }
+        join_all(bridges.iter().map(BridgeHandle::stop)).await;
+        tracing::info!("stopped");
+        Ok(())
+    })
+}
+
+async fn all_failed(bridges: &[BridgeHandle]) {
+    let each_fails = || join_all(bridges.iter().map(|bridge| bridge.wait_for(|status| status.state == State::Failed)));
+    // One may have been resumed while another was awaited.
+    while each_fails().now_or_never().is_none() {
+        each_fails().await;
+    }
+}
+
+fn internal(error: std::io::Error) -> Error {
+    Error::Internal(error.to_string())
 }

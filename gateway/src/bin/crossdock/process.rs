@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use crossdock::CertificateReloader;
+use crossdock::bridge::BridgeHandle;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::filter::LevelFilter;
@@ -49,5 +50,33 @@ pub(crate) async fn reload_on(mut signals: Signal, certificates: CertificateRelo
     while signals.recv().await.is_some() {
         // A failure has been logged, and the old certificates serve on.
         let _ = tokio::task::block_in_place(|| certificates.reload());
+    }
+}
+
+/// The signals by which an operator steers every bridge at once.
+pub(crate) struct BridgeSignals {
+    pause: Signal,
+    resume: Signal,
+    report: Signal,
+}
+
+impl BridgeSignals {
+    /// Listens from now on, since by default each of them would end the process.
+    pub(crate) fn listen() -> io::Result<Self> {
+        let (pause, resume) = (signal(SignalKind::user_defined1())?, signal(SignalKind::user_defined2())?);
+        Ok(Self { pause, resume, report: signal(SignalKind::hangup())? })
+    }
+
+    pub(crate) async fn pass_to(mut self, bridges: Vec<BridgeHandle>) {
+        let report =
+            |bridge: &BridgeHandle| tracing::info!("status of bridge {:?}: {}", bridge.name(), bridge.status());
+        loop {
+            tokio::select! {
+                Some(()) = self.pause.recv() => bridges.iter().for_each(BridgeHandle::pause),
+                Some(()) = self.resume.recv() => bridges.iter().for_each(BridgeHandle::resume),
+                Some(()) = self.report.recv() => bridges.iter().for_each(report),
+                else => return,
+            }
+        }
     }
 }

@@ -93,7 +93,7 @@ impl Run {
             max_in_flight: options.in_flight().into(),
             max_unconfirmed: options.unconfirmed.map(|count| count as usize),
             metronome: options.rate.map(|rate| Metronome::start(start, rate)).transpose()?,
-            traffic: Traffic::new(),
+            traffic: Traffic::new(options.threads == 1),
             time_is_up: AtomicBool::new(false),
             all_received: CancellationToken::new(),
         })
