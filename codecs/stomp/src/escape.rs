@@ -6,8 +6,9 @@ use std::borrow::Cow;
 
 use bytes::BufMut;
 
+/// A version of STOMP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Version {
+pub enum Version {
     V1_0,
     V1_1,
     V1_2,

@@ -4,7 +4,11 @@
 //! requests to the engine. `deliver` and `receipts` turn the engine's events back into frames. `connection` ties these
 //! together, from the login to the last word. No rule about queues lives here.
 //!
+//! [`client_side`] is the other end, with which the bridge talks to other brokers.
+//!
 //! This crate is internal to Crossdock, and promises no stable interface.
+
+pub mod client_side;
 
 mod client;
 mod connection;

@@ -1,10 +1,13 @@
-//! What one connection may make the codec hold. `docs/stomp.md` states each of these.
+//! What one connection may make the codec hold. `docs/stomp.md` states each of these that binds a client.
 
 /// A frame's command and headers.
 pub(crate) const MAX_HEAD_BYTES: usize = 64 * 1024;
 /// Leaves room for a token in place of a password.
 pub(crate) const MAX_LOGIN_HEAD_BYTES: usize = 16 * 1024;
 pub(crate) const MAX_HEADERS: usize = 256;
+/// In a frame from another broker, whose limits may be higher than ours.
+pub(crate) const MAX_BROKER_HEAD_BYTES: usize = 1024 * 1024;
+pub(crate) const MAX_BROKER_HEADERS: usize = 4096;
 /// Only SEND should have a body, but some clients pad other frames.
 pub(crate) const MAX_IGNORED_BODY_BYTES: usize = 1024;
 

@@ -11,12 +11,17 @@ use crate::escape::{Version, has_valid_escapes};
 use crate::fault::{Failure, Fault, quote};
 use crate::frame::{Field, Head, Payload, Verb};
 use crate::header::{Key, KeySet};
-use crate::limits::{IDLE_BUFFER_BYTES, MAX_HEAD_BYTES, MAX_HEADERS, MAX_IGNORED_BODY_BYTES, MAX_LOGIN_HEAD_BYTES};
+use crate::limits::{
+    IDLE_BUFFER_BYTES, MAX_BROKER_HEAD_BYTES, MAX_BROKER_HEADERS, MAX_HEAD_BYTES, MAX_HEADERS, MAX_IGNORED_BODY_BYTES,
+    MAX_LOGIN_HEAD_BYTES,
+};
 
 #[derive(Debug)]
 pub(crate) struct Reader {
     /// None until a CONNECT has chosen one.
     version: Option<Version>,
+    /// A broker passes on whatever other protocols put in headers, and a frame that is refused would only come again.
+    reads_broker: bool,
     max_message_size: usize,
     scan: Scan,
     fields: Vec<Field>,
@@ -44,15 +49,22 @@ struct Unfinished {
 }
 
 #[derive(Debug)]
-struct Incoming {
+pub(crate) struct Incoming {
     announced: Option<usize>,
-    limit: usize,
-    collected: BodyBuilder,
+    /// None for a frame that should have no body.
+    max_message_size: Option<usize>,
+    pub(crate) collected: BodyBuilder,
 }
 
 impl Reader {
     pub(crate) fn new(max_message_size: usize) -> Self {
-        Self { version: None, max_message_size, scan: Scan::default(), fields: Vec::new(), unfinished: None }
+        let (scan, fields) = (Scan::default(), Vec::new());
+        Self { version: None, reads_broker: false, max_message_size, scan, fields, unfinished: None }
+    }
+
+    /// For [`Reader::read_head`] alone.
+    pub(crate) fn of_broker() -> Self {
+        Self { reads_broker: true, ..Self::new(0) }
     }
 
     pub(crate) fn set_version(&mut self, version: Version) {
@@ -93,11 +105,25 @@ impl Reader {
             keys: frame.keys,
             escaped: frame.escaped,
         };
-        if !frame.body.collect(input, head.verb).map_err(|fault| head.blame(fault))? {
+        if !frame.body.collect(input).map_err(|fault| head.blame(fault))? {
             self.unfinished = Some(frame);
             return Ok(None);
         }
         handle(&head, Payload::Collected(frame.body.collected)).map(Some).map_err(|fault| head.blame(fault))
+    }
+
+    /// Gives the next command and its headers to `handle` as they were written, and leaves the body in `input`.
+    pub(crate) fn read_head<T>(
+        &mut self,
+        input: &mut BytesMut,
+        handle: impl FnOnce(&[u8], &mut dyn Iterator<Item = (&[u8], &[u8])>) -> T,
+    ) -> Result<Option<T>, Fault> {
+        let Some(head_len) = self.scan_head(input)? else { return Ok(None) };
+        let command = &input[..std::mem::take(&mut self.scan).command_len];
+        let mut headers = self.fields.iter().map(|it| (&input[it.start..it.colon], &input[it.colon + 1..it.end]));
+        let handled = handle(command, &mut headers);
+        input.advance(head_len);
+        Ok(Some(handled))
     }
 
     /// The length of the head, with its blank line, once that has come.
@@ -110,16 +136,25 @@ impl Reader {
                 self.fields.shrink_to(IDLE_BUFFER_BYTES / size_of::<Field>());
             }
         }
-        let limit = if self.version.is_some() { MAX_HEAD_BYTES } else { MAX_LOGIN_HEAD_BYTES };
+        let (limit, max_headers) = match self.version {
+            None => (MAX_LOGIN_HEAD_BYTES, MAX_HEADERS),
+            Some(_) if self.reads_broker => (MAX_BROKER_HEAD_BYTES, MAX_BROKER_HEADERS),
+            Some(_) => (MAX_HEAD_BYTES, MAX_HEADERS),
+        };
+        let awaits_connect = self.version.is_none() && !self.reads_broker;
         let window = &input[..input.len().min(limit)];
         let scan = &mut self.scan;
         while let Some(offset) = memchr2(b'\n', 0, &window[scan.searched..]) {
             let (start, end) = (scan.line_start, scan.searched + offset);
+            if window[end] == 0 && self.reads_broker && self.version.is_some() {
+                scan.searched = end + 1;
+                continue;
+            }
             let line = &window[start..end];
             let without_cr = line.strip_suffix(b"\r").unwrap_or(line);
             (scan.line_start, scan.searched) = (end + 1, end + 1);
 
-            if start == 0 && self.version.is_none() && !matches!(without_cr, b"CONNECT" | b"STOMP") {
+            if start == 0 && awaits_connect && !matches!(without_cr, b"CONNECT" | b"STOMP") {
                 return Err(Fault::NotConnected(quote(without_cr)));
             } else if window[end] == 0 {
                 return Err(Fault::NulInHead(quote(&window[..end])));
@@ -129,10 +164,10 @@ impl Reader {
                 scan.strips_cr = without_cr.len() < line.len() || self.version == Some(Version::V1_2);
             } else if without_cr.is_empty() {
                 return Ok(Some(end + 1));
-            } else if self.fields.len() == MAX_HEADERS {
-                return Err(Fault::TooMany { what: "headers in a frame", limit: MAX_HEADERS });
+            } else if self.fields.len() == max_headers {
+                return Err(Fault::TooMany { what: "headers in a frame", limit: max_headers });
             } else {
-                let name_len = line.iter().position(|&byte| byte == b':').filter(|&len| len > 0);
+                let name_len = line.iter().position(|&byte| byte == b':').filter(|&len| len > 0 || self.reads_broker);
                 let colon = start + name_len.ok_or_else(|| Fault::MalformedHeader(quote(line)))?;
                 let end = if scan.strips_cr { start + without_cr.len() } else { end };
                 self.fields.push(Field { key: Key::Other, start, colon, end });
@@ -182,18 +217,25 @@ fn parse_head<'a>(
 
 impl Incoming {
     fn after(head: &Head<'_>, max_message_size: usize) -> Result<Self, Fault> {
-        let limit = if head.verb == Verb::Send { max_message_size } else { MAX_IGNORED_BODY_BYTES };
         let announced = head.number(Key::ContentLength)?.map(|len| usize::try_from(len).unwrap_or(usize::MAX));
-        let body = Self { announced, limit, collected: BodyBuilder::default() };
-        body.check_len(announced.unwrap_or(0), head.verb)?;
+        Self::new(announced, (head.verb == Verb::Send).then_some(max_message_size))
+    }
+
+    pub(crate) fn new(announced: Option<usize>, max_message_size: Option<usize>) -> Result<Self, Fault> {
+        let body = Self { announced, max_message_size, collected: BodyBuilder::default() };
+        body.check_len(announced.unwrap_or(0))?;
         Ok(body)
     }
 
-    fn check_len(&self, len: usize, verb: Verb) -> Result<(), Fault> {
-        match verb {
-            _ if len <= self.limit => Ok(()),
-            Verb::Send => Err(Fault::BodyTooLarge(self.limit)),
-            _ => Err(Fault::UnexpectedBody),
+    fn limit(&self) -> usize {
+        self.max_message_size.unwrap_or(MAX_IGNORED_BODY_BYTES)
+    }
+
+    fn check_len(&self, len: usize) -> Result<(), Fault> {
+        match self.max_message_size {
+            _ if len <= self.limit() => Ok(()),
+            Some(limit) => Err(Fault::BodyTooLarge(limit)),
+            None => Err(Fault::UnexpectedBody),
         }
     }
 
@@ -202,17 +244,17 @@ impl Incoming {
         let window = &input[..input.len().min(SHARE_FROM)];
         match self.announced {
             Some(len) => (window.get(len) == Some(&0)).then_some(len),
-            None => memchr(0, window).filter(|&len| len <= self.limit),
+            None => memchr(0, window).filter(|&len| len <= self.limit()),
         }
     }
 
     /// True once the closing NUL has been consumed.
-    fn collect(&mut self, input: &mut BytesMut, verb: Verb) -> Result<bool, Fault> {
+    pub(crate) fn collect(&mut self, input: &mut BytesMut) -> Result<bool, Fault> {
         let count = match self.announced {
             Some(len) => input.len().min(len - self.collected.len()),
             None => memchr(0, input).unwrap_or(input.len()),
         };
-        self.check_len(self.collected.len() + count, verb)?;
+        self.check_len(self.collected.len() + count)?;
         self.collected.take_from(input, count);
         match input.try_get_u8() {
             Ok(0) => Ok(true),

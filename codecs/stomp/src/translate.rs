@@ -44,7 +44,8 @@ pub(crate) fn put_headers(out: &mut BytesMut, version: Version, message: &Messag
     }
 }
 
-fn text(value: &Value) -> Cow<'_, str> {
+/// A typed value as a header's text.
+pub fn text(value: &Value) -> Cow<'_, str> {
     match value {
         Value::Null => "".into(),
         Value::String(text) | Value::Untyped(text) => text.into(),
