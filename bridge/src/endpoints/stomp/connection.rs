@@ -40,13 +40,18 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub(super) async fn open(address: &Address, source: Option<&SourceOptions>, hang_ups: HangUps) -> Result<Self, Failure> {
+    pub(super) async fn open(
+        address: &Address,
+        source: Option<&SourceOptions>,
+        hang_ups: HangUps,
+    ) -> Result<Self, Failure> {
         let connect = connect_frame(address, source.and_then(|options| options.client_id.as_deref()))?;
         let outage = |cause: String| Failure::Outage(format!("cannot connect to {address}: {cause}"));
         let mut socket = address.dial().await.map_err(|error| outage(error.to_string()))?;
         let (mut reader, mut input) = (BrokerReader::new(MAX_BODY_BYTES), BytesMut::new());
         let login = log_in(&mut socket, &connect, &mut reader, &mut input, address.password.as_deref());
-        let connected = timeout(ANSWER_TIMEOUT, login).await.unwrap_or(Err("no answer to CONNECT".into())).map_err(outage)?;
+        let connected =
+            timeout(ANSWER_TIMEOUT, login).await.unwrap_or(Err("no answer to CONNECT".into())).map_err(outage)?;
 
         let (dialect, version) = (Dialect::of(connected.header("server").unwrap_or_default()), reader.version());
         let (speaks, hears) = if version == Version::V1_0 { Default::default() } else { connected.heartbeats() };
@@ -131,7 +136,8 @@ fn connect_frame(address: &Address, client_id: Option<&str>) -> Result<Bytes, Fa
     // RabbitMQ takes `host` for a virtual host, and Artemis insists on one that it ignores.
     let host = address.virtual_host.as_deref().unwrap_or("/");
     let mut headers = vec![("host", Cow::from(host)), ("heart-beat", format!("{0},{0}", HEARTBEAT.as_millis()).into())];
-    let optional = [("login", address.user.as_deref()), ("passcode", address.password.as_deref()), ("client-id", client_id)];
+    let optional =
+        [("login", address.user.as_deref()), ("passcode", address.password.as_deref()), ("client-id", client_id)];
     headers.extend(optional.into_iter().filter_map(|(name, value)| Some((name, value?.into()))));
     client_side::connect(&headers).map_err(|error| Failure::Unusable(error.to_string()))
 }
@@ -144,7 +150,8 @@ async fn log_in(
     password: Option<&str>,
 ) -> Result<BrokerFrame, String> {
     // Some brokers quote the frame that they refuse.
-    let conceal = |text: &str| password.filter(|it| !it.is_empty()).map_or_else(|| text.into(), |it| text.replace(it, "***"));
+    let conceal =
+        |text: &str| password.filter(|it| !it.is_empty()).map_or_else(|| text.into(), |it| text.replace(it, "***"));
     socket.write_all(connect).await.map_err(|error| error.to_string())?;
     socket.flush().await.map_err(|error| error.to_string())?;
     let mut total = 0;

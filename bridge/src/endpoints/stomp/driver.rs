@@ -131,7 +131,8 @@ impl Driver {
                 return Err(hung_up("ended the connection"));
             }
             input.reserve(BUFFER_BYTES / 4);
-            let (writes, due) = (self.ends_at.is_none(), self.ends_at.or(self.heartbeat.deadline().map(Instant::from_std)));
+            let (writes, due) =
+                (self.ends_at.is_none(), self.ends_at.or(self.heartbeat.deadline().map(Instant::from_std)));
             tokio::select! {
                 biased;
                 written = write_some(&mut to_broker, &mut output), if writes && !is_flushed => match written {

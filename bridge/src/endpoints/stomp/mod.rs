@@ -75,21 +75,24 @@ impl Endpoint for StompEndpoint {
             }
             let mut refusal = None;
             match (dialect, &destination) {
-                (Dialect::RabbitMq, Destination::Queue(name)) => {
-                    if self.rabbitmq_has_queue(name).await? == Some(true) {
-                        destination = Destination::ExistingQueue(name.clone());
-                    }
+                (Dialect::RabbitMq, Destination::Queue(name)) if self.rabbitmq_has_queue(name).await? == Some(true) => {
+                    destination = Destination::ExistingQueue(name.clone());
                 }
                 (Dialect::RabbitMq, Destination::ExistingQueue(name)) => match self.rabbitmq_has_queue(name).await? {
                     Some(true) => {}
                     Some(false) => refusal = Some(format!("there is no queue {name:?}; declare it, or use /queue/")),
                     None => {
                         let way_out = "let the user read it, or use an amqp:// URL";
-                        return Err(Failure::Outage(format!("RabbitMQ does not say whether {written:?} exists; {way_out}")));
+                        return Err(Failure::Outage(format!(
+                            "RabbitMQ does not say whether {written:?} exists; {way_out}"
+                        )));
                     }
                 },
                 (Dialect::RabbitMq | Dialect::Crossdock, Destination::Exchange { .. }) => {
-                    tracing::warn!(?written, "over STOMP an exchange confirms even what no queue takes; amqp:// can tell");
+                    tracing::warn!(
+                        ?written,
+                        "over STOMP an exchange confirms even what no queue takes; amqp:// can tell"
+                    );
                 }
                 _ => {}
             }

@@ -112,7 +112,11 @@ impl Source for StompSource {
         })
     }
 
-    fn forward<'a>(&'a mut self, batch: &'a [(Token, Parcel)], destination: &'a str) -> BoxFuture<'a, Result<(), Failure>> {
+    fn forward<'a>(
+        &'a mut self,
+        batch: &'a [(Token, Parcel)],
+        destination: &'a str,
+    ) -> BoxFuture<'a, Result<(), Failure>> {
         Box::pin(async move {
             let route = self.connection.dialect.route(&parse(destination)?)?;
             self.transactions += 1;

@@ -22,14 +22,13 @@ impl StompTarget {
 
 impl Target for StompTarget {
     fn send<'a>(&'a mut self, parcel: &'a Parcel) -> BoxFuture<'a, Confirmation> {
-        Box::pin(async move {
-            let Some(cause) = self.refusal.take() else {
-                return send(&mut self.connection, &self.route, None, parcel).await;
-            };
-            // The next connection looks again.
-            self.connection.abandon(&cause);
-            Box::pin(ready(Err(Failure::Refused(cause))))
-        })
+        let Some(cause) = self.refusal.take() else {
+            return Box::pin(send(&mut self.connection, &self.route, None, parcel));
+        };
+        // The next connection looks again.
+        self.connection.abandon(&cause);
+        let refused: Confirmation = Box::pin(ready(Err(Failure::Refused(cause))));
+        Box::pin(ready(refused))
     }
 
     fn health(&self) -> Result<(), Failure> {
@@ -37,7 +36,12 @@ impl Target for StompTarget {
     }
 }
 
-pub(super) async fn send(connection: &mut Connection, route: &Route, transaction: Option<&str>, parcel: &Parcel) -> Confirmation {
+pub(super) async fn send(
+    connection: &mut Connection,
+    route: &Route,
+    transaction: Option<&str>,
+    parcel: &Parcel,
+) -> Confirmation {
     let (dialect, mut frame) = (connection.dialect, connection.frame("SEND"));
     frame.header("destination", &route.destination);
     route.routing_type.inspect(|routing_type| frame.header("destination-type", routing_type));

@@ -48,7 +48,8 @@ const OF_PROPERTIES: [&str; 10] = [
     "app-id",
 ];
 /// On a SEND to `/queue/` these shape the queue, as its arguments do.
-const OF_QUEUES: [&str; 6] = ["durable", "auto-delete", "exclusive", "x-queue-name", "x-max-age", "x-stream-max-segment-size-bytes"];
+const OF_QUEUES: [&str; 6] =
+    ["durable", "auto-delete", "exclusive", "x-queue-name", "x-max-age", "x-stream-max-segment-size-bytes"];
 
 pub(super) fn parcel(message: BrokerFrame, dialect: Dialect) -> Parcel {
     let mut parcel = Parcel::new(message.body.clone());
@@ -60,16 +61,23 @@ pub(super) fn parcel(message: BrokerFrame, dialect: Dialect) -> Parcel {
     for (name, value) in message.headers.iter().filter(|(name, _)| seen.insert(name)) {
         let number = || value.trim().parse::<u64>().ok();
         let mut expire = |start: SystemTime, millis| {
-            parcel.expires_at = parcel.expires_at.into_iter().chain(start.checked_add(Duration::from_millis(millis))).min();
+            parcel.expires_at =
+                parcel.expires_at.into_iter().chain(start.checked_add(Duration::from_millis(millis))).min();
         };
         match name.as_str() {
             "persistent" => parcel.persistent = value.trim().eq_ignore_ascii_case("true"),
-            "priority" if let Some(priority) = number() => parcel.priority = Some(priority.try_into().unwrap_or(u8::MAX)),
+            "priority" if let Some(priority) = number() => {
+                parcel.priority = Some(priority.try_into().unwrap_or(u8::MAX))
+            }
             // In JMS, 0 is never.
             "expires" if dialect != Dialect::RabbitMq && number() == Some(0) => {}
-            "expires" if let Some(millis) = number().filter(|_| dialect != Dialect::RabbitMq) => expire(UNIX_EPOCH, millis),
+            "expires" if let Some(millis) = number().filter(|_| dialect != Dialect::RabbitMq) => {
+                expire(UNIX_EPOCH, millis)
+            }
             // Nothing says how much of this has been spent.
-            "expiration" if let Some(millis) = number().filter(|_| dialect.has_exchanges()) => expire(SystemTime::now(), millis),
+            "expiration" if let Some(millis) = number().filter(|_| dialect.has_exchanges()) => {
+                expire(SystemTime::now(), millis)
+            }
             "timestamp" if let Some(time) = number() => {
                 let is_seconds = dialect.has_exchanges() && time < SURELY_MILLIS;
                 let since_epoch = if is_seconds { Duration::from_secs(time) } else { Duration::from_millis(time) };
@@ -114,7 +122,9 @@ pub(super) fn finish_send(mut frame: ClientFrame, dialect: Dialect, parcel: &Par
     }
     match parcel.reply_to.as_deref() {
         // It would make a queue that belongs to the bridge's own connection.
-        Some(address) if address.trim_start().starts_with("/temp-") => frame.header(&[RENAMED, "reply-to"].concat(), address),
+        Some(address) if address.trim_start().starts_with("/temp-") => {
+            frame.header(&[RENAMED, "reply-to"].concat(), address)
+        }
         Some("") | None => {}
         Some(address) => frame.header("reply-to", &write_reply_address(address, dialect)),
     }
@@ -156,7 +166,8 @@ fn is_the_brokers(name: &str, dialect: Dialect) -> bool {
 
 /// The message has waited already, and the next broker must not make it wait or repeat again.
 fn is_spent_schedule(name: &str, dialect: Dialect) -> bool {
-    dialect != Dialect::RabbitMq && (name.starts_with("AMQ_SCHEDULED_") || matches!(name, "_AMQ_SCHED_DELIVERY" | "scheduledJobId"))
+    dialect != Dialect::RabbitMq
+        && (name.starts_with("AMQ_SCHEDULED_") || matches!(name, "_AMQ_SCHED_DELIVERY" | "scheduledJobId"))
 }
 
 fn is_reserved(name: &str, dialect: Dialect) -> bool {
@@ -164,7 +175,8 @@ fn is_reserved(name: &str, dialect: Dialect) -> bool {
         name == "expiration" || OF_QUEUES.contains(&name) || argument::OF_QUEUES.contains(&name)
     } else {
         // A JMS broker sets the property of that name, such as `JMSExpiration`.
-        let of_jms = ["DeliveryMode", "Expiration", "Priority", "Redelivered", "ReplyTo", "CorrelationID", "Timestamp", "Type"];
+        let of_jms =
+            ["DeliveryMode", "Expiration", "Priority", "Redelivered", "ReplyTo", "CorrelationID", "Timestamp", "Type"];
         name.strip_prefix("JMS").is_some_and(|rest| of_jms.contains(&rest))
     };
     let is_expiry = name == "expires" && dialect != Dialect::RabbitMq;
