@@ -62,13 +62,16 @@ pub struct SourceOptions {
     pub client_id: Option<String>,
     /// Messages will be settled by [`Source::forward`] as well as by [`Source::acknowledge`].
     pub transacted: bool,
+    /// [`Source::flush`] will follow acknowledgements, which should then outlast a crash of the broker.
+    pub flushed: bool,
 }
 
 impl SourceOptions {
     /// Everything from `destination`.
     pub fn new(destination: impl Into<String>, prefetch: u16) -> Self {
         let destination = destination.into();
-        Self { destination, prefetch, selector: None, subscription: None, client_id: None, transacted: false }
+        let (selector, subscription, client_id) = (None, None, None);
+        Self { destination, prefetch, selector, subscription, client_id, transacted: false, flushed: false }
     }
 }
 

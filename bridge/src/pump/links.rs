@@ -9,7 +9,7 @@ use crossdock_session::Destination;
 use tokio::time::{Instant, timeout};
 
 use super::{Item, Pump};
-use crate::{Failure, Source, SourceOptions, Target, Token};
+use crate::{Failure, Quality, Source, SourceOptions, Target, Token};
 
 const CLOSE_PATIENCE: Duration = Duration::from_secs(2);
 /// An endpoint that neither connects nor fails must not hang its bridge.
@@ -97,7 +97,9 @@ impl Pump {
         }
         let bridge = &self.bridge;
         let prefetch = (2 * bridge.batch_size).try_into().unwrap_or(u16::MAX);
-        let mut options = SourceOptions::new(&bridge.from, prefetch);
+        let flushed = bridge.quality == Quality::AtMostOnce;
+        let all_from = |destination: &str| SourceOptions { flushed, ..SourceOptions::new(destination, prefetch) };
+        let mut options = all_from(&bridge.from);
         (options.subscription, options.client_id) = (bridge.subscription.clone(), bridge.client_id.clone());
         (options.selector, options.transacted) = (bridge.selector.clone(), bridge.is_transacted());
         // Only of Crossdock is it sure that it has selectors, and that they are cheap.
@@ -105,7 +107,7 @@ impl Pump {
             options.selector = Some(self.stamps.without_loops(bridge.selector.as_deref()));
         }
         if let Some(queue) = self.retry_queue() {
-            self.links.retries = Some(open(bridge.source.open_source(SourceOptions::new(queue, prefetch))).await?);
+            self.links.retries = Some(open(bridge.source.open_source(all_from(&queue))).await?);
         }
         self.links.main = Some(open(bridge.source.open_source(options)).await?);
         Ok(())

@@ -101,7 +101,15 @@ impl fmt::Debug for CrossdockEndpoint {
 
 /// A refused login or a missing exchange can be mended at the broker, so only a malformed setting is final.
 fn opening_failure(error: Error) -> Failure {
-    if error.kind() == ErrorKind::InvalidArgument { Failure::Unusable(error.to_string()) } else { outage(error) }
+    let cause = error.to_string();
+    match (error.kind(), cause.split_once(" (see `ClientBuilder")) {
+        (ErrorKind::InvalidArgument, _) => Failure::Unusable(cause),
+        // The client's advice names its methods, which an operator cannot call.
+        (ErrorKind::Tls, Some((fault, _))) => {
+            Failure::Outage(format!("{fault} (see `ca-file` and `client-certificate`)"))
+        }
+        _ => Failure::Outage(cause),
+    }
 }
 
 fn outage(error: Error) -> Failure {

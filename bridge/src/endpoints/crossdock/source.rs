@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::task::{Context, Poll, ready};
 
 use crossdock_client::{Consumer, Delivery, Error, Message, Session};
-use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt};
 
 use super::outage;
 use crate::{Failure, Parcel, Received, Source, SourceOptions, Token};
@@ -17,6 +17,10 @@ pub(super) struct CrossdockSource {
     /// In the order of their tokens.
     held: VecDeque<(Token, Delivery)>,
     received: u64,
+    /// The latest acknowledgement of a persistent message, if [`Source::flush`] is to wait until it is on disk. The
+    /// broker's log is in order, so that one speaks for all before it.
+    last_stored: Option<BoxFuture<'static, Result<(), Error>>>,
+    is_flushed: bool,
 }
 
 impl CrossdockSource {
@@ -28,13 +32,26 @@ impl CrossdockSource {
         if let Some(name) = &options.subscription {
             consumer = consumer.durable(name);
         }
-        Ok(Self { consumer: Some(consumer.await?), session, held: VecDeque::new(), received: 0 })
+        let (consumer, is_flushed) = (Some(consumer.await?), options.flushed);
+        Ok(Self { consumer, session, held: VecDeque::new(), received: 0, last_stored: None, is_flushed })
     }
 
     fn take(&mut self, token: Token) -> Option<Delivery> {
         let oldest = self.held.pop_front_if(|(oldest, _)| *oldest == token);
         let found = oldest.or_else(|| self.held.remove(self.held.binary_search_by_key(&token, |held| held.0).ok()?));
         found.map(|(_, delivery)| delivery)
+    }
+
+    fn acknowledge_for_flush(&mut self, tokens: &[Token]) -> Result<(), Error> {
+        let mut deliveries: Vec<_> = tokens.iter().filter_map(|token| self.take(*token)).collect();
+        let last = deliveries.iter().rposition(|it| it.is_persistent()).map(|index| deliveries.remove(index));
+        deliveries.into_iter().try_for_each(Delivery::ack)?;
+        let Some(mut stored) = last.map(|delivery| delivery.ack_durably().boxed()) else { return Ok(()) };
+        // The first poll sends it.
+        (&mut stored).now_or_never().unwrap_or_else(|| {
+            self.last_stored = Some(stored);
+            Ok(())
+        })
     }
 }
 
@@ -50,14 +67,23 @@ impl Source for CrossdockSource {
 
     fn acknowledge<'a>(&'a mut self, tokens: &'a [Token]) -> BoxFuture<'a, Result<(), Failure>> {
         Box::pin(async move {
-            let acknowledged = tokens.iter().filter_map(|token| self.take(*token)).try_for_each(Delivery::ack);
+            let acknowledged = if self.is_flushed {
+                self.acknowledge_for_flush(tokens)
+            } else {
+                tokens.iter().filter_map(|token| self.take(*token)).try_for_each(Delivery::ack)
+            };
             // After a break, the session knows the cause.
             self.session.check_open().and(acknowledged).map_err(outage)
         })
     }
 
     fn flush(&mut self) -> BoxFuture<'_, Result<(), Failure>> {
-        Box::pin(async { self.session.flush().await.map_err(outage) })
+        Box::pin(async {
+            if let Some(stored) = self.last_stored.take() {
+                stored.await.map_err(outage)?;
+            }
+            self.session.flush().await.map_err(outage)
+        })
     }
 
     fn close(self: Box<Self>) -> BoxFuture<'static, ()> {
