@@ -106,7 +106,7 @@ fn cause(error: &lapin::Error) -> String {
         ErrorKind::ProtocolError(close) => format!("the broker said {} {}", close.get_id(), close.get_message()),
         ErrorKind::IOError(error) => error.to_string(),
         ErrorKind::ParsingError(_) => {
-            "the broker sent a frame that cannot be read, such as a message whose id or header name is not UTF-8".into()
+            "the broker sent a frame that cannot be read, such as a message whose routing key or header name is not UTF-8".into()
         }
         _ => error.to_string(),
     }

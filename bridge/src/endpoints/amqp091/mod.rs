@@ -3,6 +3,7 @@
 //! lapin's own recovery stays off, since it would replay a channel behind the bridge's back.
 
 mod connection;
+mod inbound;
 mod properties;
 mod publisher;
 mod source;

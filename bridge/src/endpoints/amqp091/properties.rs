@@ -23,13 +23,13 @@ const CC: &str = "x-original-cc";
 const BCC: &str = "x-original-bcc";
 
 // A property that is no short string travels in one of these headers.
-const CONTENT_TYPE: &str = "x-content-type";
-const CONTENT_ENCODING: &str = "x-content-encoding";
-const MESSAGE_ID: &str = "x-message-id";
-const CORRELATION_ID: &str = "x-correlation-id";
-const REPLY_TO: &str = "x-reply-to";
-const TYPE: &str = "x-type";
-const APP_ID: &str = "x-app-id";
+pub(super) const CONTENT_TYPE: &str = "x-content-type";
+pub(super) const CONTENT_ENCODING: &str = "x-content-encoding";
+pub(super) const MESSAGE_ID: &str = "x-message-id";
+pub(super) const CORRELATION_ID: &str = "x-correlation-id";
+pub(super) const REPLY_TO: &str = "x-reply-to";
+pub(super) const TYPE: &str = "x-type";
+pub(super) const APP_ID: &str = "x-app-id";
 
 type Setter = fn(BasicProperties, ShortString) -> BasicProperties;
 

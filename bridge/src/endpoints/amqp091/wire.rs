@@ -5,7 +5,7 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Mutex;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
@@ -16,9 +16,10 @@ use async_rs::{Runtime, Tokio};
 use futures_util::Stream;
 use lapin::uri::AMQPUri;
 use lapin::{AsyncTcpStream, Connection, ConnectionProperties};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncReadExt, AsyncWrite};
 use tokio::sync::oneshot;
 
+use super::inbound::Inbound;
 use crate::remote::Socket;
 
 pub(super) type Lifeline = oneshot::Sender<()>;
@@ -30,7 +31,7 @@ pub(super) async fn handshake(
     properties: ConnectionProperties,
 ) -> lapin::Result<(Connection, Lifeline)> {
     let (lifeline, cut) = oneshot::channel();
-    let wire = Mutex::new(Some(Wire { socket, cut: Some(cut) }));
+    let wire = Mutex::new(Some(Wire { socket, inbound: Inbound::default(), cut: Some(cut) }));
     let hand_over = async move |_, _| {
         let wire = wire.lock().ok().and_then(|mut wire| wire.take());
         Ok(AsyncTcpStream::Plain(wire.ok_or_else(no_dialling)?))
@@ -73,6 +74,7 @@ impl Reactor for Timers {
 
 struct Wire {
     socket: Box<dyn Socket>,
+    inbound: Inbound,
     /// `None` once the lifeline has gone.
     cut: Option<oneshot::Receiver<()>>,
 }
@@ -83,9 +85,13 @@ impl futures_io::AsyncRead for Wire {
         if self.cut.is_none() {
             return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
         }
-        let mut buffer = ReadBuf::new(buffer);
-        ready!(Pin::new(&mut self.socket).poll_read(cx, &mut buffer))?;
-        Poll::Ready(Ok(buffer.filled().len()))
+        let Self { socket, inbound, .. } = &mut *self;
+        loop {
+            let count = inbound.take(buffer);
+            if count > 0 || buffer.is_empty() || ready!(pin!(socket.read_buf(inbound.space())).poll(cx))? == 0 {
+                return Poll::Ready(Ok(count));
+            }
+        }
     }
 }
 
