@@ -32,7 +32,10 @@ impl Consumer {
     /// Waits for the next delivery. It is cancel-safe, so a timeout or a `select!` around it loses nothing.
     #[inline]
     pub async fn receive(&mut self) -> Result<Delivery> {
-        self.next().await.unwrap_or_else(|| Err(Error::closed("consumer")))
+        poll_fn(|cx| {
+            Pin::new(&mut *self).poll_next(cx).map(|next| next.unwrap_or_else(|| Err(Error::closed("consumer"))))
+        })
+        .await
     }
 
     /// Stops deliveries, and releases those that were prefetched. Those that the application holds may still be
@@ -48,7 +51,7 @@ impl Consumer {
 impl Stream for Consumer {
     type Item = Result<Delivery>;
 
-    #[inline]
+    #[inline(always)]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         if self.has_ended {
             return Poll::Ready(None);

@@ -18,6 +18,7 @@ impl State {
         for event in events {
             match event {
                 EventKind::Delivery(consumer, delivery) => self.handle_delivery(consumer, delivery),
+                EventKind::Reply(id, Reply::Done) if id != UNAWAITED && self.confirm_oldest() => {}
                 EventKind::Reply(id, reply) => {
                     outcome = self.handle_reply(id, reply, patience);
                     if outcome.is_err() {
@@ -47,7 +48,20 @@ impl State {
         has_work && !std::mem::replace(&mut self.scheduled, true)
     }
 
-    #[inline]
+    /// The commonest answer by far. False if the oldest op is not a send.
+    #[inline(always)]
+    fn confirm_oldest(&mut self) -> bool {
+        let Some(Op::Send(Sending { cost, ticket, .. })) = self.unanswered.front() else { return false };
+        self.written_cost -= cost;
+        self.queued_cost -= cost;
+        self.queued_sends -= 1;
+        if let Some(ticket) = *ticket {
+            self.confirmations.finish(ticket, Ok(()));
+        }
+        self.unanswered.pop_front();
+        true
+    }
+
     fn handle_reply(&mut self, id: RequestId, reply: Reply, patience: Duration) -> Result<()> {
         if id == UNAWAITED {
             if let Err(error) = outcome_of(reply) {
@@ -79,7 +93,6 @@ impl State {
         Ok(())
     }
 
-    #[inline]
     fn handle_confirmation(&mut self, sending: Sending, reply: Reply) {
         self.written_cost -= sending.cost;
         let outcome = match reply {

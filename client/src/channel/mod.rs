@@ -97,7 +97,7 @@ impl Channel {
     }
 
     /// For the application: changes the state, and tells the link if that leaves something to write.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
         let result = change(&mut state);

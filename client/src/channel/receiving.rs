@@ -123,7 +123,7 @@ impl State {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll_delivery(
         &mut self,
         cx: &Context<'_>,
@@ -165,7 +165,7 @@ impl State {
         if self.inboxes.len() == 1 { Reach::AndEarlierInSession } else { Reach::AndEarlierOfItsConsumer }
     }
 
-    #[inline]
+    #[inline(always)]
     fn queue_settlement(&mut self, consumer: ConsumerId, settle: Settle) {
         if settle.reach != Reach::Only
             && let Some(Op::Settle(same, last)) = self.unwritten.back_mut()

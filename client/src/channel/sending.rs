@@ -18,7 +18,7 @@ const MAX_QUEUED_SENDS: u64 = Limits::MAX_UNANSWERED_SENDS - 1;
 
 impl State {
     /// Ready once [`State::send`] may be given `parts`, until the lock is released.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll_credit(&mut self, cx: &Context<'_>, parts: &[Outgoing]) -> Poll<Result<()>> {
         self.check_open()?;
         let cost: usize = parts.iter().map(|part| send_cost(&part.message)).sum();
@@ -32,7 +32,7 @@ impl State {
         Poll::Pending
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send(&mut self, outgoing: Outgoing, transacted: bool) -> Result<Confirmation> {
         let transaction = if transacted { self.transactions.enlist()? } else { None };
         let (ticket, confirmation) = self.confirmations.issue();
@@ -58,7 +58,7 @@ impl State {
         self.unwritten.push_back(Conclusion::op(PRIVATE, Ending::Composite(ticket, parts)));
     }
 
-    #[inline]
+    #[inline(always)]
     fn queue_send(&mut self, outgoing: Outgoing, transaction: Option<TransactionId>, ticket: Option<Ticket>) {
         let cost = send_cost(&outgoing.message);
         self.queued_cost += cost;

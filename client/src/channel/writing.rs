@@ -2,8 +2,8 @@
 //!
 //! An op that must wait holds up those behind it, and only those: other sessions go on.
 
-use crossdock_native::SEND_WINDOW;
-use crossdock_session::{Answer, Command, OnFailure, Request, RequestId, Send, SessionId, Xa};
+use crossdock_native::{LentSend, SEND_WINDOW};
+use crossdock_session::{Answer, Command, OnFailure, Request, RequestId, SessionId, Xa};
 
 use super::op::{Conclusion, Ending, Op, Outgoing, Sending};
 use super::{Phase, State};
@@ -26,15 +26,12 @@ impl Writer<'_> {
         self.socket.put(&Request { session: self.session, id: UNAWAITED, answer: Answer::OnFailure, command });
     }
 
-    /// Lends the message to the request, which spares its reference counts.
     #[inline]
-    fn send(&mut self, sending: Sending) -> Sending {
-        let Sending { outgoing: Outgoing { message, mandatory, create }, transaction, sequence, .. } = sending;
-        let command = Command::Send(Send { message, mandatory, transaction, create });
-        let request = Request { session: self.session, id: RequestId(sequence), answer: Answer::Always, command };
-        self.socket.put(&request);
-        let Command::Send(Send { message, create, .. }) = request.command else { unreachable!("it was just made") };
-        Sending { outgoing: Outgoing { message, mandatory, create }, ..sending }
+    fn send(&mut self, sending: &Sending) {
+        let Outgoing { message, mandatory, create } = &sending.outgoing;
+        let send =
+            LentSend { message, mandatory: *mandatory, transaction: sending.transaction, create: create.as_ref() };
+        self.socket.put_send(self.session, RequestId(sending.sequence), send);
     }
 }
 
@@ -54,8 +51,10 @@ impl State {
                 self.scheduled = true;
                 return true;
             }
-            let op = self.unwritten.pop_front().expect("it was just seen");
-            self.write_op(op, &mut writer);
+            if !self.write_send(&mut writer) {
+                let op = self.unwritten.pop_front().expect("it was just seen");
+                self.write_op(op, &mut writer);
+            }
         }
         // Closing makes the broker forget which sends took effect, so none may be in doubt.
         if self.closed.is_some() && !self.close_sent && self.unwritten.is_empty() && self.unanswered.is_empty() {
@@ -100,16 +99,24 @@ impl State {
         self.last_sequence
     }
 
+    /// False if the next op is not a send. One is written where it lies, and only then moved, which is much quicker.
     #[inline]
+    fn write_send(&mut self, writer: &mut Writer<'_>) -> bool {
+        let Some(Op::Send(Sending { transaction, .. })) = self.unwritten.front() else { return false };
+        let sequence = if transaction.is_none() { self.next_sequence(writer) } else { 0 };
+        let Some(Op::Send(sending)) = self.unwritten.front_mut() else { unreachable!("it was just seen") };
+        sending.sequence = sequence;
+        self.written_cost += sending.cost;
+        writer.send(sending);
+        if let Some(op) = self.unwritten.pop_front() {
+            self.unanswered.push_back(op);
+        }
+        true
+    }
+
     fn write_op(&mut self, mut op: Op, writer: &mut Writer<'_>) {
         match op {
-            Op::Send(mut sending) => {
-                if sending.transaction.is_none() {
-                    sending.sequence = self.next_sequence(writer);
-                }
-                self.written_cost += sending.cost;
-                op = Op::Send(writer.send(sending));
-            }
+            Op::Send(_) => unreachable!("a send has a path of its own"),
             Op::Settle(_, settle) => return writer.tell(Command::Settle(settle)),
             Op::Note(command) => return writer.tell(*command),
             Op::Call(ref call) => writer.ask(0, (call.command)()),

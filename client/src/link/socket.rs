@@ -5,9 +5,9 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
-use crossdock_native::{ClientCodec, Incoming};
+use crossdock_native::{ClientCodec, Incoming, LentSend};
 use crossdock_quic::Rebinder;
-use crossdock_session::{Event, Heartbeat, Pulse, Request, Transport, Wire};
+use crossdock_session::{Event, Heartbeat, Pulse, Request, RequestId, SessionId, Transport, Wire};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -42,7 +42,6 @@ pub(crate) struct Socket {
     codec: ClientCodec,
     wire: Wire,
     input: BytesMut,
-    incoming: Vec<Incoming>,
     pulse: Heartbeat,
     heartbeat: Duration,
     /// Reported after the events that came before it.
@@ -60,7 +59,6 @@ impl Socket {
             codec: ClientCodec::new(heartbeat, &mut wire),
             wire,
             input: BytesMut::new(),
-            incoming: Vec::new(),
             pulse: Heartbeat::new(Instant::now(), None, None),
             heartbeat,
             fault: None,
@@ -73,6 +71,11 @@ impl Socket {
     #[inline]
     pub(crate) fn put(&mut self, request: &Request) {
         self.codec.encode(request, &mut self.wire);
+    }
+
+    #[inline]
+    pub(crate) fn put_send(&mut self, session: SessionId, id: RequestId, send: LentSend<'_>) {
+        self.codec.encode_send(session, id, send, &mut self.wire);
     }
 
     #[inline]
@@ -100,14 +103,19 @@ impl Socket {
             read => read.map_err(|error| self.explain(&error))?,
         };
         self.pulse.heard(now);
-        self.fault = self
-            .codec
-            .decode(&mut self.input, &mut self.incoming)
-            .err()
-            .map(|error| Error::new(ErrorKind::Protocol, error));
-        for incoming in self.incoming.drain(..) {
-            match incoming {
+        let mut greetings = Vec::new();
+        let decoded = self.codec.decode_with(
+            &mut self.input,
+            #[inline(always)]
+            |incoming| match incoming {
                 Incoming::Event(event) => events.push(event),
+                greeting => greetings.push(greeting),
+            },
+        );
+        self.fault = decoded.err().map(|error| Error::new(ErrorKind::Protocol, error));
+        for greeting in greetings {
+            match greeting {
+                Incoming::Event(_) => unreachable!("events have been passed on"),
                 Incoming::Welcome { heartbeat, max_message_size } => {
                     let interval = Some(heartbeat).filter(|interval| !interval.is_zero());
                     self.pulse = Heartbeat::new(now, interval, interval.map(|it| it.saturating_mul(MISSED_BEATS)));

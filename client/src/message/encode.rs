@@ -10,7 +10,7 @@ use crate::value::{check_encoded_size, check_table};
 use crate::{Error, Result};
 
 impl Message {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn encode(mut self, exchange: &Name, routing_key: &Name) -> Result<wire::Message> {
         let mut annotations = Annotations::new(exchange.clone(), routing_key.clone());
         (annotations.persistent, annotations.priority) = (self.persistent, self.priority);

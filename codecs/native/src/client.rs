@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use bytes::BytesMut;
-use crossdock_session::{Answer, Event, EventKind, Request, SessionId, Wire};
+use crossdock_session::{Answer, Event, EventKind, Request, RequestId, SessionId, Wire};
 
 use crate::error::{ProtocolError, Result};
 use crate::frame::{HEADER_BYTES, Header, MAX_FRAME_BYTES};
 use crate::reader::{Bounds, Payload, Reader, Record};
 use crate::record::event::{self, DELIVERY, DONE, DoneRun};
 use crate::record::greeting::{GOODBYE, GREETING, Goodbye, Hello, MAX_EARLY_FRAME_BYTES, Welcome};
-use crate::record::request;
+use crate::record::request::{self, LentSend};
 use crate::writer::Writer;
 
 /// Not the broker's own limit on messages, which may have been higher when one was stored.
@@ -65,6 +65,13 @@ impl ClientCodec {
         request::write(request, &mut self.writer, wire);
     }
 
+    /// Like [`ClientCodec::encode`], for a send that the caller keeps.
+    #[inline]
+    pub fn encode_send(&mut self, session: SessionId, id: RequestId, send: LentSend<'_>, wire: &mut Wire) {
+        self.expected.done += 1;
+        request::write_send(session, id, send, &mut self.writer, wire);
+    }
+
     /// Ends the open frame. Call it before writing `wire`.
     pub fn flush(&mut self, wire: &mut Wire) {
         self.writer.flush(wire);
@@ -77,44 +84,50 @@ impl ClientCodec {
 
     /// Consumes whole frames, and leaves the start of one in `input`. After an error, `out` has what came before it.
     pub fn decode(&mut self, input: &mut BytesMut, out: &mut Vec<Incoming>) -> Result<()> {
+        self.decode_with(input, |incoming| out.push(incoming))
+    }
+
+    /// Like [`ClientCodec::decode`], for a caller that would only move each item on to somewhere else.
+    #[inline]
+    pub fn decode_with(&mut self, input: &mut BytesMut, mut out: impl FnMut(Incoming)) -> Result<()> {
         loop {
             let header = match self.expected.welcomed {
                 true => Header::peek(input, MAX_FRAME_BYTES)?,
                 false => Header::peek(input, MAX_EARLY_FRAME_BYTES).map_err(|_| ProtocolError::Foreign)?,
             };
             let Some(header) = header.filter(|header| HEADER_BYTES + header.len <= input.len()) else { return Ok(()) };
-            self.reader.read_frame(header, input, BOUNDS, |record| self.expected.accept(record, out))?;
+            self.reader.read_frame(header, input, BOUNDS, |record| self.expected.accept(record, &mut out))?;
         }
     }
 }
 
 impl Expected {
     #[inline(always)]
-    fn accept(&mut self, record: Record<'_>, out: &mut Vec<Incoming>) -> Result<()> {
+    fn accept(&mut self, record: Record<'_>, out: &mut impl FnMut(Incoming)) -> Result<()> {
         let session = record.session;
         match record.head.kind {
             _ if matches!(record.body, Payload::Dropped) => return Err(ProtocolError::RecordTooLarge),
             GOODBYE => {
                 let Goodbye { shutting_down, cause } = Goodbye::decode(record.fields)?;
-                out.push(Incoming::Goodbye { shutting_down, cause: cause.into() });
+                out(Incoming::Goodbye { shutting_down, cause: cause.into() });
             }
             GREETING if !self.welcomed => {
                 let Welcome { heartbeat, max_message_size } = Welcome::decode(record.fields)?;
                 self.welcomed = true;
-                out.push(Incoming::Welcome { heartbeat, max_message_size });
+                out(Incoming::Welcome { heartbeat, max_message_size });
             }
             _ if !self.welcomed => return Err(ProtocolError::Foreign),
             DELIVERY => {
                 let (consumer, delivery) = event::decode_for_consumer(record)?;
-                out.push(Incoming::Event(Event { session, kind: EventKind::Delivery(consumer, delivery) }));
+                out(Incoming::Event(Event { session, kind: EventKind::Delivery(consumer, delivery) }));
             }
             DONE => {
                 let run = DoneRun::decode(session, record.fields)?;
                 let too_many = ProtocolError::OutOfOrder("the broker has answered more requests than were made");
                 self.done = self.done.checked_sub(run.count).ok_or(too_many)?;
-                out.extend(run.events().map(Incoming::Event));
+                run.events().map(Incoming::Event).for_each(out);
             }
-            _ => out.extend(event::decode(record)?.map(|kind| Incoming::Event(Event { session, kind }))),
+            _ => event::decode(record)?.into_iter().for_each(|kind| out(Incoming::Event(Event { session, kind }))),
         }
         Ok(())
     }

@@ -99,7 +99,11 @@ impl<'a> Take<'a> for &'a [u8] {
     #[inline(always)]
     fn flags<const N: usize>(&mut self) -> Result<[bool; N]> {
         let bits: u64 = self.field()?;
-        Ok(std::array::from_fn(|index| bits >> index & 1 == 1))
+        let mut flags = [false; N];
+        for (index, flag) in flags.iter_mut().enumerate() {
+            *flag = bits >> index & 1 == 1;
+        }
+        Ok(flags)
     }
 
     #[inline(always)]

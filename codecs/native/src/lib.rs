@@ -23,4 +23,5 @@ pub use credit::{SEND_WINDOW, send_cost};
 pub use error::ProtocolError;
 pub use frame::MAX_SESSIONS;
 pub use properties::{FORMAT, MAX_PROPERTIES_BYTES, encode_properties};
+pub use record::request::LentSend;
 pub use value::{decode_value, encode_value};

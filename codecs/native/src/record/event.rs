@@ -62,6 +62,7 @@ impl DoneRun {
         }
     }
 
+    #[inline]
     pub(crate) fn events(self) -> impl Iterator<Item = Event> {
         let done = move |index| EventKind::Reply(RequestId(self.first.0 + index), Reply::Done);
         (0..self.count).map(move |index| Event { session: self.session, kind: done(index) })

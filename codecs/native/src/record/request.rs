@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use crossdock_message::Message;
 use crossdock_session::{
-    Answer, Command, Credentials, IfExists, OnFailure, QueueSpec, Request, Secret, Send, Subscription, Wire,
+    Answer, Command, Credentials, IfExists, OnFailure, QueueSpec, Request, RequestId, Secret, Send, SessionId,
+    Subscription, TransactionId, Wire,
 };
 
 use super::Recent;
@@ -46,6 +48,15 @@ const DECLARE_SUBSCRIPTION: u8 = 28;
 const BIND: u8 = 29;
 const UNBIND: u8 = 30;
 
+/// A [`Send`] whose parts stay with a client that may have to send them again.
+#[derive(Clone, Copy)]
+pub struct LentSend<'a> {
+    pub message: &'a Message,
+    pub mandatory: bool,
+    pub transaction: Option<TransactionId>,
+    pub create: Option<&'a Arc<QueueSpec>>,
+}
+
 /// These are answered even if they ask to be quiet: credit, a session's id or the login depends on the answer.
 #[inline]
 pub(crate) fn is_always_answered(command: &Command) -> bool {
@@ -55,27 +66,33 @@ pub(crate) fn is_always_answered(command: &Command) -> bool {
 #[inline]
 pub(crate) fn write(request: &Request, writer: &mut Writer, wire: &mut Wire) {
     let Request { session, id, answer, command } = request;
-    if let Command::Send(send) = command {
-        let message = Outgoing::new(&send.message);
-        // Arguments may be of any size, so a queue that has some is only ever described at the start of a frame.
-        let is_unbounded = send.create.as_ref().is_some_and(|queue| !queue.arguments.is_empty());
-        if is_unbounded && !writer.recent().repeats_queue(send) {
-            writer.flush(wire);
-        }
-        return writer.record_with_body(*session, wire, message.size(), message.body(), |out, recent| {
-            encode_send(send, &message, recent, out.field(id));
-            SEND
-        });
+    if let Command::Send(Send { message, mandatory, transaction, create }) = command {
+        let send = LentSend { message, mandatory: *mandatory, transaction: *transaction, create: create.as_ref() };
+        return write_send(*session, *id, send, writer, wire);
     }
     let quiet = if *answer == Answer::OnFailure { QUIET } else { 0 };
     writer.record(*session, wire, |out| encode_command(command, out.field(id)) | quiet);
 }
 
+#[inline(always)]
+pub(crate) fn write_send(session: SessionId, id: RequestId, send: LentSend<'_>, writer: &mut Writer, wire: &mut Wire) {
+    let message = Outgoing::new(send.message);
+    // Arguments may be of any size, so a queue that has some is only ever described at the start of a frame.
+    let is_unbounded = send.create.is_some_and(|queue| !queue.arguments.is_empty());
+    if is_unbounded && !writer.recent().repeats_queue(send) {
+        writer.flush(wire);
+    }
+    writer.record_with_body(session, wire, message.size(), message.body(), |out, recent| {
+        encode_send(send, &message, recent, out.field(&id));
+        SEND
+    });
+}
+
 impl Recent {
     #[inline]
-    fn repeats_queue(&self, send: &Send) -> bool {
+    fn repeats_queue(&self, send: LentSend<'_>) -> bool {
         let is_same = |(last, queue)| Arc::ptr_eq(last, queue) || last == queue;
-        self.queue_is_in_frame && self.queue.as_ref().zip(send.create.as_ref()).is_some_and(is_same)
+        self.queue_is_in_frame && self.queue.as_ref().zip(send.create).is_some_and(is_same)
     }
 
     /// An invalid description leaves no queue to repeat.
@@ -87,9 +104,9 @@ impl Recent {
 }
 
 #[inline(always)]
-fn encode_send(send: &Send, message: &Outgoing<'_>, recent: &mut Recent, out: &mut Vec<u8>) {
+fn encode_send(send: LentSend<'_>, message: &Outgoing<'_>, recent: &mut Recent, out: &mut Vec<u8>) {
     let repeats_queue = recent.repeats_queue(send);
-    let queue = send.create.as_ref().filter(|_| !repeats_queue);
+    let queue = send.create.filter(|_| !repeats_queue);
     out.flags([send.mandatory, send.transaction.is_some(), queue.is_some(), repeats_queue]);
     out.optional(send.transaction.as_ref());
     if let Some(queue) = queue {
