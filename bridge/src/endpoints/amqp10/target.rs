@@ -1,7 +1,7 @@
 //! A sending link.
 //!
 //! Every message goes unsettled, and is confirmed only by the outcome `accepted`. Those that wait for credit wait in a
-//! short queue, and then hold up the sender.
+//! bounded queue, and then hold up the sender.
 
 use std::collections::HashMap;
 
@@ -19,7 +19,8 @@ use super::{outage, outbound, parse_destination, rabbitmq};
 use crate::remote::Address;
 use crate::{BoxFuture, Confirmation, Failure, Parcel, Target};
 
-const MAX_WAITING: usize = 32;
+/// Over the largest batch, so that a bridge still takes confirmations and orders while a full broker gives no credit.
+const MAX_WAITING: usize = 8192;
 const OUTCOMES: [&str; 4] = ["amqp:accepted:list", "amqp:rejected:list", "amqp:released:list", "amqp:modified:list"];
 
 type Confirm = oneshot::Sender<Result<(), Failure>>;

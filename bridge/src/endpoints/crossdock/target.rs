@@ -4,8 +4,8 @@ use std::future::ready;
 
 use crossdock_client::{Error, ErrorKind, Message, MessageParts, Producer, Session};
 use crossdock_session::Destination;
-use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
 
 use super::outage;
 use crate::{Confirmation, Failure, Parcel, Target};
@@ -25,12 +25,10 @@ impl CrossdockTarget {
 
 impl Target for CrossdockTarget {
     fn send<'a>(&'a mut self, parcel: &'a Parcel) -> BoxFuture<'a, Confirmation> {
-        Box::pin(async move {
-            match self.producer.send(message_of(parcel.clone())).await {
-                Ok(confirmation) => Box::pin(confirmation.map_err(sending_failure)) as Confirmation,
-                Err(error) => Box::pin(ready(self.health().and(Err(sending_failure(error))))),
-            }
-        })
+        Box::pin(self.producer.send(message_of(parcel.clone())).map(|queued| match queued {
+            Ok(confirmation) => confirmation.map_err(sending_failure).boxed(),
+            Err(error) => ready(self.health().and(Err(sending_failure(error)))).boxed(),
+        }))
     }
 
     fn health(&self) -> Result<(), Failure> {
