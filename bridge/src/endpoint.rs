@@ -15,7 +15,8 @@ pub trait Endpoint: Send + Sync + 'static {
     /// For logs and statuses, so never with a password. Endpoints with equal descriptions are the same broker.
     fn describe(&self) -> String;
 
-    /// Each `host:port` by which another bridge may know this broker, for breaking loops.
+    /// Each `host:port` by which another bridge may know this broker, for breaking loops. A virtual host other than `/`
+    /// follows, after a `/`.
     fn addresses(&self) -> Vec<String>;
 
     /// What it can promise.

@@ -105,6 +105,11 @@ impl Remote {
         Ok(Self { protocol, address })
     }
 
+    /// Who it logs in as, if that was given.
+    pub fn user_name(&self) -> Option<&str> {
+        self.address.user.as_deref()
+    }
+
     /// In place of the URL's.
     pub fn user(mut self, user: impl Into<String>) -> Self {
         self.address.user = Some(user.into());
@@ -156,7 +161,12 @@ impl Remote {
 }
 
 impl Address {
-    /// `host:port`, as [`Endpoint::addresses`] wants it.
+    /// As [`Endpoint::addresses`] wants it.
+    pub(crate) fn place(&self) -> String {
+        let host = self.virtual_host.as_ref().filter(|host| *host != "/");
+        host.map_or_else(|| self.authority(), |host| format!("{}/{host}", self.authority()))
+    }
+
     pub(crate) fn authority(&self) -> String {
         let Self { host, port, .. } = self;
         if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }

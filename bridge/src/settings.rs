@@ -11,6 +11,8 @@ use crate::{BridgeHandle, Endpoint};
 /// Twice this is the prefetch, which AMQP keeps in 16 bits. It also keeps a resend within a target's duplicate window.
 const MAX_BATCH_SIZE: usize = 5000;
 const MAX_BRIDGE_NAME_BYTES: usize = 128;
+/// Far below what would overflow a clock.
+const MAX_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// What a bridge promises when something breaks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -79,6 +81,7 @@ pub struct Bridge {
     pub(crate) max_attempts: Option<u32>,
     pub(crate) dead_letter_queue: String,
     pub(crate) strict_order: bool,
+    pub(crate) prevents_loops: bool,
     pub(crate) selector: Option<String>,
     pub(crate) subscription: Option<String>,
     pub(crate) client_id: Option<String>,
@@ -117,6 +120,7 @@ impl Bridge {
             max_attempts: Some(10),
             dead_letter_queue: "DLQ".into(),
             strict_order: false,
+            prevents_loops: true,
             selector: None,
             subscription: None,
             client_id: None,
@@ -132,6 +136,11 @@ impl Bridge {
     /// Any other source gives the bridge a copy of its own.
     pub(crate) fn source_is_queue(&self) -> bool {
         !self.from.starts_with(Destination::TOPIC) && !self.from.starts_with(Destination::EXCHANGE)
+    }
+
+    /// One batch on its way, and the next at hand.
+    pub(crate) fn prefetch(&self) -> usize {
+        2 * self.batch_size
     }
 
     pub(crate) fn is_transacted(&self) -> bool {
@@ -229,6 +238,12 @@ impl BridgeBuilder {
         self
     }
 
+    /// Whether to keep a message from a target that it has come from, as by default. Turn it off to send messages back.
+    pub fn prevent_loops(mut self, prevent: bool) -> Self {
+        self.0.prevents_loops = prevent;
+        self
+    }
+
     /// Forwards only what a JMS selector is true of.
     pub fn selector(mut self, selector: &str) -> Self {
         self.0.selector = Some(selector.to_owned()).filter(|text| !text.trim().is_empty());
@@ -282,6 +297,12 @@ fn plain_destination(setting: &'static str, text: &str) -> Result<String, Settin
     }
 }
 
+/// The one spelling of a destination that has two.
+pub(crate) fn canonical(destination: &str) -> String {
+    let queue = |name| [Destination::QUEUE, name].concat();
+    destination.strip_prefix(Destination::EXISTING_QUEUE).map_or_else(|| destination.to_owned(), queue)
+}
+
 fn problem(bridge: &Bridge) -> Option<(&'static str, String)> {
     let (source, target) = (bridge.source.abilities(), bridge.target.abilities());
     let (from, to) = (bridge.source.describe(), bridge.target.describe());
@@ -289,6 +310,13 @@ fn problem(bridge: &Bridge) -> Option<(&'static str, String)> {
     let is_name = |name: &str| (1..=MAX_NAME_BYTES).contains(&name.len());
     let is_once = bridge.quality == Quality::ExactlyOnce;
     let is_plain = |letter: char| letter.is_alphanumeric() || "-_. ".contains(letter);
+    let waits = [
+        ("batch-time", bridge.batch_time),
+        ("reconnect-interval", bridge.reconnection.first),
+        ("max-reconnect-interval", bridge.reconnection.longest),
+        ("redelivery-delay", bridge.redelivery.first),
+        ("max-redelivery-delay", bridge.redelivery.longest),
+    ];
     Some(if !(1..=MAX_BRIDGE_NAME_BYTES).contains(&bridge.name.len()) || !bridge.name.chars().all(is_plain) {
         ("name", format!("a bridge's name has 1 to {MAX_BRIDGE_NAME_BYTES} bytes of letters, digits, spaces and `-_.`"))
     } else if !(1..=MAX_BATCH_SIZE).contains(&bridge.batch_size) {
@@ -299,13 +327,17 @@ fn problem(bridge: &Bridge) -> Option<(&'static str, String)> {
         ("redelivery-multiplier", "a multiplier goes from 1 to 1000".into())
     } else if bridge.reconnection.first.is_zero() {
         ("reconnect-interval", "the interval must be above zero".into())
+    } else if let Some((setting, _)) = waits.into_iter().find(|(_, wait)| *wait > MAX_WAIT) {
+        (setting, "a wait lasts a year at most".into())
     } else if bridge.max_attempts == Some(0) {
         ("max-delivery-attempts", "a message needs at least one attempt".into())
     } else if !bridge.id_header.as_deref().is_none_or(is_name) {
         ("message-id-header", format!("a header's name has 1 to {MAX_NAME_BYTES} bytes"))
-    } else if bridge.has_one_broker() && bridge.from == bridge.to {
+    } else if bridge.has_one_broker() && canonical(&bridge.from) == canonical(&bridge.to) {
         ("target", "the target is the source".into())
-    } else if bridge.dead_letter_queue == bridge.from {
+    } else if !canonical(&bridge.dead_letter_queue).starts_with(Destination::QUEUE) {
+        ("dead-letter-queue", "it must be a queue, since a topic or an exchange may keep nothing".into())
+    } else if canonical(&bridge.dead_letter_queue) == canonical(&bridge.from) {
         ("dead-letter-queue", "the dead-letter queue is the source; name another".into())
     } else if bridge.selector.is_some() && !source.selects {
         ("selector", format!("the source {from} has no selectors"))

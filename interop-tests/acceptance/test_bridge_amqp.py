@@ -157,6 +157,13 @@ def test_exactly_once_dead_letters_a_message_without_an_id(crossdock, rabbit, br
         assert ours.bodies("in", 2) == [b"first", b"last"]
 
 
+@pytest.mark.parametrize("scheme", ["amqp", "amqp10", "stomp"])
+def test_rabbitmq_is_not_believed_to_detect_duplicates(crossdock, rabbitmq, bridge, name, scheme):
+    target = end(rabbitmq, scheme, f"/queue/{name}", detects_duplicates=True)
+    running = bridge(end(crossdock, "crossdock", f"/queue/{name}"), target, quality="exactly-once")
+    eventually(lambda: "RabbitMQ detects no duplicates" in running.log)
+
+
 def test_properties_cross_but_routing_and_delivery_headers_do_not(rabbit, bridge):
     source, target = rabbit.end("out", {"x-queue-type": "quorum"}), rabbit.end("in")
     headers = {"n": 1 << 40, "yes": True, "raw": b"\xff", "list": [1, "a", None], "map": {"k": "v"}}

@@ -4,3 +4,8 @@ pub(crate) mod amqp091;
 pub(crate) mod amqp10;
 pub(crate) mod crossdock;
 pub(crate) mod stomp;
+
+/// For a broker that turns out not to be what its settings claim, and would double messages without a word.
+fn detects_no_duplicates(broker: impl std::fmt::Display) -> crate::Failure {
+    crate::Failure::Unusable(format!("{broker} detects no duplicates; remove `detects-duplicates`"))
+}

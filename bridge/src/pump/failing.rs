@@ -3,6 +3,7 @@
 //! It waits in the source's broker if that can schedule it, where it outlasts a restart and takes none of the
 //! prefetch. Otherwise it waits here, unacknowledged. One that cannot be dead-lettered is kept, and tried again.
 
+use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -13,7 +14,18 @@ use crate::{Endpoint, Failure, Parcel, Target};
 
 /// Counts of messages that never came back are dropped when there are this many.
 const MAX_COUNTS: usize = 100_000;
-const DEAD_LETTER_RETRY: Duration = Duration::from_secs(5);
+const SET_ASIDE_RETRY: Duration = Duration::from_secs(5);
+
+/// The refusals of messages that a broken source has taken back, for when it delivers them again. Messages without an
+/// id may look alike, so a fingerprint can have several.
+#[derive(Default)]
+pub(super) struct Counts(HashMap<[u8; 32], VecDeque<Count>>);
+
+struct Count {
+    attempts: u32,
+    due: Instant,
+    doom: Option<String>,
+}
 
 impl Pump {
     pub(super) fn refuse(&mut self, mut item: Item, cause: String) {
@@ -35,25 +47,36 @@ impl Pump {
         // One that leaves for the source's broker does so at once, and waits there.
         let leaves = is_spent || self.retry_queue().is_some();
         let due = Instant::now() + if leaves { Duration::ZERO } else { self.bridge.redelivery.after(item.attempts) };
-        if self.retry_queue().is_none() {
-            if self.counts.len() >= MAX_COUNTS {
-                self.counts.clear();
-            }
-            self.counts.insert(
-                stamps::fingerprint(&item.parcel, item.stable_id.as_deref()),
-                (item.attempts, due, item.doom.clone()),
-            );
-        }
         self.delay(item, due);
+    }
+
+    /// Called as the source takes back what the pump holds.
+    pub(super) fn remember_refusals(&mut self) {
+        let mut counts = std::mem::take(&mut self.counts);
+        if counts.0.len() >= MAX_COUNTS {
+            counts.0.clear();
+        }
+        let dues = self.delayed.keys().map(|(due, _)| *due);
+        // `held` ends with those that are delayed.
+        let dues = std::iter::repeat_n(Instant::now(), self.held_count() - self.delayed.len()).chain(dues);
+        for (item, due) in self.held().zip(dues).filter(|(item, _)| item.attempts > 0 && item.token.is_some()) {
+            let count = Count { attempts: item.attempts, due, doom: item.doom.clone() };
+            counts.0.entry(stamps::fingerprint(&item.parcel, item.stable_id.as_deref())).or_default().push_back(count);
+        }
+        self.counts = counts;
     }
 
     /// For a message that a source delivers again: restores its attempts, and gives the end of its wait.
     pub(super) fn earlier_refusals(&mut self, item: &mut Item) -> Option<Instant> {
-        if self.counts.is_empty() {
+        if self.counts.0.is_empty() {
             return None;
         }
-        let (attempts, due, doom) =
-            self.counts.get(&stamps::fingerprint(&item.parcel, item.stable_id.as_deref()))?.clone();
+        let fingerprint = stamps::fingerprint(&item.parcel, item.stable_id.as_deref());
+        let mut alike = self.counts.0.remove(&fingerprint)?;
+        let Count { attempts, due, doom } = alike.pop_front()?;
+        if !alike.is_empty() {
+            self.counts.0.insert(fingerprint, alike);
+        }
         (item.attempts, item.doom) = (attempts, doom);
         Some(due)
     }
@@ -63,14 +86,6 @@ impl Pump {
         self.delayed.insert((due, self.delays_made), item);
     }
 
-    /// The message is safe elsewhere.
-    pub(super) fn finish(&mut self, item: &Item) {
-        self.to_acknowledge.extend(item.token);
-        if item.attempts > 0 {
-            self.counts.remove(&stamps::fingerprint(&item.parcel, item.stable_id.as_deref()));
-        }
-    }
-
     pub(super) async fn retry_those_due(&mut self) {
         let (now, retry_queue) = (Instant::now(), self.retry_queue());
         let mut again = 0;
@@ -78,47 +93,57 @@ impl Pump {
             && let Some((&key, item)) = self.delayed.first_key_value().filter(|((due, _), _)| *due <= now)
         {
             let (bridge, id) = (&self.bridge, item.stable_id.as_deref());
-            let moved = match (&item.doom, &retry_queue) {
+            let aside = match (&item.doom, &retry_queue) {
                 (Some(cause), _) => {
                     let parcel = stamps::dead_letter(bridge, &item.parcel, item.attempts, id, cause);
-                    Some(
-                        hand_to(&mut self.links.to_dead_letters, &*bridge.source, &bridge.dead_letter_queue, &parcel)
-                            .await,
-                    )
+                    Some((&mut self.links.to_dead_letters, &bridge.dead_letter_queue, parcel))
                 }
                 (None, Some(queue)) => {
-                    let parcel =
-                        stamps::parked(&item.parcel, item.attempts, id, bridge.redelivery.after(item.attempts));
-                    Some(hand_to(&mut self.links.to_retries, &*bridge.source, queue, &parcel).await)
+                    let delay = bridge.redelivery.after(item.attempts);
+                    Some((&mut self.links.to_retries, queue, stamps::parked(&item.parcel, item.attempts, id, delay)))
                 }
                 (None, None) => None,
             };
+            let Some((link, queue, parcel)) = aside else {
+                self.delayed.remove(&key).into_iter().for_each(|item| self.ready.insert(again, item));
+                again += 1;
+                continue;
+            };
+            if let Some(later) = self.links.set_aside_not_before.filter(|time| *time > now && link.is_none()) {
+                self.delayed.remove(&key).into_iter().for_each(|item| self.delay(item, later));
+                continue;
+            }
+            let outcome = hand_to(link, &*bridge.source, queue, &parcel).await;
             let Some(item) = self.delayed.remove(&key) else { break };
-            match moved {
-                None => {
-                    self.ready.insert(again, item);
-                    again += 1;
-                }
-                Some(Ok(())) => {
-                    if let Some(cause) = &item.doom {
-                        self.status.dead_lettered += 1;
-                        let (queue, id) = (&self.bridge.dead_letter_queue, &item.stable_id);
-                        tracing::warn!(?cause, ?queue, ?id, "dead-lettered a message");
-                    }
-                    self.finish(&item);
-                }
-                Some(Err(failure)) => {
-                    let error = format!("cannot set a failed message aside on the source's broker: {failure}");
-                    tracing::warn!(?error, "keeping it");
-                    self.status.last_error = Some(error);
-                    self.delay(item, now + DEAD_LETTER_RETRY);
-                    break;
-                }
+            match outcome {
+                Ok(()) => self.note_set_aside(&item),
+                Err(failure) => return self.keep(item, &failure),
             }
         }
     }
+
+    fn note_set_aside(&mut self, item: &Item) {
+        if let Some(cause) = &item.doom {
+            self.status.dead_lettered += 1;
+            let (queue, id) = (&self.bridge.dead_letter_queue, &item.stable_id);
+            tracing::warn!(?cause, ?queue, ?id, "dead-lettered a message");
+        }
+        self.to_acknowledge.extend(item.token);
+    }
+
+    fn keep(&mut self, item: Item, failure: &Failure) {
+        let error = format!("cannot set a failed message aside on the source's broker: {failure}");
+        if self.status.last_error.as_ref() != Some(&error) {
+            tracing::warn!(?error, "keeping it");
+        }
+        self.status.last_error = Some(error);
+        let later = Instant::now() + SET_ASIDE_RETRY;
+        self.links.set_aside_not_before = Some(later);
+        self.delay(item, later);
+    }
 }
 
+/// Leaves `link` empty if it has broken.
 async fn hand_to(
     link: &mut Option<Box<dyn Target>>,
     endpoint: &dyn Endpoint,
@@ -129,7 +154,9 @@ async fn hand_to(
         Some(target) => target,
         None => open(endpoint.open_target(queue.to_owned())).await?,
     };
-    open(async { target.send(parcel).await.await }).await?;
-    *link = Some(target);
-    Ok(())
+    let outcome = open(async { target.send(parcel).await.await }).await;
+    if matches!(outcome, Ok(()) | Err(Failure::Refused(_))) && target.health().is_ok() {
+        *link = Some(target);
+    }
+    outcome
 }

@@ -35,6 +35,8 @@ pub(super) struct Links {
     /// On the source's broker, and opened when first needed.
     pub(super) to_retries: Option<Box<dyn Target>>,
     pub(super) to_dead_letters: Option<Box<dyn Target>>,
+    /// One of those two could not be reached, and is left alone until then.
+    pub(super) set_aside_not_before: Option<Instant>,
     /// In a row.
     pub(super) failures: u32,
     not_before: Option<Instant>,
@@ -96,14 +98,15 @@ impl Pump {
             return Ok(());
         }
         let bridge = &self.bridge;
-        let prefetch = (2 * bridge.batch_size).try_into().unwrap_or(u16::MAX);
+        let prefetch = bridge.prefetch().try_into().unwrap_or(u16::MAX);
         let flushed = bridge.quality == Quality::AtMostOnce;
         let all_from = |destination: &str| SourceOptions { flushed, ..SourceOptions::new(destination, prefetch) };
         let mut options = all_from(&bridge.from);
         (options.subscription, options.client_id) = (bridge.subscription.clone(), bridge.client_id.clone());
         (options.selector, options.transacted) = (bridge.selector.clone(), bridge.is_transacted());
         // Only of Crossdock is it sure that it has selectors, and that they are cheap.
-        if bridge.source_is_queue() && bridge.source.abilities().schedules && bridge.source.abilities().selects {
+        let abilities = bridge.source.abilities();
+        if bridge.prevents_loops && bridge.source_is_queue() && abilities.schedules && abilities.selects {
             options.selector = Some(self.stamps.without_loops(bridge.selector.as_deref()));
         }
         if let Some(queue) = self.retry_queue() {
@@ -186,6 +189,7 @@ impl Pump {
         let _ = timeout(CLOSE_PATIENCE, futures_util::future::join_all(sources.map(Source::close))).await;
         (self.links.to_retries, self.links.to_dead_letters) = (None, None);
 
+        self.remember_refusals();
         let is_ours = |item: &Item| item.token.is_none();
         self.ready.retain(is_ours);
         self.unconfirmed.retain(is_ours);
@@ -195,7 +199,7 @@ impl Pump {
 
     pub(super) async fn disconnect(&mut self) {
         self.close_sources().await;
-        self.note_possibly_lost(self.held().count());
+        self.note_possibly_lost(self.held_count());
         (self.ready, self.unconfirmed, self.in_flight, self.delayed) = Default::default();
         (self.links, self.target_failure) = Default::default();
     }

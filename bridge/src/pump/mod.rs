@@ -8,11 +8,12 @@ mod links;
 mod sending;
 mod stamps;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use failing::Counts;
 use links::{Break, Feed, Links};
 use stamps::Stamps;
 use tokio::sync::watch;
@@ -63,8 +64,7 @@ pub(crate) struct Pump {
     /// Refused, and waiting here because the source's broker cannot keep them.
     delayed: BTreeMap<(Instant, u64), Item>,
     delays_made: u64,
-    /// The attempts, due times and dooms of such messages, for when a source that has reconnected delivers them again.
-    counts: HashMap<[u8; 32], (u32, Instant, Option<String>)>,
+    counts: Counts,
     /// How many of the next messages go one at a time, to find the one that the target objects to.
     suspects: usize,
     to_acknowledge: Vec<(Feed, Token)>,
@@ -85,7 +85,7 @@ impl Pump {
             target_failure: None,
             delayed: BTreeMap::new(),
             delays_made: 0,
-            counts: HashMap::new(),
+            counts: Counts::default(),
             suspects: 0,
             to_acknowledge: Vec::new(),
         }
@@ -176,8 +176,7 @@ impl Pump {
         {
             news.verdicts.extend(self.in_flight.pop_front().map(|(item, _)| (item, verdict)));
         }
-        let waiting = self.ready.len() + self.unconfirmed.len();
-        let mut room = if running { self.bridge.batch_size.saturating_sub(waiting) } else { 0 };
+        let mut room = if running { self.room() } else { 0 };
         let mut bytes = if room > 0 { self.held().map(|item| item.parcel.body.len()).sum() } else { 0 };
         for (feed, source) in self.links.sources() {
             while room > 0
@@ -197,14 +196,23 @@ impl Pump {
         if is_empty { Poll::Pending } else { Poll::Ready(news) }
     }
 
+    /// The prefetch alone would not do, since under at-most-once the source counts nothing as held.
+    fn room(&self) -> usize {
+        let waiting = self.ready.len() + self.unconfirmed.len();
+        self.bridge.batch_size.saturating_sub(waiting).min(self.bridge.prefetch().saturating_sub(self.held_count()))
+    }
+
+    fn held_count(&self) -> usize {
+        self.ready.len() + self.in_flight.len() + self.unconfirmed.len() + self.delayed.len()
+    }
+
     fn held(&self) -> impl Iterator<Item = &Item> {
         let in_flight = self.in_flight.iter().map(|(item, _)| item);
         self.ready.iter().chain(in_flight).chain(&self.unconfirmed).chain(self.delayed.values())
     }
 
     fn report(&mut self, state: State) {
-        self.status.held =
-            (self.ready.len() + self.in_flight.len() + self.unconfirmed.len() + self.delayed.len()) as u64;
+        self.status.held = self.held_count() as u64;
         if std::mem::replace(&mut self.status.state, state) != state {
             tracing::info!("{}", self.status);
         }

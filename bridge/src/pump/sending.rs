@@ -12,7 +12,7 @@ impl Pump {
         let mut item =
             Item { token: Some((feed, token)), parcel, stable_id, attempts, arrived: Instant::now(), doom: None };
         let needs_id = self.bridge.quality == Quality::ExactlyOnce && !self.bridge.is_transacted();
-        if self.stamps.would_loop(&item.parcel) {
+        if self.bridge.prevents_loops && self.stamps.would_loop(&item.parcel) {
             if !self.bridge.source_is_queue() {
                 self.status.looped += 1;
                 return self.to_acknowledge.extend(item.token);
@@ -117,7 +117,7 @@ impl Pump {
                 self.status.forwarded += 1;
                 self.suspects = self.suspects.saturating_sub(1);
                 self.links.failures = 0;
-                self.finish(&item);
+                self.to_acknowledge.extend(item.token);
             }
             Err(Failure::Refused(cause)) => {
                 self.links.target_has_objected = self.links.target.as_ref().is_some_and(|it| it.health().is_err());

@@ -4,9 +4,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use crossdock_session::Destination;
 use sha2::{Digest, Sha256};
 
+use crate::settings::canonical;
 use crate::{Bridge, Endpoint, Parcel, Quality, Value};
 
 /// A Java identifier, so that selectors can name it.
@@ -75,7 +75,7 @@ fn append(parcel: &mut Parcel, header: &str, separator: &str, item: &str) {
 
 /// One mark for each address by which a destination is known.
 fn places(endpoint: &dyn Endpoint, destination: &str) -> Vec<String> {
-    let destination = destination.replacen(Destination::EXISTING_QUEUE, Destination::QUEUE, 1);
+    let destination = canonical(destination);
     let machine = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
     let place = |address: String| {
         let address = address.replacen("localhost:", "127.0.0.1:", 1);

@@ -172,6 +172,53 @@ async fn a_chain_lists_the_ids_hop_by_hop_and_a_ring_of_topics_ends_where_it_beg
     assert_eq!((status.forwarded, status.looped), (0, 1));
 }
 
+#[tokio::test(start_paused = true)]
+async fn at_most_once_leaves_a_backlog_at_the_source_while_the_target_refuses() {
+    let (source, target, builder) = setup(&"bad ".repeat(100));
+    object_to(&target, "bad", Failure::Refused);
+    let bridge =
+        builder.quality(Quality::AtMostOnce).batch_size(5).max_delivery_attempts(None).build().unwrap().start();
+    sleep(secs(60)).await;
+    assert_eq!((bridge.status().held, source.parcels(OUT).len()), (10, 90));
+}
+
+#[tokio::test(start_paused = true)]
+async fn messages_that_look_alike_have_their_own_counts() {
+    let (source, target, builder) = setup("anonymous");
+    object_to(&target, "anonymous", Failure::Refused);
+    let bridge = builder.redelivery_delay(secs(10)).build().unwrap().start();
+    sleep(secs(15)).await;
+    source.fill(OUT, "anonymous");
+    sleep(secs(1)).await;
+    source.break_connections();
+    sleep(secs(100)).await;
+    assert_eq!((bridge.status().refused, bridge.status().dead_lettered), (6, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_letter_queue_that_cannot_be_reached_is_not_dialled_for_each_message() {
+    let (source, target, builder) = setup(&"bad ".repeat(50));
+    object_to(&target, "bad", Failure::Refused);
+    let bridge = builder.max_delivery_attempts(Some(2)).build().unwrap().start();
+    bridge.wait_for(|status| status.refused == 50).await;
+    source.lock().is_down = true;
+    sleep(secs(20)).await;
+    assert!(source.lock().dials.len() <= 6);
+    source.lock().is_down = false;
+    sleep(secs(6)).await;
+    assert_eq!(source.parcels(DLQ).len(), 50);
+}
+
+#[tokio::test(start_paused = true)]
+async fn messages_go_back_only_if_loops_are_allowed() {
+    for (prevent, expected) in [(true, ["", "a"]), (false, ["a", ""])] {
+        let (source, target, builder) = setup("a");
+        run_for(builder, 1).await;
+        run_for(between(&target, IN, &source, OUT).prevent_loops(prevent), 1).await;
+        assert_eq!([source.bodies(OUT), target.bodies(DLQ)], expected);
+    }
+}
+
 #[test]
 fn settings_that_cannot_work_are_refused_by_name() {
     let setting = |change: fn(BridgeBuilder) -> BridgeBuilder| change(setup("").2).build().unwrap_err().setting();
@@ -180,6 +227,9 @@ fn settings_that_cannot_work_are_refused_by_name() {
     assert_eq!(setting(|it| it.durable_subscription("s")), "durable-subscription");
     assert_eq!(setting(|it| it.batch_size(0)), "batch-size");
     assert_eq!(setting(|it| it.dead_letter_queue("out")), "dead-letter-queue");
+    assert_eq!(setting(|it| it.dead_letter_queue("/amq/queue/out")), "dead-letter-queue");
+    assert_eq!(setting(|it| it.dead_letter_queue("/topic/dead")), "dead-letter-queue");
+    assert_eq!(setting(|it| it.redelivery_delay(Duration::MAX)), "redelivery-delay");
 
     let rabbit = Remote::new("amqp://127.0.0.1").unwrap().into_endpoint().unwrap();
     let builder = Bridge::builder("b", Arc::new(Broker::new("source")), OUT, rabbit, IN).quality(Quality::ExactlyOnce);

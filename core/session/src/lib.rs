@@ -31,7 +31,7 @@ pub use destination::{Destination, InvalidDestination};
 pub use error::{Error, ErrorKind};
 pub use event::{Delivery, Event, EventKind, Reply};
 pub use heartbeat::{Heartbeat, Pulse};
-pub use ids::{ClientKey, ProducerId, ConsumerId, DeliveryId, RequestId, SessionId, TransactionId, unique_name};
+pub use ids::{ClientKey, ConsumerId, DeliveryId, ProducerId, RequestId, SessionId, TransactionId, unique_name};
 pub use limits::Limits;
 pub use protocol::{Output, Protocol};
 pub use subscription::Subscription;

@@ -158,6 +158,20 @@ impl End {
         }
     }
 
+    /// One transaction has one connection, so the target's own login would go unused.
+    pub(super) fn require_login_of(&self, source: &Self) -> Result<(), ConfigError> {
+        let user = |end: &Self| {
+            let of_url = || Some(Remote::new(&end.url.as_ref()?.value.0).ok()?.user_name()?.to_owned());
+            end.user.clone().or_else(of_url)
+        };
+        match user(self) {
+            Some(own) if Some(&own) != user(source).as_ref() => Err(self
+                .destination
+                .mistake("exactly-once within one broker is one transaction, so both ends need the same user")),
+            _ => Ok(()),
+        }
+    }
+
     fn remote(
         &self,
         url: &str,
@@ -184,13 +198,15 @@ impl End {
 
     fn local(&self, broker: &ThisBroker, password: Option<String>) -> Arc<dyn Endpoint> {
         let (mut client, mut description) = (broker.client.clone(), "this broker".to_owned());
+        let mut addresses = broker.addresses.clone();
         if let Some(user) = &self.user {
             client = client.credentials(user, password.unwrap_or_default());
         }
         if let Some(host) = self.virtual_host.as_ref().filter(|host| *host != "/") {
             (client, description) = (client.virtual_host(host), format!("this broker's virtual host {host:?}"));
+            addresses.iter_mut().for_each(|address| *address += &format!("/{host}"));
         }
-        Arc::new(CrossdockEndpoint::new(description, broker.addresses.clone(), move || client.clone()))
+        Arc::new(CrossdockEndpoint::new(description, addresses, move || client.clone()))
     }
 }
 

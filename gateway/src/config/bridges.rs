@@ -32,6 +32,7 @@ pub(super) struct BridgeTable {
     max_delivery_attempts: Option<Spanned<Attempts>>,
     dead_letter_queue: Option<Spanned<String>>,
     strict_order: Option<Spanned<bool>>,
+    prevent_loops: Option<Spanned<bool>>,
     selector: Option<Spanned<String>>,
     durable_subscription: Option<Spanned<String>>,
     client_id: Option<Spanned<String>>,
@@ -144,6 +145,7 @@ impl BridgeTable {
             .with(&self.max_delivery_attempts, |it, attempts| it.max_delivery_attempts(attempts.0))
             .with(&self.dead_letter_queue, |it, name| it.dead_letter_queue(name))
             .with(&self.strict_order, |it, strict| it.strict_order(*strict))
+            .with(&self.prevent_loops, |it, prevent| it.prevent_loops(*prevent))
             .with(&self.selector, |it, selector| it.selector(selector))
             .with(&self.durable_subscription, |it, name| it.durable_subscription(name))
             .with(&self.client_id, |it, id| it.client_id(id))
@@ -168,6 +170,10 @@ impl BridgeSettings {
     /// Reads passwords and certificates, but connects to nothing.
     pub(super) fn build(&self, broker: Option<&ThisBroker>) -> Result<Bridge, ConfigError> {
         let (source, target) = (self.source.endpoint(broker)?, self.target.endpoint(broker)?);
+        let is_once = matches!(self.table.quality.as_ref().map(Spanned::get_ref), Some(QualityName::Exactly));
+        if is_once && source.abilities().transacts && source.describe() == target.describe() {
+            self.target.require_login_of(&self.source)?;
+        }
         let builder =
             Bridge::builder(&self.name.value, source, self.source.destination(), target, self.target.destination());
         self.table.apply(builder).build().map_err(|error| {

@@ -78,7 +78,10 @@ fn the_report_for_people_leaves_out_the_password() {
 #[test]
 fn lost_messages_fail_the_run() {
     let broker = Broker::with_config("[[queue-settings]]\nmatch = \"#\"\nmax-length = 1\noverflow = \"drop-head\"");
-    assert!(failure(&[&tcp(&broker)], "--count 2000 --in-flight 2000 --prefetch 1").contains("of 2000 messages not received"));
+    assert!(
+        failure(&[&tcp(&broker)], "--count 2000 --in-flight 2000 --prefetch 1")
+            .contains("of 2000 messages not received")
+    );
 }
 
 #[test]

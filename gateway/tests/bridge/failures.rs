@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crossdock_client::{Exchange, Queue};
+use crossdock_client::{Binding, Exchange, Queue};
 use rustix::process::Signal;
 
 use crate::fixture::*;
@@ -127,6 +127,24 @@ async fn exactly_once_neither_loses_nor_doubles_under_kills() {
     assert_eq!(texts(&mut arrivals, COUNT as usize).await, numbers(0..COUNT));
     await_depth(&source, "out", |ready| ready == 0).await;
     assert_quiet(&mut arrivals).await;
+}
+
+#[tokio::test]
+async fn exactly_once_tells_apart_the_dead_letters_of_one_send() {
+    let source = Broker::with_config("[[queue-settings]]\nmatch = 'brief.*'\nexpiry-queue = 'out'");
+    let target = Broker::start();
+    for name in ["brief.a", "brief.b"] {
+        declare(&source, Queue::new(name).argument("x-message-ttl", 1)).await;
+    }
+    let producer = session(&source).await;
+    producer.declare_exchange(Exchange::new("both", "fanout")).await.unwrap();
+    for name in ["brief.a", "brief.b"] {
+        producer.bind(Binding::to_queue("both", "", name)).await.unwrap();
+    }
+    send(&source, "/exchange/both", ["twin"]).await;
+
+    let _bridges = Bridges::start(&between(&source, &target, "quality = 'exactly-once'"));
+    assert_eq!(texts(&mut consumer(&target, "in").await, 2).await, ["twin", "twin"]);
 }
 
 #[tokio::test]

@@ -32,6 +32,10 @@ fn every_command_names_the_line_and_the_cause() {
         (with("") + &with(""), "7: another bridge is named \"b\""),
         (table("a/b", OUT, IN, ""), "2: a bridge's name"),
         (table("b", OUT, OUT, ""), "4: the target is the source"),
+        (
+            table("b", "url = 'amqp://bo@127.0.0.1:1', destination = 'out'", IN, "quality = 'exactly-once'"),
+            "4: exactly-once within one broker is one transaction",
+        ),
         (target("url = 'jms://ana:hunter2@127.0.0.1'"), "4: the URL must start with"),
         (target("url = 'amqp://127.0.0.1:1', ca-file = 'ca.pem'"), "4: certificates need TLS"),
         (target("url = 'amqp://127.0.0.1:1', virtual-host = 'a'"), "4: `virtual-host` is for this broker"),

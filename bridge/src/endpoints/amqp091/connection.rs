@@ -23,6 +23,7 @@ pub(super) struct Link {
     open: Option<(Connection, Lifeline)>,
     /// The most bytes that a frame, and so a message's properties, may have.
     pub(super) frame_max: usize,
+    pub(super) is_rabbitmq: bool,
     runtime: Handle,
 }
 
@@ -43,9 +44,10 @@ impl Link {
         let failed = |cause: String| Failure::Outage(format!("cannot connect to {address}: {cause}"));
         let socket = address.dial().await.map_err(|error| failed(error.to_string()))?;
         let properties = ConnectionProperties::default().with_connection_name(name.into());
-        let open = wire::handshake(socket, uri, properties).await.map_err(|error| failed(cause(&error)))?;
+        let (open, is_rabbitmq) =
+            wire::handshake(socket, uri, properties).await.map_err(|error| failed(cause(&error)))?;
         let frame_max = open.0.configuration().frame_max() as usize;
-        Ok(Self { open: Some(open), frame_max, runtime: Handle::current() })
+        Ok(Self { open: Some(open), frame_max, is_rabbitmq, runtime: Handle::current() })
     }
 
     pub(super) async fn channel(&self) -> Result<Channel, Failure> {

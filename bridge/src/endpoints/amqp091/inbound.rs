@@ -4,6 +4,7 @@
 //! pass unchanged.
 
 use bytes::{Buf, BufMut, BytesMut};
+use tokio::sync::oneshot;
 
 use super::properties::{APP_ID, CONTENT_ENCODING, CONTENT_TYPE, CORRELATION_ID, MESSAGE_ID, REPLY_TO, TYPE};
 
@@ -16,6 +17,8 @@ const FLAGS_AT: usize = FRAME_HEAD + 12;
 /// A larger content header is not waited for, so that the buffer stays bounded.
 const LARGEST_HEADER: usize = 1 << 20;
 const READ_SIZE: usize = 64 << 10;
+/// The server property `product`, as it is on the wire.
+const RABBITMQ: &[u8] = b"\x07productS\0\0\0\x08RabbitMQ";
 
 enum Field {
     /// With the header that stands in for it.
@@ -43,14 +46,19 @@ const FIELDS: [Field; 14] = [
 ];
 const TABLE: usize = 2;
 
-#[derive(Default)]
 pub(super) struct Inbound {
     bytes: BytesMut,
     /// Where the first unchecked frame starts, which may be beyond what has arrived.
     checked: usize,
+    /// Told whether the broker's first frame names RabbitMQ, since lapin keeps that frame to itself.
+    greeting: Option<oneshot::Sender<bool>>,
 }
 
 impl Inbound {
+    pub(super) fn new(greeting: oneshot::Sender<bool>) -> Self {
+        Self { bytes: BytesMut::new(), checked: 0, greeting: Some(greeting) }
+    }
+
     /// To read into.
     pub(super) fn space(&mut self) -> &mut BytesMut {
         self.bytes.reserve(READ_SIZE);
@@ -61,9 +69,11 @@ impl Inbound {
     pub(super) fn take(&mut self, out: &mut [u8]) -> usize {
         while let Some(&[kind, _, _, a, b, c, d]) = self.bytes.get(self.checked..).and_then(<[u8]>::first_chunk) {
             let mut end = (u32::from_be_bytes([a, b, c, d]) as usize).saturating_add(self.checked + FRAME_HEAD + 1);
-            if kind == CONTENT_HEADER && end - self.checked <= LARGEST_HEADER {
+            if (kind == CONTENT_HEADER || self.greeting.is_some()) && end - self.checked <= LARGEST_HEADER {
                 let Some(frame) = self.bytes.get(self.checked..end) else { break };
-                if let Some(repaired) = repair(frame) {
+                if let Some(greeting) = self.greeting.take() {
+                    let _ = greeting.send(frame.windows(RABBITMQ.len()).any(|bytes| bytes == RABBITMQ));
+                } else if let Some(repaired) = repair(frame) {
                     self.bytes = [&self.bytes[..self.checked], &repaired, &self.bytes[end..]].concat()[..].into();
                     end = self.checked + repaired.len();
                 }
@@ -146,7 +156,8 @@ mod tests {
         let (body, truncated) = (frame(3, &binary), header(b"\x14\0\x02\x09"));
         let stream = |third: &[u8]| [&sound, &body, third, &truncated, third].concat();
         for size in 1..=stream(&binary).len() {
-            let (mut inbound, mut seen, mut out) = (Inbound::default(), Vec::new(), [0; 5]);
+            let (mut inbound, mut seen, mut out) =
+                (Inbound { bytes: BytesMut::new(), checked: 0, greeting: None }, Vec::new(), [0; 5]);
             for chunk in stream(&binary).chunks(size) {
                 inbound.space().put_slice(chunk);
                 while let count @ 1.. = inbound.take(&mut out) {

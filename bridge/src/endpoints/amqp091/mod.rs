@@ -38,7 +38,7 @@ impl Endpoint for AmqpEndpoint {
     }
 
     fn addresses(&self) -> Vec<String> {
-        vec![self.0.authority()]
+        vec![self.0.place()]
     }
 
     fn abilities(&self) -> Abilities {
@@ -60,6 +60,9 @@ impl Endpoint for AmqpEndpoint {
     fn open_target(&self, destination: String) -> BoxFuture<'_, Result<Box<dyn Target>, Failure>> {
         Box::pin(in_time(async move {
             let link = Link::open(&self.0, &format!("crossdock bridge to {destination}")).await?;
+            if self.0.detects_duplicates && link.is_rabbitmq {
+                return Err(super::detects_no_duplicates("RabbitMQ"));
+            }
             let route = Route::prepare(&link, &destination).await?;
             Ok(Box::new(AmqpTarget { publisher: Publisher::open(&link, route).await?, link }) as _)
         }))

@@ -24,20 +24,21 @@ use crate::remote::Socket;
 
 pub(super) type Lifeline = oneshot::Sender<()>;
 
-/// Logs in. The host and port in `uri` are not used.
+/// Logs in, and tells whether the broker is RabbitMQ. The host and port in `uri` are not used.
 pub(super) async fn handshake(
     socket: Box<dyn Socket>,
     uri: AMQPUri,
     properties: ConnectionProperties,
-) -> lapin::Result<(Connection, Lifeline)> {
-    let (lifeline, cut) = oneshot::channel();
-    let wire = Mutex::new(Some(Wire { socket, inbound: Inbound::default(), cut: Some(cut) }));
+) -> lapin::Result<((Connection, Lifeline), bool)> {
+    let ((lifeline, cut), (greeting, mut greeted)) = (oneshot::channel(), oneshot::channel());
+    let wire = Mutex::new(Some(Wire { socket, inbound: Inbound::new(greeting), cut: Some(cut) }));
     let hand_over = async move |_, _| {
         let wire = wire.lock().ok().and_then(|mut wire| wire.take());
         Ok(AsyncTcpStream::Plain(wire.ok_or_else(no_dialling)?))
     };
     let runtime = Runtime::new(RuntimeParts::new(Tokio::current(), Timers(Tokio::current())));
-    Ok((Connection::connector(uri, runtime, hand_over, properties).await?, lifeline))
+    let connection = Connection::connector(uri, runtime, hand_over, properties).await?;
+    Ok(((connection, lifeline), greeted.try_recv() == Ok(true)))
 }
 
 fn no_dialling() -> io::Error {

@@ -39,7 +39,7 @@ impl Endpoint for Amqp10 {
     }
 
     fn addresses(&self) -> Vec<String> {
-        vec![self.0.authority()]
+        vec![self.0.place()]
     }
 
     fn abilities(&self) -> Abilities {

@@ -16,6 +16,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::connection::{Connection, Delivery, Event, LINK, blameless, cause, link, unique_name};
 use super::dialect::{Dialect, capabilities};
 use super::{outage, outbound, parse_destination, rabbitmq};
+use crate::endpoints::detects_no_duplicates;
 use crate::remote::Address;
 use crate::{BoxFuture, Confirmation, Failure, Parcel, Target};
 
@@ -38,6 +39,11 @@ pub(super) async fn open(address: &Address, destination: &str) -> Result<LinkTar
     let destination = parse_destination(destination)?;
     let mut connection = Connection::open(address, None).await?;
     let dialect = connection.dialect;
+    match dialect {
+        Dialect::RabbitMq if address.detects_duplicates => return Err(detects_no_duplicates("RabbitMQ")),
+        Dialect::ActiveMqClassic if address.detects_duplicates => return Err(detects_no_duplicates("ActiveMQ")),
+        _ => {}
+    }
     let address = Some(dialect.address(&destination)?);
     rabbitmq::provide(&mut connection, &destination).await?;
     let source = messaging::Source { outcomes: Some(OUTCOMES.map(Symbol::from).to_vec().into()), ..Default::default() };

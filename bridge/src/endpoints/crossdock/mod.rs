@@ -38,7 +38,7 @@ pub(crate) fn endpoint(address: Address) -> CrossdockEndpoint {
     if let Some((chain, key)) = &address.client_certificate {
         client = client.client_certificate_files(chain, key);
     }
-    CrossdockEndpoint::new(address.to_string(), vec![address.authority()], move || client.clone())
+    CrossdockEndpoint::new(address.to_string(), vec![address.place()], move || client.clone())
 }
 
 impl CrossdockEndpoint {

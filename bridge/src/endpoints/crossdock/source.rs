@@ -6,9 +6,10 @@ use std::task::{Context, Poll, ready};
 use crossdock_client::{Consumer, Delivery, Error, Message, Session};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
+use sha2::{Digest, Sha256};
 
 use super::outage;
-use crate::{Failure, Parcel, Received, Source, SourceOptions, Token};
+use crate::{Failure, Parcel, Received, Source, SourceOptions, Token, Value};
 
 pub(super) struct CrossdockSource {
     session: Session,
@@ -60,7 +61,9 @@ impl Source for CrossdockSource {
         let next = ready!(self.consumer.as_mut().map_or(Poll::Ready(None), |consumer| consumer.poll_next_unpin(cx)));
         let delivery = next.ok_or_else(|| Failure::Outage("the consumer has ended".into()))?.map_err(outage)?;
         self.received += 1;
-        let received = Received::new(Token(self.received), parcel_of(&delivery), delivery.broker_id());
+        let parcel = parcel_of(&delivery);
+        let stable_id = delivery.broker_id().map(|id| with_deaths(id, &parcel));
+        let received = Received::new(Token(self.received), parcel, stable_id);
         self.held.push_back((received.token, delivery));
         Poll::Ready(Ok(received))
     }
@@ -103,6 +106,20 @@ impl Drop for CrossdockSource {
         // It fails only if the broker has taken the message back already.
         self.held.drain(..).for_each(|(_, delivery)| _ = delivery.release());
     }
+}
+
+/// The copies of one send share the broker's id, and dead-lettering can bring several to one queue. How each got there
+/// tells them apart.
+fn with_deaths(id: String, parcel: &Parcel) -> String {
+    let Some(Value::List(deaths)) = parcel.header("x-death") else { return id };
+    let mut digest = Sha256::new();
+    for death in deaths {
+        let Value::Map(death) = death else { continue };
+        let text = |name| death.get(name).and_then(Value::as_str).unwrap_or_default();
+        let count = death.get("count").and_then(Value::as_i64).unwrap_or_default();
+        digest.update(format!("{}\0{}\0{count}\0", text("queue"), text("reason")));
+    }
+    digest.finalize()[..8].iter().fold(id + "+", |id, byte| format!("{id}{byte:02x}"))
 }
 
 fn parcel_of(message: &Message) -> Parcel {

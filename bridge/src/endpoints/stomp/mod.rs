@@ -41,7 +41,7 @@ impl Endpoint for StompEndpoint {
     }
 
     fn addresses(&self) -> Vec<String> {
-        vec![self.address.authority()]
+        vec![self.address.place()]
     }
 
     fn abilities(&self) -> Abilities {
@@ -71,7 +71,7 @@ impl Endpoint for StompEndpoint {
             let connection = self.connect(&written, None).await?;
             let dialect = connection.dialect;
             if self.address.detects_duplicates && matches!(dialect, Dialect::ActiveMq | Dialect::RabbitMq) {
-                return Err(Failure::Unusable(format!("{dialect} detects no duplicates; remove `detects-duplicates`")));
+                return Err(super::detects_no_duplicates(dialect));
             }
             let mut refusal = None;
             match (dialect, &destination) {

@@ -6,7 +6,8 @@ use crossdock::CertificateReloader;
 use crossdock::bridge::BridgeHandle;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 const LOG_VARIABLE: &str = "CROSSDOCK_LOG";
 
@@ -16,7 +17,10 @@ pub(crate) fn start_logging() -> Result<(), String> {
         _ => LevelFilter::INFO,
     };
     let format = tracing_subscriber::fmt().with_target(false).with_ansi(io::stderr().is_terminal());
-    format.with_max_level(level).with_writer(io::stderr).log_internal_errors(false).init();
+    // A bridge reports its own failures, and lapin would call each look for a missing queue an error.
+    let lapin = if level >= LevelFilter::DEBUG { level } else { LevelFilter::OFF };
+    let targets = Targets::new().with_default(level).with_target("lapin", lapin);
+    format.with_max_level(level).with_writer(io::stderr).log_internal_errors(false).finish().with(targets).init();
     Ok(())
 }
 
