@@ -77,7 +77,7 @@ impl Pump {
         if !alike.is_empty() {
             self.counts.0.insert(fingerprint, alike);
         }
-        (item.attempts, item.doom) = (attempts, doom);
+        (item.attempts, item.doom) = (attempts, item.doom.take().or(doom));
         Some(due)
     }
 
@@ -109,11 +109,11 @@ impl Pump {
                 again += 1;
                 continue;
             };
-            if let Some(later) = self.links.set_aside_not_before.filter(|time| *time > now && link.is_none()) {
+            if let Some(later) = link.not_before.filter(|time| *time > now) {
                 self.delayed.remove(&key).into_iter().for_each(|item| self.delay(item, later));
                 continue;
             }
-            let outcome = hand_to(link, &*bridge.source, queue, &parcel).await;
+            let outcome = link.send(&*bridge.source, queue, &parcel).await;
             let Some(item) = self.delayed.remove(&key) else { break };
             match outcome {
                 Ok(()) => self.note_set_aside(&item),
@@ -137,26 +137,35 @@ impl Pump {
             tracing::warn!(?error, "keeping it");
         }
         self.status.last_error = Some(error);
-        let later = Instant::now() + SET_ASIDE_RETRY;
-        self.links.set_aside_not_before = Some(later);
-        self.delay(item, later);
+        // Behind those that wait for the link, in case it is this message that breaks it.
+        self.delay(item, Instant::now() + SET_ASIDE_RETRY + Duration::from_millis(1));
     }
 }
 
-/// Leaves `link` empty if it has broken.
-async fn hand_to(
-    link: &mut Option<Box<dyn Target>>,
-    endpoint: &dyn Endpoint,
-    queue: &str,
-    parcel: &Parcel,
-) -> Result<(), Failure> {
-    let mut target = match link.take().filter(|target| target.health().is_ok()) {
-        Some(target) => target,
-        None => open(endpoint.open_target(queue.to_owned())).await?,
-    };
-    let outcome = open(async { target.send(parcel).await.await }).await;
-    if matches!(outcome, Ok(()) | Err(Failure::Refused(_))) && target.health().is_ok() {
-        *link = Some(target);
+/// A link to a queue on the source's broker, opened when first needed.
+#[derive(Default)]
+pub(super) struct Siding {
+    target: Option<Box<dyn Target>>,
+    /// It has broken, and is left alone until then.
+    not_before: Option<Instant>,
+}
+
+impl Siding {
+    async fn send(&mut self, endpoint: &dyn Endpoint, queue: &str, parcel: &Parcel) -> Result<(), Failure> {
+        let target = self.target.take().filter(|target| target.health().is_ok());
+        let sending = async {
+            let mut target = match target {
+                Some(target) => target,
+                None => endpoint.open_target(queue.to_owned()).await?,
+            };
+            let outcome = target.send(parcel).await.await;
+            if matches!(outcome, Ok(()) | Err(Failure::Refused(_))) && target.health().is_ok() {
+                self.target = Some(target);
+            }
+            outcome
+        };
+        let outcome = open(sending).await;
+        self.not_before = (outcome.is_err() && self.target.is_none()).then(|| Instant::now() + SET_ASIDE_RETRY);
+        outcome
     }
-    outcome
 }

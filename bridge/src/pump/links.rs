@@ -8,6 +8,7 @@ use std::time::Duration;
 use crossdock_session::Destination;
 use tokio::time::{Instant, timeout};
 
+use super::failing::Siding;
 use super::{Item, Pump};
 use crate::{Failure, Quality, Source, SourceOptions, Target, Token};
 
@@ -32,11 +33,8 @@ pub(super) struct Links {
     pub(super) main: Option<Box<dyn Source>>,
     retries: Option<Box<dyn Source>>,
     pub(super) target: Option<Box<dyn Target>>,
-    /// On the source's broker, and opened when first needed.
-    pub(super) to_retries: Option<Box<dyn Target>>,
-    pub(super) to_dead_letters: Option<Box<dyn Target>>,
-    /// One of those two could not be reached, and is left alone until then.
-    pub(super) set_aside_not_before: Option<Instant>,
+    pub(super) to_retries: Siding,
+    pub(super) to_dead_letters: Siding,
     /// In a row.
     pub(super) failures: u32,
     not_before: Option<Instant>,
@@ -187,10 +185,14 @@ impl Pump {
         let _ = timeout(CLOSE_PATIENCE, self.acknowledge()).await;
         let sources = [self.links.main.take(), self.links.retries.take()].into_iter().flatten();
         let _ = timeout(CLOSE_PATIENCE, futures_util::future::join_all(sources.map(Source::close))).await;
-        (self.links.to_retries, self.links.to_dead_letters) = (None, None);
+        (self.links.to_retries, self.links.to_dead_letters) = Default::default();
 
         self.remember_refusals();
         let is_ours = |item: &Item| item.token.is_none();
+        if !self.in_flight.is_empty() && !self.in_flight.iter().any(|(item, _)| is_ours(item)) {
+            // Or a target that is stuck would queue another copy of the batch at each break of the source.
+            self.links.target = None;
+        }
         self.ready.retain(is_ours);
         self.unconfirmed.retain(is_ours);
         self.in_flight.retain(|(item, _)| is_ours(item));

@@ -123,16 +123,20 @@ impl Pump {
                 self.links.target_has_objected = self.links.target.as_ref().is_some_and(|it| it.health().is_err());
                 self.refuse(item, cause);
             }
-            Err(Failure::Suspected(cause)) if was_alone && self.unconfirmed.is_empty() => {
+            Err(Failure::Suspected(cause)) if was_alone && self.target_failure.is_none() => {
                 self.links.target_has_objected = true;
-                self.target_failure.get_or_insert(Failure::Suspected(cause.clone()));
+                self.target_failure = Some(Failure::Suspected(cause.clone()));
                 self.refuse(item, cause);
+                // Under at-most-once, trying a whole batch again could lose it.
+                self.suspects = usize::from(self.bridge.quality == Quality::AtMostOnce);
             }
             Err(failure) => {
                 let is_suspect = matches!(failure, Failure::Suspected(_));
                 self.links.target_has_objected |= is_suspect;
-                self.target_failure.get_or_insert(failure);
+                let failure = self.target_failure.get_or_insert(failure);
                 if self.bridge.quality == Quality::AtMostOnce {
+                    self.status.last_error = Some(failure.to_string());
+                    self.suspects = is_suspect.into();
                     return self.note_possibly_lost(1);
                 }
                 self.unconfirmed.push(item);

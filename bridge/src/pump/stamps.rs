@@ -96,7 +96,9 @@ fn mark(parts: &[&str]) -> String {
 
 /// Stands for a message that may have no id, when its refusals are counted across reconnections.
 pub(super) fn fingerprint(parcel: &Parcel, stable_id: Option<&str>) -> [u8; 32] {
-    stable_id.map_or_else(|| Sha256::digest(&parcel.body), Sha256::digest).into()
+    let Parcel { body, correlation_id, message_type, timestamp, headers, .. } = parcel;
+    let whole = || Sha256::new_with_prefix(format!("{:?}", (correlation_id, message_type, timestamp, headers)));
+    stable_id.map_or_else(|| whole().chain_update(body).finalize(), Sha256::digest).into()
 }
 
 /// A copy that the source's broker will keep as it is: it neither expires nor counts as a duplicate.

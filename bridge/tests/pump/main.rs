@@ -183,6 +183,14 @@ async fn at_most_once_leaves_a_backlog_at_the_source_while_the_target_refuses() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn at_most_once_loses_one_batch_at_most_to_a_target_that_always_hangs_up() {
+    let (source, target, builder) = setup(&"bad ".repeat(100));
+    object_to(&target, "bad", Failure::Suspected);
+    let status = run_for(builder.quality(Quality::AtMostOnce).batch_size(5), 600).await;
+    assert_eq!((status.possibly_lost, source.parcels(DLQ).len()), (5, 95));
+}
+
+#[tokio::test(start_paused = true)]
 async fn messages_that_look_alike_have_their_own_counts() {
     let (source, target, builder) = setup("anonymous");
     object_to(&target, "anonymous", Failure::Refused);

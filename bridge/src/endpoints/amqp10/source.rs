@@ -22,6 +22,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::connection::{Connection, Event, LINK, blameless, link, unique_name};
 use super::dialect::{Dialect, capabilities};
 use super::{inbound, outage, parse_destination, rabbitmq};
+use crate::endpoints::MAX_BODY_BYTES;
 use crate::remote::Address;
 use crate::{BoxFuture, Failure, Received, Source, SourceOptions, Token};
 
@@ -102,11 +103,11 @@ async fn terminus(
         let name =
             options.client_id.as_ref().zip(options.subscription.as_ref()).map(|(id, name)| format!("{id}.{name}"));
         let (exchange, key) = match destination {
-            Destination::Topic(key) => (Destination::TOPIC_EXCHANGE, key),
-            Destination::Exchange { name, key } => (name.as_str(), key),
+            Destination::Topic(key) => (Destination::TOPIC_EXCHANGE, Destination::pattern(key).unwrap_or(key.clone())),
+            Destination::Exchange { name, key } => (name.as_str(), key.clone()),
             queue => return rabbitmq::provide(connection, queue).await.map(|()| source),
         };
-        source.address = Some(rabbitmq::subscribe(connection, exchange, key, name).await?);
+        source.address = Some(rabbitmq::subscribe(connection, exchange, &key, name).await?);
     } else if options.subscription.is_some() {
         source.durable = TerminusDurability::UnsettledState;
         source.expiry_policy = TerminusExpiryPolicy::Never;
@@ -258,6 +259,9 @@ impl Receiver {
             (None, None) => return Err(outage("the broker sent a message without a delivery id")),
             (None, id) => Arriving { id, payload: Vec::new() },
         };
+        if arriving.payload.len() + part.len() > MAX_BODY_BYTES {
+            return Err(outage(format!("the broker sent a message of over {MAX_BODY_BYTES} bytes")));
+        }
         // Copied, so that a small message does not pin the read buffer.
         arriving.payload.extend_from_slice(part);
         arriving.id = arriving.id.filter(|_| transfer.settled != Some(true));

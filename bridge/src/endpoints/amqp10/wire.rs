@@ -21,6 +21,8 @@ use crate::Failure;
 use crate::remote::Socket;
 
 pub(super) const MAX_FRAME_BYTES: usize = 128 * 1024;
+/// Transfers wait for room well below this.
+const MAX_UNWRITTEN_BYTES: usize = 16 << 20;
 pub(super) const FRAME_HEADER_BYTES: usize = 8;
 /// What the broker is asked to keep to. Azure Service Bus allows no less.
 pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -120,6 +122,9 @@ impl Wire {
     }
 
     fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Frame>, Failure>> {
+        if self.output.len() > MAX_UNWRITTEN_BYTES {
+            return Poll::Ready(Err(outage("the broker asks for answers that it does not read")));
+        }
         loop {
             if let Some(frame) = self.buffered_frame()? {
                 return Poll::Ready(Ok(Some(frame)));

@@ -17,6 +17,7 @@ use tokio::time::{Instant, timeout};
 
 use super::dialect::Dialect;
 use super::driver::{Driver, HangUps, Outgoing, Waiter, cause_of};
+use crate::endpoints::MAX_BODY_BYTES;
 use crate::remote::{Address, Socket};
 use crate::{Confirmation, Failure, SourceOptions};
 
@@ -24,7 +25,6 @@ use crate::{Confirmation, Failure, SourceOptions};
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 const HEARTBEAT: Duration = Duration::from_secs(10);
 /// The most that RabbitMQ can be set to take.
-const MAX_BODY_BYTES: usize = 512 * 1024 * 1024;
 const MAX_LOGIN_BYTES: usize = 64 * 1024;
 const MAX_UNWRITTEN_FRAMES: usize = 128;
 

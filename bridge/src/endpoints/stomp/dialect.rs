@@ -88,7 +88,15 @@ impl Dialect {
         destination: &Destination,
         options: &SourceOptions,
     ) -> Result<(), Failure> {
-        let route = self.route(destination)?;
+        let route = match destination {
+            Destination::Topic(name)
+                if self == Self::RabbitMq
+                    && let Some(pattern) = Destination::pattern(name) =>
+            {
+                self.route(&Destination::Topic(pattern))
+            }
+            _ => self.route(destination),
+        }?;
         frame.header("destination", &route.destination);
         route.routing_type.inspect(|routing_type| frame.header("subscription-type", routing_type));
         options.selector.as_ref().inspect(|selector| frame.header("selector", selector));
@@ -136,7 +144,12 @@ impl Dialect {
     pub(super) fn stable_id(self, message: &BrokerFrame) -> Option<String> {
         let header = |name| message.header(name).filter(|value| !value.is_empty());
         match self {
-            Self::ActiveMq | Self::Crossdock => header("message-id").map(str::to_owned),
+            Self::ActiveMq => header("message-id").map(str::to_owned),
+            // The copies of one send share an id, and dead-lettering can bring several to one queue.
+            Self::Crossdock => {
+                let deaths = ["x-first-death-queue", "x-last-death-queue"].into_iter().filter_map(header);
+                Some(deaths.fold(header("message-id")?.to_owned(), |id, queue| format!("{id}+{queue}")))
+            }
             // The consumer's number may come first. A new journal counts from the start again, hence the time.
             Self::Artemis => Some(format!("{}@{}", header("message-id")?.rsplit(',').next()?, header("timestamp")?)),
             // Two binary ids may have become the same text.

@@ -96,6 +96,12 @@ impl Endpoint for StompEndpoint {
                 }
                 _ => {}
             }
+            if dialect == Dialect::RabbitMq && matches!(destination, Destination::ExistingQueue(_)) {
+                tracing::warn!(
+                    ?written,
+                    "if this queue is deleted, RabbitMQ's STOMP confirms and drops; amqp:// can tell"
+                );
+            }
             Ok(Box::new(StompTarget::new(connection, dialect.route(&destination)?, refusal)) as _)
         })
     }

@@ -22,7 +22,7 @@ const MAX_RABBITMQ_LIFETIME: Duration = Duration::from_secs(3650 * 86_400);
 const SURELY_MILLIS: u64 = 100_000_000_000;
 
 /// They describe one frame or one delivery.
-const OF_DELIVERIES: [&str; 11] = [
+const OF_DELIVERIES: [&str; 10] = [
     "destination",
     "subscription",
     "ack",
@@ -33,7 +33,6 @@ const OF_DELIVERIES: [&str; 11] = [
     "redelivered",
     "x-delivery-count",
     "JMSXDeliveryCount",
-    "user-id",
 ];
 const OF_PROPERTIES: [&str; 10] = [
     "persistent",
@@ -159,8 +158,9 @@ fn is_the_brokers(name: &str, dialect: Dialect) -> bool {
         || match dialect {
             Dialect::ActiveMq => of_activemq(),
             Dialect::Artemis => of_artemis(),
-            Dialect::RabbitMq => matches!(name, "CC" | "BCC" | "x-stream-offset" | "x-acquired-count"),
-            Dialect::Crossdock | Dialect::Other => false,
+            Dialect::RabbitMq => matches!(name, "user-id" | "CC" | "BCC" | "x-stream-offset" | "x-acquired-count"),
+            Dialect::Crossdock => name == "user-id",
+            Dialect::Other => false,
         }
 }
 

@@ -49,6 +49,7 @@ fn definitions() -> [Record; 3] {
         [Value::Null, Value::Bool(true), Value::Timestamp(Timestamp::from_secs(1)), Value::Table(Table::new())];
     let arguments = Table::from_iter([("all", Value::List([&integers[..], &numbers, &texts, &others].concat()))]);
     let queue = QueueSpec {
+        topic: None,
         name: "work".into(),
         generated_name: true,
         durable: true,
