@@ -176,7 +176,9 @@ impl Pump {
         {
             news.verdicts.extend(self.in_flight.pop_front().map(|(item, _)| (item, verdict)));
         }
-        let mut room = if running { self.room() } else { 0 };
+        // Those that failed have left `in_flight`, but will be held again.
+        let failed = news.verdicts.iter().filter(|(_, verdict)| verdict.is_err()).count();
+        let mut room = if running { self.room().saturating_sub(failed) } else { 0 };
         let mut bytes = if room > 0 { self.held().map(|item| item.parcel.body.len()).sum() } else { 0 };
         for (feed, source) in self.links.sources() {
             while room > 0
