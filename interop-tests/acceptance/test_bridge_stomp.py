@@ -33,7 +33,8 @@ def reader(clients, destination):
 
 @pytest.mark.parametrize(
     ("kind", "poison", "cause"),
-    [("activemq", "JMSXGroupSeq", "soon"), ("crossdock", "x-delay", "number of milliseconds")],
+    # ActiveMQ sends no ERROR for this, so the bridge has to find the message by itself.
+    [("activemq", "JMSXGroupSeq", "hung up"), ("crossdock", "x-delay", "number of milliseconds")],
 )
 def test_an_error_ends_in_the_dead_letter_queue_while_the_others_pass(
     request, on, bridge, rabbitmq, name, kind, poison, cause
@@ -119,15 +120,6 @@ def test_a_refused_commit_sets_one_message_aside_once(on, bridge, crossdock, nam
 
     assert reader(on(crossdock), f"/queue/{name}.dead").exactly(1) == ["c"]
     assert drain(channel, f"{name}.in") == ["a", "b"]
-
-
-def test_activemqs_map_message_keeps_its_entries(on, bridge, activemq, crossdock, name):
-    entries = "<map><entry><string>colour</string><string>teal</string></entry></map>"
-    on(activemq).stomp().send(f"/queue/{name}", entries, {"transformation": "jms-map-xml"})
-
-    bridge(end(activemq, "stomp", f"/queue/{name}"), end(crossdock, "stomp", f"/queue/{name}"))
-
-    assert "".join(reader(on(crossdock), f"/queue/{name}").receive().text.split()) == entries
 
 
 def test_rabbitmqs_queues_are_used_with_the_arguments_that_they_have(on, bridge, rabbitmq, name):

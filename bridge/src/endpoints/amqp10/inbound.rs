@@ -21,8 +21,10 @@ pub(super) const UUID_PREFIX: &str = "ID:AMQP_UUID:";
 pub(super) const REPLY_KIND: &str = "x-opt-jms-reply-to";
 pub(super) const APP_ID: &str = "x-opt-app-id";
 /// Names that describe one delivery, rather than the message.
-const OF_DELIVERY: [&str; 5] =
-    ["x-exchange", "x-routing-key", "x-delivery-count", "x-acquired-count", "JMSXDeliveryCount"];
+const OF_DELIVERY: [&str; 6] =
+    ["x-exchange", "x-routing-key", "x-delivery-count", "x-acquired-count", "JMSXDeliveryCount", "_AMQ_PREFIX"];
+/// Where Artemis puts the content type of a message that was sent to it over STOMP.
+const ARTEMIS_CONTENT_TYPE: &str = "_AMQ_CONTENT_TYPE";
 
 const HEADER: u64 = 0x70;
 const ANNOTATIONS: u64 = 0x72;
@@ -116,7 +118,12 @@ fn read(payload: &Bytes, dialect: Dialect, parcel: &mut Parcel) -> Result<(), Un
     }
 
     for entry in items(APPLICATION_PROPERTIES)?.chunks(2) {
-        parcel.headers.push((reader::text(&field(entry, 0)?), field(entry, 1)?));
+        match (reader::text(&field(entry, 0)?), field(entry, 1)?) {
+            (name, Value::String(text)) if name == ARTEMIS_CONTENT_TYPE && parcel.content_type.is_none() => {
+                parcel.content_type = Some(text);
+            }
+            header => parcel.headers.push(header),
+        }
     }
     let mut replies_to_topic = false;
     for entry in items(ANNOTATIONS)?.chunks(2) {

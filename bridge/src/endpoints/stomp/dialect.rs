@@ -111,10 +111,6 @@ impl Dialect {
         if self.has_exchanges() || self == Self::Other {
             frame.header("prefetch-count", &prefetch.to_string());
         }
-        if self == Self::ActiveMq {
-            // Otherwise a map or an object would come with an empty body.
-            frame.header("transformation", "jms-xml");
-        }
 
         match (self, &options.subscription) {
             (Self::RabbitMq, Some(name)) => {

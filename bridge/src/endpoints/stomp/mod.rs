@@ -61,7 +61,18 @@ impl Endpoint for StompEndpoint {
             {
                 destination = Destination::ExistingQueue(name.clone());
             }
-            Ok(Box::new(StompSource::subscribe(connection, &destination, &options).await?) as _)
+            let as_xml = connection.dialect == Dialect::ActiveMq;
+            let source = match StompSource::subscribe(connection, &destination, &options, as_xml).await {
+                // One that lacks XStream, as Debian's does, hangs up when it is asked for XML.
+                Err(Failure::Outage(_)) if as_xml => {
+                    let connection = self.connect(&options.destination, Some(&options)).await?;
+                    let source = StompSource::subscribe(connection, &destination, &options, false).await?;
+                    tracing::warn!("this ActiveMQ lacks XStream, so it sends map and object messages with no body");
+                    source
+                }
+                subscribed => subscribed?,
+            };
+            Ok(Box::new(source) as _)
         })
     }
 

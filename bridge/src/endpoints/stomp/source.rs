@@ -35,10 +35,12 @@ pub(super) struct StompSource {
 }
 
 impl StompSource {
+    /// Without `as_xml`, ActiveMQ sends a map or an object with an empty body.
     pub(super) async fn subscribe(
         mut connection: Connection,
         destination: &Destination,
         options: &SourceOptions,
+        as_xml: bool,
     ) -> Result<Self, Failure> {
         if connection.version == Version::V1_0 && connection.dialect == Dialect::Other {
             tracing::warn!("this broker speaks only STOMP 1.0; messages are safe only if it knows `client-individual`");
@@ -47,6 +49,9 @@ impl StompSource {
         frame.header("id", SUBSCRIPTION);
         frame.header("ack", "client-individual");
         connection.dialect.subscribe(&mut frame, destination, options)?;
+        if as_xml {
+            frame.header("transformation", "jms-xml");
+        }
         connection.call(frame).await?;
         let (prefetch, held) = (options.prefetch.max(1).into(), HashMap::new());
         Ok(Self { connection, prefetch, held, waker: None, deliveries: 0, transactions: 0, acknowledged: None })

@@ -167,6 +167,25 @@ async fn what_a_broker_would_ignore_is_unusable() {
 }
 
 #[tokio::test]
+async fn activemq_is_asked_for_maps_as_xml_unless_that_makes_it_hang_up() {
+    let broker = Broker::new("ActiveMQ").await;
+    let script = async {
+        assert!(broker.accept().await.hear().await.contains("\ntransformation:jms-xml\n"));
+        let mut second = broker.accept().await;
+        assert!(!second.confirm().await.contains("transformation"));
+        second
+    };
+    let (source, _script) = tokio::join!(broker.endpoint.open_source(SourceOptions::new("/queue/q", 1)), script);
+    assert!(source.is_ok());
+}
+
+#[tokio::test]
+async fn artemis_has_its_own_name_for_the_content_type_of_an_amqp_message() {
+    let message = received("Artemis", "message-id:1\nJMS_AMQP_ContentType:image/png").await;
+    assert_eq!(message.parcel.content_type.as_deref(), Some("image/png"));
+}
+
+#[tokio::test]
 async fn an_idle_connection_beats_and_gives_up_on_a_silent_broker() {
     let broker = Broker::answering("CONNECTED\nversion:1.1\nheart-beat:10000,10000\n\n").await;
     let (mut source, mut script) = broker.source(1).await;

@@ -89,6 +89,10 @@ pub(super) fn parcel(message: BrokerFrame, dialect: Dialect) -> Parcel {
             "reply-to" => parcel.reply_to = Some(read_reply_address(value, dialect)),
             "type" => parcel.message_type = Some(value.clone()),
             "app-id" => parcel.app_id = Some(value.clone()),
+            "JMS_AMQP_ContentType" if dialect == Dialect::Artemis => parcel.content_type = Some(value.clone()),
+            "JMS_AMQP_ContentEncoding" if dialect == Dialect::Artemis => parcel.content_encoding = Some(value.clone()),
+            // RabbitMQ passes on an AMQP application's header of this name.
+            "receipt" if dialect == Dialect::RabbitMq => parcel.set_header(name, value.as_str()),
             "_AMQ_GROUP_ID" if dialect == Dialect::Artemis => parcel.set_header("JMSXGroupID", value.as_str()),
             "JMSXGroupID" => parcel.set_header(name, value.as_str()),
             _ if is_the_brokers(name, dialect) || is_spent_schedule(name, dialect) => {}
