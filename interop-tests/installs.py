@@ -1,4 +1,4 @@
-"""Provides what the tests run: the broker's binary, Chromium, PostgreSQL, and pinned clients in a cache."""
+"""Provides what the tests run: the broker's binary, Chromium, servers, and pinned clients in a cache."""
 
 from __future__ import annotations
 
@@ -71,6 +71,16 @@ def postgres() -> Path:
     if found := find():
         return found
     raise Missing("found no PostgreSQL server: install one, or set $POSTGRES_BIN to the folder that has initdb")
+
+
+def slapd() -> str:
+    """OpenLDAP's server, which is installed if there is none."""
+    search = os.pathsep.join([os.environ["PATH"], "/usr/sbin", "/usr/libexec"])
+    if not shutil.which("slapd", path=search):
+        subprocess.run([HERE / "debian-package", "slapd"], check=False)
+    if found := shutil.which("slapd", path=search):
+        return found
+    raise Missing("found no slapd: install OpenLDAP's server")
 
 
 def _cached(pins: Path, runtime: str, fill: Callable[[Path], None]) -> Path:

@@ -5,8 +5,8 @@ use std::fmt;
 use tokio::sync::watch;
 use tracing::Instrument;
 
-use crate::Bridge;
 use crate::pump::Pump;
+use crate::{Bridge, Quality};
 
 /// What a bridge is doing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,6 +23,19 @@ pub enum State {
     Failed,
     /// It has been stopped.
     Stopped,
+}
+
+/// As in the log: `running`.
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Connecting => "connecting",
+            Self::Running => "running",
+            Self::Paused => "paused",
+            Self::Failed => "failed",
+            Self::Stopped => "stopped",
+        })
+    }
 }
 
 /// A bridge's state, and its counts since it was started. It displays as one line.
@@ -52,11 +65,21 @@ pub struct Status {
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { state, forwarded, refused, dead_lettered, looped, possibly_lost, held, outages, last_error } = self;
-        write!(f, "state={} forwarded={forwarded} refused={refused} ", format!("{state:?}").to_lowercase())?;
+        write!(f, "state={state} forwarded={forwarded} refused={refused} ")?;
         write!(f, "dead_lettered={dead_lettered} looped={looped} possibly_lost={possibly_lost} held={held} ")?;
         write!(f, "outages={outages}")?;
         last_error.iter().try_for_each(|error| write!(f, " last_error={error:?}"))
     }
+}
+
+/// One end of a bridge, as it may be shown to an operator.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Place {
+    /// As [`Endpoint::describe`](crate::Endpoint::describe) gives it, so with no password.
+    pub broker: String,
+    /// Such as `/queue/orders`.
+    pub destination: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,6 +93,9 @@ pub(crate) enum Order {
 #[derive(Clone, Debug)]
 pub struct BridgeHandle {
     name: String,
+    source: Place,
+    target: Place,
+    quality: Quality,
     orders: watch::Sender<Order>,
     status: watch::Receiver<Status>,
 }
@@ -78,13 +104,31 @@ impl BridgeHandle {
     pub(crate) fn spawn(bridge: Bridge) -> Self {
         let ((orders, taken), (reported, status)) = (watch::channel(Order::Run), watch::channel(Status::default()));
         let (name, span) = (bridge.name.clone(), tracing::error_span!(parent: None, "bridge", name = bridge.name));
+        let source = Place { broker: bridge.source.describe(), destination: bridge.from.clone() };
+        let target = Place { broker: bridge.target.describe(), destination: bridge.to.clone() };
+        let quality = bridge.quality;
         tokio::spawn(Pump::new(bridge, taken, reported).run().instrument(span));
-        Self { name, orders, status }
+        Self { name, source, target, quality, orders, status }
     }
 
     /// The bridge's name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Where it takes messages from.
+    pub fn source(&self) -> &Place {
+        &self.source
+    }
+
+    /// Where it sends them.
+    pub fn target(&self) -> &Place {
+        &self.target
+    }
+
+    /// What it promises.
+    pub fn quality(&self) -> Quality {
+        self.quality
     }
 
     /// How it is doing.

@@ -28,7 +28,7 @@ pub use crossdock_client::{BodyKind, Value};
 pub use endpoint::{Abilities, Confirmation, Endpoint, Failure, Received, Source, SourceOptions, Target, Token};
 pub use endpoints::crossdock::CrossdockEndpoint;
 pub use futures_util::future::BoxFuture;
-pub use handle::{BridgeHandle, State, Status};
+pub use handle::{BridgeHandle, Place, State, Status};
 pub use parcel::Parcel;
 pub use remote::Remote;
 pub use settings::{Bridge, BridgeBuilder, Quality, SettingsError};

@@ -64,7 +64,7 @@ fn reply_queue(state: &mut State) -> Result<Name> {
     if let Some(queue) = state.reply_consumer.and_then(|consumer| state.consumer_queue(consumer)) {
         return Ok(queue);
     }
-    let queue = unique_name("amq.gen-");
+    let queue = unique_name(Part::GENERATED_QUEUE_PREFIX);
     state.reply_consumer = Some(state.add_consumer(Plan {
         declarations: vec![Declaration::Queue(QueueSpec { auto_delete: true, ..temporary_queue(queue.clone()) })],
         queue: queue.clone(),

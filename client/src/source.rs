@@ -191,7 +191,7 @@ impl ConsumerBuilder {
                 auto_delete: !durable,
                 ..usual_queue(subscription_queue(&self.session, name, *durable)?)
             },
-            None => QueueSpec { auto_delete: true, ..temporary_queue(unique_name("amq.gen-")) },
+            None => QueueSpec { auto_delete: true, ..temporary_queue(unique_name(Part::GENERATED_QUEUE_PREFIX)) },
         };
         let queue = QueueSpec { topic: Some(routes[0].1.clone()), arguments: self.queue_arguments.clone(), ..queue };
         let bind = |(source, key)| Binding {

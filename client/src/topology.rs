@@ -12,9 +12,6 @@ use crate::source::subscription_queue;
 use crate::value::{check_arguments, checked_name};
 use crate::{Destination, Error, Result, Session, Value};
 
-/// Not the topic exchange, where a subscriber to `#` would overhear them all.
-const TEMPORARY_TOPIC_EXCHANGE: &str = "amq.direct";
-
 pub(crate) fn usual_queue(name: Name) -> QueueSpec {
     QueueSpec { name, durable: true, jms_priorities: true, ..QueueSpec::default() }
 }
@@ -180,7 +177,8 @@ impl Session {
     /// Makes a queue that anyone who is told of it can send to, and only this client can consume from. It lasts until
     /// the client closes or [deletes](Session::delete_queue) it. A break may empty it.
     pub async fn temporary_queue(&self) -> Result<Destination> {
-        let (name, registry) = (unique_name("amq.gen-"), &self.client().pool.profile.temporary_queues);
+        let (name, registry) =
+            (unique_name(Part::GENERATED_QUEUE_PREFIX), &self.client().pool.profile.temporary_queues);
         let spec = temporary_queue(name.clone());
         // First, so that a reconnection cannot fall between the two.
         registry.lock().insert(name.clone());
@@ -191,7 +189,7 @@ impl Session {
 
     /// Names a topic that nobody can guess, and that no wildcard covers. It needs no deleting.
     pub fn temporary_topic(&self) -> Destination {
-        Destination::exchange(TEMPORARY_TOPIC_EXCHANGE, &unique_name("temp-topic-"))
+        Destination::exchange(Part::TEMP_TOPIC_EXCHANGE, &unique_name(Part::TEMP_TOPIC_KEY_PREFIX))
     }
 
     /// Makes an exchange, or fails as [`Conflict`](crate::ErrorKind::Conflict) if there is a different one.

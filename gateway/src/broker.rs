@@ -3,26 +3,30 @@
 use std::future::poll_fn;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::pin;
+use std::sync::Arc;
 use std::task::Poll;
 use std::thread;
 use std::time::Duration;
 
-use crossdock_bridge::{Bridge, BridgeHandle};
+use crossdock_bridge::BridgeHandle;
 use crossdock_engine::store::{Store, StoreError};
-use crossdock_engine::{Committer, Engine};
+use crossdock_engine::{Committer, Engine, Options};
 use crossdock_message::Format;
 use crossdock_store::{Journal, MemoryStore};
-use futures_util::FutureExt;
-use futures_util::future::join_all;
 use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
+use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{Instant, sleep};
 
+use crate::audit::Audit;
 use crate::config::{StoreKind, ThisBroker};
 use crate::embed::Hooks;
+use crate::error::internal;
+use crate::http::App;
+use crate::login::{FileHashes, Logins};
 use crate::net::Server;
+use crate::reload::{Parts, Prepared};
 use crate::tls::Tls;
-use crate::{BrokerBuilder, CertificateReloader, Config, Error, Listener};
+use crate::{BrokerBuilder, CertificateReloader, Config, Error, Listener, Reloader};
 
 /// Every format that a stored message may be in.
 static FORMATS: [&dyn Format; 3] = [crossdock_amqp::FORMAT, crossdock_stomp::FORMAT, crossdock_native::FORMAT];
@@ -32,10 +36,11 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// A running broker. Dropping it cuts its clients off; [`Broker::shutdown`] stops it politely.
 pub struct Broker {
-    engine: Engine,
+    app: App,
     server: Server,
-    bridges: Vec<BridgeHandle>,
+    reloader: Reloader,
     timers: JoinHandle<()>,
+    sampler: JoinHandle<()>,
     store_closed: oneshot::Receiver<Result<(), StoreError>>,
 }
 
@@ -53,20 +58,21 @@ impl Broker {
 
     pub(crate) async fn start_with(config: Config, hooks: Hooks) -> Result<Self, Error> {
         let (limits, stomp, addresses) = (config.limits(), config.stomp(), config.addresses());
-        let opening = tokio::task::spawn_blocking(move || {
-            config.check()?;
-            let store = open_store(&config).map_err(Error::Store)?;
-            let (engine, committer) =
-                Engine::open(hooks.add_to(config.engine_options()), store).map_err(Error::Store)?;
-            Ok::<_, Error>((engine, committer, Tls::open(&config), config))
-        });
-        let (engine, committer, tls, config) = opening.await.map_err(internal)??;
-        let server = Server::new(engine.clone(), limits, stomp);
+        let embedded = hooks.authenticator.clone();
+        let opening = spawn_blocking(move || open(&config, hooks).map(|opened| (opened, Tls::open(&config), config)));
+        let (Opened { app, committer, logins, hashes }, tls, config) = opening.await.map_err(internal)??;
+        let mut server = Server::new(app.clone(), limits, stomp);
         let store_closed = spawn_committer(committer, server.cut_off())?;
+        let (engine, statistics) = (app.engine.clone(), Arc::clone(&app.statistics));
         let timers = tokio::spawn(run_timers(engine.clone()));
-        let mut broker = Self { server, engine, bridges: Vec::new(), timers, store_closed };
-        let listening = tls.and_then(|tls| broker.server.listen(addresses, tls));
-        let started = if listening.is_ok() { broker.start_bridges(config).await } else { listening };
+        let sampler = tokio::spawn(async move { statistics.sample(&engine).await });
+
+        let listening = tls.and_then(|tls| server.listen(addresses, tls));
+        *app.listeners.write() = server.addresses().to_vec();
+        let (certificates, this_broker) = (CertificateReloader(server.tls().cloned()), this_broker(&server));
+        let parts = Parts { app: app.clone(), logins, embedded, certificates, this_broker, started_with: config };
+        let mut broker = Self { app, server, reloader: Reloader::new(parts, hashes), timers, sampler, store_closed };
+        let started = if listening.is_ok() { broker.reloader.start_bridges().await } else { listening };
         if let Err(error) = started {
             broker.stop().await?;
             return Err(error);
@@ -74,28 +80,19 @@ impl Broker {
         Ok(broker)
     }
 
-    async fn start_bridges(&mut self, config: Config) -> Result<(), Error> {
-        let bound = Listener::ALL.into_iter().filter_map(|listener| self.address(listener));
-        let mut addresses: Vec<_> = bound.flat_map(spellings).collect();
-        if addresses.is_empty() {
-            // Its own bridges must still tell it from every other broker, to break loops.
-            addresses.push(format!("{}:0", crossdock_session::unique_name("in-process-")));
-        }
-        let this = ThisBroker { addresses, client: self.client() };
-        let bridges = tokio::task::spawn_blocking(move || config.bridges(Some(&this))).await.map_err(internal)??;
-        self.bridges = bridges.into_iter().map(Bridge::start).collect();
-        Ok(())
+    /// The bridges of its configuration, in order. They stop with the broker, or when a reload changes them.
+    pub fn bridges(&self) -> Vec<BridgeHandle> {
+        self.reloader.bridges()
     }
 
-    /// The bridges of its configuration, in order. They stop with the broker.
-    pub fn bridges(&self) -> &[BridgeHandle] {
-        &self.bridges
+    /// A handle that gives the broker new settings while it runs, as `crossdock serve` does on SIGHUP.
+    pub fn reloader(&self) -> Reloader {
+        self.reloader.clone()
     }
 
     /// Begins a client that reaches this broker in process, with no socket.
     pub fn client(&self) -> crossdock_client::ClientBuilder {
-        let in_process = self.server.in_process.clone();
-        crossdock_client::Client::builder().dial_with(move || std::future::ready(in_process.connect()))
+        self.server.in_process.client(false)
     }
 
     /// Where a listener listens, unless it is off.
@@ -110,7 +107,7 @@ impl Broker {
         self.server.tls().map(|tls| tls.current().certificate_pem.clone())
     }
 
-    /// A handle that reloads the TLS files on demand, as `crossdock serve` does on SIGHUP.
+    /// A handle that reloads only the TLS files, on demand.
     pub fn certificate_reloader(&self) -> CertificateReloader {
         CertificateReloader(self.server.tls().cloned())
     }
@@ -132,26 +129,60 @@ impl Broker {
     }
 
     async fn stop(&mut self) -> Result<(), Error> {
-        // They need the broker, to finish what is on its way.
-        join_all(self.bridges.iter().map(BridgeHandle::stop)).await;
-        self.engine.begin_shutdown();
+        // Bridges need the broker, to finish what is on its way.
+        self.reloader.stop().await;
+        self.sampler.abort();
+        self.app.engine.begin_shutdown();
         self.server.shut_down().await;
+        self.app.leases.close().await;
         self.timers.abort();
         // Cancellation is the only way for it to end.
         let _ = (&mut self.timers).await;
-        self.engine.close();
-        store_result((&mut self.store_closed).await)
+        self.app.engine.close();
+        let audit = Arc::clone(&self.app.audit);
+        let flushed = spawn_blocking(move || audit.switch_to(None)).await.map_err(internal);
+        store_result((&mut self.store_closed).await).and(flushed)
     }
 }
 
 impl Drop for Broker {
     fn drop(&mut self) {
-        // The first poll gives the order. A clone of a handle would otherwise keep its bridge going.
-        self.bridges.iter().for_each(|bridge| _ = bridge.stop().now_or_never());
-        self.engine.begin_shutdown();
+        self.reloader.abandon();
+        self.sampler.abort();
+        self.app.engine.begin_shutdown();
         self.timers.abort();
-        self.engine.abandon();
+        self.app.engine.abandon();
     }
+}
+
+struct Opened {
+    app: App,
+    committer: Committer,
+    logins: Logins,
+    hashes: FileHashes,
+}
+
+/// Blocks while it hashes the file's passwords and recovers the store.
+fn open(config: &Config, Hooks { authenticator, interceptors }: Hooks) -> Result<Opened, Error> {
+    let Prepared { options, chain, audit: writer, hashes } =
+        Prepared::new(config, authenticator, &FileHashes::default())?;
+    let audit = Arc::new(Audit::default());
+    audit.switch_to(writer);
+    let logins = Logins::new(chain, Arc::clone(&audit));
+    let options = Options { authenticator: Arc::new(logins.clone()), interceptors, ..options };
+    let (engine, committer) = Engine::open(options, open_store(config).map_err(Error::Store)?).map_err(Error::Store)?;
+    let app = App { audit, ..App::new(engine, config.limits()) };
+    *app.origins.write() = config.origins().clone();
+    Ok(Opened { app, committer, logins, hashes })
+}
+
+fn this_broker(server: &Server) -> ThisBroker {
+    let mut addresses: Vec<_> = server.addresses().iter().flat_map(|(_, address)| spellings(*address)).collect();
+    if addresses.is_empty() {
+        // Its own bridges must still tell it from every other broker, to break loops.
+        addresses.push(format!("{}:0", crossdock_session::unique_name("in-process-")));
+    }
+    ThisBroker { addresses, client: server.in_process.client(true) }
 }
 
 /// How a bridge elsewhere may write a listener's address. One on every interface is also on loopback.
@@ -194,10 +225,6 @@ fn spawn_committer(
 
 fn store_result(closed: Result<Result<(), StoreError>, oneshot::error::RecvError>) -> Result<(), Error> {
     closed.map_err(|_| internal("the commit thread has panicked"))?.map_err(Error::Store)
-}
-
-fn internal(cause: impl ToString) -> Error {
-    Error::Internal(cause.to_string())
 }
 
 async fn run_timers(engine: Engine) {

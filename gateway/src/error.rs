@@ -33,3 +33,7 @@ pub enum Error {
     #[error("{0}")]
     Internal(String),
 }
+
+pub(crate) fn internal(cause: impl ToString) -> Error {
+    Error::Internal(cause.to_string())
+}

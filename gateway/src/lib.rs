@@ -12,13 +12,17 @@
 //! A broker installs nothing global: no logger, signal handler, allocator or crypto provider. It logs through `tracing`.
 #![warn(missing_docs)]
 
+mod audit;
 mod broker;
 mod config;
 mod embed;
 mod error;
 mod http;
+mod login;
 mod machine;
 mod net;
+mod reload;
+mod statistics;
 mod tls;
 
 pub use broker::Broker;
@@ -27,4 +31,6 @@ pub use crossdock_bridge as bridge;
 pub use crossdock_client as client;
 pub use embed::{Authenticator, BrokerBuilder, Caller, Incoming, Interceptor, Login, MessageView, Refusal, User};
 pub use error::Error;
+pub use login::hash_password_blocking as hash_password;
+pub use reload::{Reloaded, Reloader};
 pub use tls::CertificateReloader;

@@ -1,13 +1,9 @@
 """Fixtures for black-box tests: `pytest --broker crossdock|rabbitmq|activemq`."""
 
-import tomllib
 import uuid
-from pathlib import Path
 
 import pytest
 from brokers import Broker
-
-UNSUPPORTED = tomllib.loads((Path(__file__).parent.parent / "unsupported.toml").read_text())["acceptance"]
 
 
 def pytest_addoption(parser):
@@ -16,14 +12,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "oracle(*peers): the peers that pass this test; it is skipped on other peers")
-
-
-def pytest_collection_modifyitems(config, items):
-    if config.getoption("--broker") != "crossdock":
-        return
-    for item in items:
-        if reason := UNSUPPORTED.get(item.path.name) or UNSUPPORTED.get(f"{item.path.name}::{item.originalname}"):
-            item.add_marker(pytest.mark.skip(reason=reason))
+    config.addinivalue_line("markers", "settings(fixture): the fixture that gives the broker's configuration")
 
 
 def pytest_runtest_setup(item):

@@ -1,7 +1,8 @@
 // What the tests in this folder have in common. `../run` starts the broker and sets these variables:
 //
 //   BROKER_KIND, BROKER_AMQP_URL, BROKER_WS_URL   the broker under test
-//   CHROMIUM, PYTHON                              executables
+//   BROKER_HTTP_URL                               its management port
+//   CROSSDOCK, CHROMIUM, PYTHON                   executables
 //   PRODUCER, WORKER, DASHBOARD                   the examples, with their dependencies installed
 
 import assert from "node:assert/strict";

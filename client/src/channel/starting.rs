@@ -81,6 +81,7 @@ impl State {
                     arguments.set(argument::PRIORITY, self.epoch as i64);
                 }
                 Command::Consume(Box::new(Consume {
+                    label: None,
                     consumer: id,
                     queue: plan.queue.clone(),
                     auto_accept: plan.purpose != Purpose::Consuming,

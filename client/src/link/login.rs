@@ -73,7 +73,12 @@ impl Profile {
             .clone()
             .map_or(Credentials::Anonymous, |(user, password)| Credentials::Password { user, password });
         let virtual_host = endpoint.virtual_host.clone().unwrap_or_else(|| "/".into());
-        let attach = Command::Attach { virtual_host, or_only_host: false, client_id: self.client_id.clone() };
+        let attach = Command::Attach {
+            virtual_host,
+            or_only_host: false,
+            client_id: self.client_id.clone(),
+            client_properties: <_>::default(),
+        };
         let commands = vec![Command::LogIn(Box::new(credentials)), Command::JoinClient(self.key), attach];
         converse(&mut socket, SessionId::CONNECTION, commands).await?;
 

@@ -58,6 +58,13 @@ impl Amqp {
         }
     }
 
+    /// For a client that has shown a certificate, and so may log in by the mechanism `EXTERNAL`.
+    #[must_use]
+    pub fn offering_external(mut self, has_certificate: bool) -> Self {
+        self.peer.has_certificate = has_certificate;
+        self
+    }
+
     fn handle_frames(&mut self, now: Instant, input: &mut BytesMut, out: &mut Output) {
         while !out.finished && !self.garbled && self.wants_input() {
             let handled = match Frame::peek(input, self.peer.frame_max) {
@@ -220,7 +227,7 @@ impl Protocol for Amqp {
     fn handle_input(&mut self, now: Instant, input: &mut BytesMut, out: &mut Output) {
         self.heartbeat.heard(now);
         if let Phase::Opening(handshake @ Handshake::ProtocolHeader) = &mut self.phase {
-            handshake.handle_header(input, out);
+            handshake.handle_header(input, &self.peer, out);
             if *handshake == Handshake::ProtocolHeader {
                 return;
             }
@@ -282,5 +289,9 @@ impl Protocol for Amqp {
 
     fn handle_shutdown(&mut self, now: Instant, out: &mut Output) {
         self.close(now, Code::ConnectionForced.because("broker forced connection closure with reason 'shutdown'"), out);
+    }
+
+    fn handle_eviction(&mut self, now: Instant, cause: &str, out: &mut Output) {
+        self.close(now, Code::ConnectionForced.because(cause), out);
     }
 }

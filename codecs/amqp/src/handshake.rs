@@ -15,7 +15,7 @@ use crate::fault::{Code, Fault};
 use crate::frame::put_method;
 use crate::method::{self, MethodId, Origin};
 use crate::peer::{Capabilities, Peer};
-use crate::table::Entries;
+use crate::table::{self, Entries};
 
 const PROTOCOL_HEADER: &[u8] = b"AMQP\0\0\x09\x01";
 
@@ -55,11 +55,11 @@ impl Handshake {
     }
 
     /// Answers a wrong header with ours, as soon as it differs, and finishes (section 4.2.2).
-    pub(crate) fn handle_header(&mut self, input: &mut BytesMut, out: &mut Output) {
+    pub(crate) fn handle_header(&mut self, input: &mut BytesMut, peer: &Peer, out: &mut Output) {
         let header = &input[..input.len().min(PROTOCOL_HEADER.len())];
         if header == PROTOCOL_HEADER {
             input.advance(PROTOCOL_HEADER.len());
-            put(&mut out.wire, AMQPMethod::Start(start()));
+            put(&mut out.wire, AMQPMethod::Start(start(peer)));
             *self = Self::StartOk;
         } else if !PROTOCOL_HEADER.starts_with(header) {
             let header = String::from_utf8_lossy(header);
@@ -77,12 +77,14 @@ impl Handshake {
         heartbeat: &mut Heartbeat,
         out: &mut Output,
     ) -> Result<(), Fault> {
-        let (id, _) = MethodId::split(payload)?;
+        let (id, mut fields) = MethodId::split(payload)?;
         *self = match (*self, method::decode(payload)?.0) {
             (Self::StartOk, AMQPClass::Connection(AMQPMethod::StartOk(start_ok))) => {
                 peer.capabilities = capabilities(&start_ok.client_properties);
                 peer.client_id = client_id(&start_ok.client_properties)?;
-                ask(id, Command::LogIn(Box::new(credentials(&start_ok)?)), out);
+                // They are only for show, so any that we cannot read keep nobody out.
+                peer.client_properties = fields.long().and_then(table::decode).unwrap_or_default();
+                ask(id, Command::LogIn(Box::new(credentials(&start_ok, peer)?)), out);
                 Self::LoggedIn
             }
             (Self::TuneOk, AMQPClass::Connection(AMQPMethod::TuneOk(tune_ok))) => {
@@ -93,7 +95,8 @@ impl Handshake {
             }
             (Self::Open, AMQPClass::Connection(AMQPMethod::Open(open))) => {
                 let (virtual_host, client_id) = (open.virtual_host.as_str().into(), peer.client_id.take());
-                ask(id, Command::Attach { virtual_host, or_only_host: false, client_id }, out);
+                let client_properties = std::mem::take(&mut peer.client_properties);
+                ask(id, Command::Attach { virtual_host, or_only_host: false, client_id, client_properties }, out);
                 Self::Attached
             }
             _ => return Err(id.unexpected("while the connection is opening")),
@@ -130,7 +133,7 @@ pub(crate) fn ask(method: MethodId, command: Command, out: &mut Output) {
     out.requests.push(Request { session: SessionId::CONNECTION, id, answer: Answer::Always, command });
 }
 
-fn start() -> Start {
+fn start(peer: &Peer) -> Start {
     let mut capabilities = FieldTable::default();
     for name in CAPABILITIES {
         capabilities.insert(name.into(), AMQPValue::Boolean(true));
@@ -140,7 +143,8 @@ fn start() -> Start {
     for (name, text) in [("product", "Crossdock"), ("version", env!("CARGO_PKG_VERSION")), ("platform", "Rust")] {
         server_properties.insert(name.into(), AMQPValue::LongString(text.into()));
     }
-    let (mechanisms, locales) = ("PLAIN AMQPLAIN".into(), "en_US".into());
+    let mechanisms = if peer.has_certificate { "PLAIN AMQPLAIN EXTERNAL" } else { "PLAIN AMQPLAIN" };
+    let (mechanisms, locales) = (mechanisms.into(), "en_US".into());
     Start { version_major: 0, version_minor: 9, server_properties, mechanisms, locales }
 }
 
@@ -168,11 +172,12 @@ fn client_id(client_properties: &FieldTable) -> Result<Option<Name>, Fault> {
     Ok((!id.is_empty()).then(|| id.into()))
 }
 
-fn credentials(start_ok: &StartOk) -> Result<Credentials, Fault> {
+fn credentials(start_ok: &StartOk, peer: &Peer) -> Result<Credentials, Fault> {
     let (mechanism, response) = (start_ok.mechanism.as_str(), start_ok.response.as_bytes());
     let login = match mechanism {
         "PLAIN" => plain(response),
         "AMQPLAIN" => amqplain(response),
+        "EXTERNAL" if peer.has_certificate => return Ok(Credentials::Anonymous),
         _ => {
             let cause = format!("unknown authentication mechanism '{mechanism}'; use PLAIN or AMQPLAIN");
             return Err(Code::CommandInvalid.because(cause));

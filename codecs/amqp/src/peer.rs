@@ -1,6 +1,6 @@
 //! What a connection's channels share: the terms agreed with the client, and what it holds against its limits.
 
-use crossdock_message::Name;
+use crossdock_message::{Name, Table};
 use crossdock_session::Limits;
 
 /// The largest frame before `connection.tune-ok`. It leaves room for a token as the password.
@@ -14,6 +14,9 @@ pub(crate) struct Peer {
     pub(crate) capabilities: Capabilities,
     /// From `connection.start-ok` until it is claimed, with the virtual host.
     pub(crate) client_id: Option<Name>,
+    /// Likewise.
+    pub(crate) client_properties: Table,
+    pub(crate) has_certificate: bool,
     /// What has arrived of messages that are not yet whole, over all channels.
     pub(crate) unfinished_bytes: usize,
     /// Over all channels.
@@ -43,6 +46,8 @@ impl Peer {
             channel_max: 0,
             capabilities: Capabilities::default(),
             client_id: None,
+            client_properties: Table::new(),
+            has_certificate: false,
             unfinished_bytes: 0,
             consumers: 0,
             leaving: false,

@@ -18,6 +18,7 @@ mod value;
 mod writer;
 
 pub use broker::Native;
+pub use broker::admit::admit;
 pub use client::{ClientCodec, Incoming};
 pub use credit::{SEND_WINDOW, send_cost};
 pub use error::ProtocolError;

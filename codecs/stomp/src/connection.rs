@@ -226,4 +226,8 @@ impl Protocol for Stomp {
     fn handle_shutdown(&mut self, _now: Instant, out: &mut Output) {
         self.close(Fault::ShuttingDown.into(), out);
     }
+
+    fn handle_eviction(&mut self, _now: Instant, cause: &str, out: &mut Output) {
+        self.close(Fault::Evicted(cause.into()).into(), out);
+    }
 }

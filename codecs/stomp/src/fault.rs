@@ -24,6 +24,8 @@ pub(crate) enum Fault {
     PeerSilent(Duration),
     #[error("the broker is shutting down; connect again later")]
     ShuttingDown,
+    #[error("the broker has closed the connection: {0}")]
+    Evicted(String),
 
     #[error("unknown command {0}; if it is part of the previous body, give that frame a content-length")]
     UnknownCommand(Quoted),

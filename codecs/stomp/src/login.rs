@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crossdock_message::Name;
+use crossdock_message::{Name, Table};
 use crossdock_session::{Command, Credentials, Heartbeat, OnFailure, Request, Secret, SessionId, Wire, unique_name};
 
 use crate::escape::Version;
@@ -41,7 +41,12 @@ pub(crate) fn connect(head: &Head<'_>, requests: &mut Vec<Request>) -> Result<(T
     let virtual_host = if host.is_empty() { "/".into() } else { host.into() };
     let client_id = head.name(Key::ClientId)?;
     // Many clients fill `host` in with the name that they dialled.
-    let attach = Command::Attach { virtual_host, or_only_host: true, client_id: client_id.clone() };
+    let attach = Command::Attach {
+        virtual_host,
+        or_only_host: true,
+        client_id: client_id.clone(),
+        client_properties: Table::new(),
+    };
     requests.extend([
         Purpose::Unwatched.request(SessionId::CONNECTION, Command::LogIn(Box::new(credentials))),
         Purpose::Unwatched.request(SessionId::CONNECTION, attach),

@@ -1,7 +1,7 @@
 //! Describes the queues that frames imply, from RabbitMQ's headers. The engine judges the descriptions.
 
 use crossdock_message::{MAX_NAME_BYTES, Name, Table, Value};
-use crossdock_session::{Destination, IfExists, QueueSpec, unique_name};
+use crossdock_session::{Destination, IfExists, QueueSpec, Subscription, unique_name};
 
 use crate::fault::Fault;
 use crate::frame::Head;
@@ -33,7 +33,7 @@ pub(crate) fn named(name: Name, head: &Head<'_>) -> QueueSpec {
 
 /// The queue behind `/temp-queue/LABEL`. It outlives its consumers, so that one can take over from another.
 pub(crate) fn temporary() -> QueueSpec {
-    let name = unique_name("amq.gen-");
+    let name = unique_name(Destination::GENERATED_QUEUE_PREFIX);
     QueueSpec { name, generated_name: true, exclusive: true, jms_priorities: true, ..QueueSpec::default() }
 }
 
@@ -45,7 +45,7 @@ pub(crate) fn for_subscription(head: &Head<'_>, destinations: &[Destination]) ->
         durable,
         exclusive: head.flag(Key::Exclusive).unwrap_or(chosen.is_none()),
         auto_delete: head.flag(Key::AutoDelete).unwrap_or(!durable),
-        ..named(chosen.unwrap_or_else(|| unique_name("stomp-subscription-")), head)
+        ..named(chosen.unwrap_or_else(|| unique_name(Subscription::STOMP_QUEUE_PREFIX)), head)
     })
 }
 
@@ -60,7 +60,7 @@ pub(crate) fn durable_name(head: &Head<'_>, destinations: &[Destination]) -> Res
         return Ok(name);
     }
     let destinations: Vec<_> = destinations.iter().map(Destination::to_string).collect();
-    let name = format!("stomp-subscription-{}@{}", head.require(Key::Id)?, destinations.join(","));
+    let name = format!("{}{}@{}", Subscription::STOMP_QUEUE_PREFIX, head.require(Key::Id)?, destinations.join(","));
     if name.len() > MAX_NAME_BYTES { Err(Fault::DurableNameTooLong) } else { Ok(name.into()) }
 }
 

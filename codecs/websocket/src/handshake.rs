@@ -6,7 +6,7 @@ use crossdock_session::Limits;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tungstenite::handshake::machine::TryParse;
 use tungstenite::handshake::server::{Request, create_response, write_response};
-use tungstenite::http::header::SEC_WEBSOCKET_PROTOCOL;
+use tungstenite::http::header::{ORIGIN, SEC_WEBSOCKET_PROTOCOL};
 use tungstenite::http::{HeaderValue, StatusCode};
 
 use crate::WebSocket;
@@ -30,10 +30,16 @@ struct Refusal {
 }
 
 /// Answers a client's opening request. It waits as long as the client takes, so the caller sets the deadline.
-pub async fn accept<S: AsyncRead + AsyncWrite + Unpin>(mut stream: S, limits: Limits) -> io::Result<WebSocket<S>> {
+///
+/// A browser names the page that asks, and `allows_origin` says whether that page may.
+pub async fn accept<S: AsyncRead + AsyncWrite + Unpin>(
+    mut stream: S,
+    limits: Limits,
+    allows_origin: impl Fn(&[u8]) -> bool,
+) -> io::Result<WebSocket<S>> {
     let mut received = Vec::new();
     read_request(&mut stream, &mut received).await?;
-    match upgrade(&received) {
+    match upgrade(&received, allows_origin) {
         Ok(Upgrade { request_len, response, native }) => {
             stream.write_all(&response).await?;
             stream.flush().await?;
@@ -74,7 +80,7 @@ async fn read_request(stream: &mut (impl AsyncRead + Unpin), received: &mut Vec<
     }
 }
 
-fn upgrade(received: &[u8]) -> Result<Upgrade, Refusal> {
+fn upgrade(received: &[u8], allows_origin: impl Fn(&[u8]) -> bool) -> Result<Upgrade, Refusal> {
     let refuse = |status, cause| Refusal { status, cause };
     let (request_len, request) = match Request::try_parse(received) {
         Ok(Some(parsed)) => parsed,
@@ -88,6 +94,9 @@ fn upgrade(received: &[u8]) -> Result<Upgrade, Refusal> {
     let path = request.uri().path();
     if path != PATH {
         return Err(refuse(StatusCode::NOT_FOUND, format!("there is nothing at {path:?}")));
+    }
+    if let Some(origin) = request.headers().get_all(ORIGIN).iter().find(|origin| !allows_origin(origin.as_bytes())) {
+        return Err(refuse(StatusCode::FORBIDDEN, format!("the origin {origin:?} is not in `web.allowed-origins`")));
     }
     let not_an_upgrade = |error| refuse(StatusCode::UPGRADE_REQUIRED, format!("not a WebSocket upgrade: {error}"));
     let mut response = create_response(&request).map_err(not_an_upgrade)?;

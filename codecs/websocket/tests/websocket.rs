@@ -20,14 +20,14 @@ const UPGRADE: &str = "Host: h\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nS
 
 async fn pair(pipe_bytes: usize) -> (Server, Client) {
     let (near, far) = duplex(pipe_bytes);
-    let (server, client) = tokio::join!(accept(near, Limits::default()), client_async("ws://h/ws", far));
+    let (server, client) = tokio::join!(accept(near, Limits::default(), |_| true), client_async("ws://h/ws", far));
     (server.unwrap(), client.unwrap().0)
 }
 
 async fn answer_to(request: &str) -> String {
     let (near, mut far) = duplex(1 << 16);
     far.write_all(request.as_bytes()).await.unwrap();
-    let accepted = accept(near, Limits::default()).await.is_ok();
+    let accepted = accept(near, Limits::default(), |_| true).await.is_ok();
     let mut answer = String::new();
     far.read_to_string(&mut answer).await.unwrap();
     assert_eq!(accepted, answer.starts_with("HTTP/1.1 101"));
@@ -145,7 +145,7 @@ async fn a_large_message_right_behind_the_login_is_taken_in_batches() {
 #[tokio::test]
 async fn our_client_agrees_on_the_native_protocol_and_frames_go_both_ways() {
     let (near, far) = duplex(1 << 20);
-    let (server, client) = tokio::join!(accept(near, Limits::default()), connect(far, "h", "/ws"));
+    let (server, client) = tokio::join!(accept(near, Limits::default(), |_| true), connect(far, "h", "/ws"));
     let (mut server, mut client) = (server.unwrap(), client.unwrap());
     assert!(server.is_native() && !pair(1024).await.0.is_native());
 
@@ -163,7 +163,7 @@ async fn native_frames_are_binary_even_when_they_look_like_text() {
     let (near, far) = duplex(1024);
     let request =
         tungstenite::ClientRequestBuilder::new("ws://h/ws".parse().unwrap()).with_sub_protocol("crossdock.v1");
-    let (server, client) = tokio::join!(accept(near, Limits::default()), client_async(request, far));
+    let (server, client) = tokio::join!(accept(near, Limits::default(), |_| true), client_async(request, far));
     let (mut server, (mut client, _)) = (server.unwrap(), client.unwrap());
     write(&mut server, &[b"text"]).await;
     assert_eq!(next(&mut client).await, Message::binary(&b"text"[..]));
@@ -172,7 +172,7 @@ async fn native_frames_are_binary_even_when_they_look_like_text() {
 #[tokio::test]
 async fn our_client_says_why_an_upgrade_was_refused() {
     let (near, far) = duplex(1024);
-    let (_, client) = tokio::join!(accept(near, Limits::default()), connect(far, "h", "/elsewhere"));
+    let (_, client) = tokio::join!(accept(near, Limits::default(), |_| true), connect(far, "h", "/elsewhere"));
     assert!(client.unwrap_err().to_string().contains("404"));
     let injected = connect(duplex(1024).0, "h\r\nCookie: x", "/ws").await;
     assert_eq!(injected.unwrap_err().kind(), io::ErrorKind::InvalidInput);

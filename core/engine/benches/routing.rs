@@ -68,7 +68,12 @@ fn run(connection: &mut Connection, session: u32, commands: impl Iterator<Item =
 fn prepare(case: &Case, bindings: usize) -> (Connection, Vec<Name>) {
     let (engine, _) = Engine::open(Options::default(), Box::new(MemoryStore::default())).expect("memory never fails");
     let mut connection = engine.connect(Peer::default());
-    let attach = Command::Attach { virtual_host: "/".into(), or_only_host: false, client_id: None };
+    let attach = Command::Attach {
+        virtual_host: "/".into(),
+        or_only_host: false,
+        client_id: None,
+        client_properties: <_>::default(),
+    };
     run(&mut connection, 0, [Command::LogIn(Box::new(Credentials::Anonymous)), attach].into_iter());
 
     let queue = |number: usize| Name::from(format!("q{}", number % QUEUES));

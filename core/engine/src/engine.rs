@@ -8,21 +8,24 @@ use std::time::Duration;
 use crossdock_message::Name;
 use crossdock_session::{Error, ErrorKind, Limits};
 use foldhash::HashMap;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
+use crate::access::{self, Access, Principal};
 use crate::clock::{Clock, SystemClock};
 use crate::connection::Connection;
 use crate::hooks::{Authenticator, Guest, Interceptor, Peer};
-use crate::host::VirtualHost;
+use crate::host::{QueueCount, VirtualHost};
 use crate::log::{Batch, Committer, Ending, Log};
 use crate::memory::MemoryGauge;
 use crate::recovery;
+use crate::roster::Roster;
 use crate::settings::{QueueRule, QueueRules};
 use crate::store::{ObjectId, Store, StoreError};
 use crate::timers::Timers;
+use crate::trace::Tracer;
 use crate::work::Work;
 
-const DEFAULT_HOST: &str = "/";
+pub(crate) const DEFAULT_HOST: &str = "/";
 /// How many timers one call to [`Engine::run_timers`] attends to.
 const TIMERS_PER_TURN: usize = 64;
 
@@ -31,6 +34,7 @@ pub struct Options {
     pub virtual_hosts: Vec<Name>,
     pub limits: Limits,
     pub queue_rules: Vec<QueueRule>,
+    pub access: access::Settings,
     /// Producers are blocked while messages take more bytes than this.
     pub memory_limit: usize,
     pub clock: Arc<dyn Clock>,
@@ -47,6 +51,7 @@ impl Default for Options {
             virtual_hosts: Vec::new(),
             limits: Limits::default(),
             queue_rules: Vec::new(),
+            access: access::Settings::default(),
             memory_limit: usize::MAX,
             authenticator: Arc::new(Guest),
             interceptors: Vec::new(),
@@ -57,18 +62,23 @@ impl Default for Options {
 
 /// Starts no thread and no task. Its owner runs the [`Committer`], the timers and each [`Connection`].
 #[derive(Clone)]
-pub struct Engine(Arc<Core>);
+pub struct Engine(pub(crate) Arc<Core>);
 
 impl Engine {
     /// Recovers what the store holds.
     pub fn open(options: Options, mut store: Box<dyn Store>) -> Result<(Self, Committer), StoreError> {
         let core = Arc::new(Core {
             hosts: RwLock::default(),
+            configured_hosts: Mutex::new(options.virtual_hosts.clone()),
+            queue_count: QueueCount::default(),
             log: Log::default(),
             timers: Timers::default(),
             memory: MemoryGauge::new(options.memory_limit),
             limits: options.limits,
-            queue_rules: QueueRules::new(options.queue_rules),
+            queue_rules: RwLock::new(QueueRules::new(options.queue_rules)),
+            access: Access::new(options.access, &options.virtual_hosts),
+            roster: Roster::default(),
+            tracer: Tracer::default(),
             clock: options.clock,
             authenticator: options.authenticator,
             interceptors: options.interceptors,
@@ -85,6 +95,11 @@ impl Engine {
 
     pub fn connect(&self, peer: Peer) -> Connection {
         Connection::new(Arc::clone(&self.0), peer)
+    }
+
+    /// A connection that has logged in already, so its first command is `Attach`. It is not listed, nor counted.
+    pub fn connect_as(&self, peer: Peer, who: Principal) -> Connection {
+        Connection::logged_in(Arc::clone(&self.0), peer, who)
     }
 
     /// Does a bounded part of what is due, and gives the time until more is. `waker` is woken if that gets shorter.
@@ -124,11 +139,17 @@ impl Engine {
 
 pub(crate) struct Core {
     hosts: RwLock<HashMap<Name, Arc<VirtualHost>>>,
+    /// Those that the file names. Whoever adds or removes a virtual host holds this, before any other lock.
+    pub(crate) configured_hosts: Mutex<Vec<Name>>,
+    pub(crate) queue_count: QueueCount,
     pub(crate) log: Log,
     pub(crate) timers: Timers,
     pub(crate) memory: MemoryGauge,
     pub(crate) limits: Limits,
-    pub(crate) queue_rules: QueueRules,
+    pub(crate) queue_rules: RwLock<QueueRules>,
+    pub(crate) access: Access,
+    pub(crate) roster: Roster,
+    pub(crate) tracer: Tracer,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) authenticator: Arc<dyn Authenticator>,
     pub(crate) interceptors: Vec<Arc<dyn Interceptor>>,
@@ -145,8 +166,15 @@ impl Core {
     pub(crate) fn host(&self, name: &str, or_only_host: bool) -> Result<Arc<VirtualHost>, Error> {
         let hosts = self.hosts.read();
         let fallback = || hosts.get(DEFAULT_HOST).filter(|_| or_only_host && hosts.len() == 1);
-        let unknown = || Error::new(ErrorKind::UnknownVirtualHost, format!("vhost {name} not found"));
-        hosts.get(name).or_else(fallback).cloned().ok_or_else(unknown)
+        hosts.get(name).or_else(fallback).cloned().ok_or_else(|| unknown_host(name))
+    }
+
+    pub(crate) fn all_hosts(&self) -> Vec<Arc<VirtualHost>> {
+        self.hosts.read().values().cloned().collect()
+    }
+
+    pub(crate) fn remove_host(&self, name: &str) {
+        self.hosts.write().remove(name);
     }
 
     pub(crate) fn new_object_id(&self) -> ObjectId {
@@ -167,4 +195,8 @@ impl Core {
         }
         self.log.submit(batch);
     }
+}
+
+pub(crate) fn unknown_host(name: &str) -> Error {
+    Error::new(ErrorKind::UnknownVirtualHost, format!("vhost {name} not found"))
 }

@@ -9,7 +9,10 @@ use crossdock_message::{Message, Name};
 use crossdock_session::Credentials;
 use subtle::ConstantTimeEq;
 
-const GUEST: &str = "guest";
+use crate::Engine;
+use crate::access::{Principal, Standing};
+
+pub(crate) const GUEST: &str = "guest";
 
 /// Where a connection comes from. The default is this process.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,6 +20,15 @@ pub struct Peer {
     pub address: Option<SocketAddr>,
     /// The client's verified certificate, in DER.
     pub certificate: Option<Vec<u8>>,
+    /// The broker's end of the connection.
+    pub local_address: Option<SocketAddr>,
+    pub is_encrypted: bool,
+    /// Other connections may have the same two addresses, as over QUIC.
+    pub shares_address: bool,
+    /// For operators, such as `AMQP 0-9-1`.
+    pub protocol: &'static str,
+    /// It is one of the broker's own bridges, which need no login.
+    pub is_broker: bool,
 }
 
 impl Peer {
@@ -25,12 +37,12 @@ impl Peer {
     }
 }
 
-/// The user's name, or what to tell a client that is refused.
-pub type Verdict = Pin<Box<dyn Future<Output = Result<Name, String>> + Send>>;
+/// Who the client is, or what to tell a client that is refused.
+pub type Verdict = Pin<Box<dyn Future<Output = Result<Principal, String>> + Send>>;
 
 pub trait Authenticator: Send + Sync {
     /// Only that connection waits for the verdict.
-    fn authenticate(&self, credentials: Credentials, peer: &Peer) -> Verdict;
+    fn authenticate(&self, engine: &Engine, credentials: Credentials, peer: &Peer) -> Verdict;
 }
 
 /// Lets in `guest`, with the password `guest` or no login at all, from this machine.
@@ -38,13 +50,15 @@ pub trait Authenticator: Send + Sync {
 pub(crate) struct Guest;
 
 impl Authenticator for Guest {
-    fn authenticate(&self, credentials: Credentials, peer: &Peer) -> Verdict {
+    fn authenticate(&self, _: &Engine, credentials: Credentials, peer: &Peer) -> Verdict {
         let is_guest = match credentials {
             Credentials::Anonymous => true,
             Credentials::Password { user, password } => user == GUEST && bool::from(password.0.ct_eq(GUEST.as_bytes())),
         };
         Box::pin(std::future::ready(match (is_guest, peer.is_local()) {
-            (true, true) => Ok(GUEST.into()),
+            (true, true) => {
+                Ok(Principal { name: GUEST.into(), roles: Vec::new(), standing: Standing::Account, expires_at: None })
+            }
             (true, false) => Err("user 'guest' can only connect via localhost".to_owned()),
             (false, _) => Err("wrong user name or password".to_owned()),
         }))

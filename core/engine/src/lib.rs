@@ -5,6 +5,8 @@
 //!
 //! This crate is internal to Crossdock, and promises no stable interface.
 
+pub mod access;
+pub mod admin;
 mod clock;
 mod connection;
 mod engine;
@@ -15,15 +17,19 @@ mod host;
 mod log;
 mod mailbox;
 mod memory;
+mod name_pattern;
 mod producers;
 mod queue;
 mod recovery;
+pub mod roster;
 mod routing;
 mod settings;
 mod sparse_deque;
 pub mod store;
 mod timers;
 mod timetable;
+pub mod trace;
+mod wildcard;
 mod work;
 mod xa;
 

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::mailbox::Mailbox;
 
 pub(crate) struct MemoryGauge {
-    limit: usize,
+    limit: AtomicUsize,
     used: AtomicUsize,
     /// Changed only under the lock of `blocked`.
     alarm: AtomicBool,
@@ -19,7 +19,17 @@ pub(crate) struct MemoryGauge {
 
 impl MemoryGauge {
     pub(crate) fn new(limit: usize) -> Self {
-        Self { limit, used: AtomicUsize::new(0), alarm: AtomicBool::new(false), blocked: Mutex::default() }
+        let (used, alarm, blocked) = <_>::default();
+        Self { limit: AtomicUsize::new(limit), used, alarm, blocked }
+    }
+
+    pub(crate) fn limit(&self) -> usize {
+        self.limit.load(SeqCst)
+    }
+
+    pub(crate) fn set_limit(&self, limit: usize) {
+        self.limit.store(limit, SeqCst);
+        self.review();
     }
 
     /// Records that something which weighed `before` now weighs `after`.
@@ -55,7 +65,8 @@ impl MemoryGauge {
 
     /// The alarm ends a little under the limit, so that it does not flap.
     fn calls_for_alarm(&self, used: usize) -> bool {
-        used > if self.is_alarmed() { self.limit - self.limit / 10 } else { self.limit }
+        let limit = self.limit();
+        used > if self.is_alarmed() { limit - limit / 10 } else { limit }
     }
 
     fn review(&self) {
@@ -66,7 +77,7 @@ impl MemoryGauge {
                 tracing::info!("messages are under the memory limit again; producers resume");
                 blocked.drain(..).filter_map(|mailbox| mailbox.upgrade()).for_each(|mailbox| mailbox.signal());
             } else {
-                tracing::warn!(limit = self.limit, "messages have reached `limits.memory`; producers are blocked");
+                tracing::warn!(limit = self.limit(), "messages have reached `limits.memory`; producers are blocked");
             }
         }
     }

@@ -101,6 +101,13 @@ impl Producers {
         }
     }
 
+    /// For a virtual host that is being deleted.
+    pub(crate) fn forget_all(&self, work: &mut Work<'_>) {
+        let all = std::mem::take(&mut *self.0.lock()).all;
+        let stored = all.values().filter(|producer| producer.state.lock().is_stored);
+        work.batch.records.extend(stored.map(|producer| Record::Remove { id: producer.stored_as }));
+    }
+
     pub(crate) fn restore(&self, now: Timestamp, stored_as: ObjectId, id: ProducerId, mark: Mark) {
         let state = Mutex::new(State { mark, is_stored: true, ..State::default() });
         let mut registry = self.0.lock();

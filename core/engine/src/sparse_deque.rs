@@ -51,6 +51,10 @@ impl<T> Default for SparseDeque<T> {
 }
 
 impl<T: Keyed> SparseDeque<T> {
+    pub(crate) fn len(&self) -> usize {
+        self.slots.len() - self.holes
+    }
+
     pub(crate) fn front(&self) -> Option<&T> {
         self.slots.front().and_then(Slot::item)
     }
@@ -71,6 +75,12 @@ impl<T: Keyed> SparseDeque<T> {
 
     pub(crate) fn get(&self, key: u64) -> Option<&T> {
         self.slots[self.index_of(key)?].item()
+    }
+
+    /// The key must stay as it is.
+    pub(crate) fn get_mut(&mut self, key: u64) -> Option<&mut T> {
+        let index = self.index_of(key)?;
+        if let Slot::Full(item) = &mut self.slots[index] { Some(item) } else { None }
     }
 
     pub(crate) fn remove(&mut self, key: u64) -> Option<T> {

@@ -53,9 +53,14 @@ pub enum Definition {
     Branch {
         host: Name,
         xid: Xid,
+        /// Who started it. With none, only an administrator can decide it.
+        #[serde(default, skip_serializing_if = "str::is_empty")]
+        user: Name,
         sends: Vec<Vec<u64>>,
         settled: Vec<Settlement>,
     },
+    Access(crate::access::Stored),
+    Admin(crate::admin::Stored),
 }
 
 /// A producer's requests up to `last` have taken effect, except the `failed`.

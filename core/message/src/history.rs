@@ -128,6 +128,11 @@ impl History {
         self.deaths.truncate(MAX_DEATHS);
     }
 
+    /// Someone has sent the message on by hand, so where it has been is no part of a cycle.
+    pub fn attend(&mut self) {
+        self.unattended.clear();
+    }
+
     /// Whether going to `queue` would close a loop that could spin for ever with no client involved.
     pub fn would_cycle(&self, queue: &str) -> bool {
         self.unattended.iter().any(|visited| visited == queue)

@@ -42,6 +42,8 @@ pub enum Command {
         or_only_host: bool,
         /// Fails as `Locked` if another connection to the virtual host has it.
         client_id: Option<Name>,
+        /// What the client says of itself, for operators to see.
+        client_properties: Table,
     },
     /// For the connection: replaces the secret that it logged in with.
     UpdateSecret(Secret),
@@ -176,6 +178,8 @@ pub struct Send {
 #[derive(Debug)]
 pub struct Consume {
     pub consumer: ConsumerId,
+    /// The client's own name for it, for operators to see.
+    pub label: Option<Name>,
     pub queue: Name,
     /// Each message is accepted as it is delivered. Windows do not apply.
     pub auto_accept: bool,

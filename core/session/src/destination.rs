@@ -45,6 +45,13 @@ pub enum InvalidDestination {
 
 impl Destination {
     pub const TOPIC_EXCHANGE: &str = "amq.topic";
+    /// Not the topic exchange, where a subscriber to `#` would overhear them all.
+    pub const TEMP_TOPIC_EXCHANGE: &str = "amq.direct";
+
+    // What comes before the part of a name that nobody can guess.
+    pub const TEMP_TOPIC_KEY_PREFIX: &str = "temp-topic-";
+    pub const GENERATED_QUEUE_PREFIX: &str = "amq.gen-";
+    pub const DIRECT_REPLY_PREFIX: &str = "amq.rabbitmq.reply-to.";
 
     pub const QUEUE: &str = "/queue/";
     pub const EXISTING_QUEUE: &str = "/amq/queue/";
@@ -53,6 +60,11 @@ impl Destination {
     pub const TEMP_QUEUE: &str = "/temp-queue/";
     pub const TEMP_TOPIC: &str = "/temp-topic/";
     pub const REPLY_QUEUE: &str = "/reply-queue/";
+
+    /// Whether it is a name that temporary queues have.
+    pub fn is_temporary_queue(name: &str) -> bool {
+        name.starts_with(Self::GENERATED_QUEUE_PREFIX) || name.starts_with(Self::DIRECT_REPLY_PREFIX)
+    }
 
     /// Tells a destination from a queue's bare name, where a reply address may be either.
     pub fn has_prefix(text: &str) -> bool {

@@ -40,4 +40,7 @@ pub trait Protocol {
 
     /// The broker is stopping: take no more work, answer what was taken, say goodbye and finish.
     fn handle_shutdown(&mut self, now: Instant, out: &mut Output);
+
+    /// Like [`Protocol::handle_shutdown`], but for this connection alone. The client is told the cause.
+    fn handle_eviction(&mut self, now: Instant, cause: &str, out: &mut Output);
 }

@@ -2,7 +2,7 @@
 
 use crossdock_message::Name;
 
-use crate::{Binding, QueueSpec};
+use crate::{Binding, Destination, QueueSpec};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Subscription {
@@ -11,6 +11,15 @@ pub struct Subscription {
 }
 
 impl Subscription {
+    /// As in RabbitMQ, for the queue of a STOMP subscription that has no JMS name.
+    pub const STOMP_QUEUE_PREFIX: &str = "stomp-subscription-";
+
+    /// Whether it is a name that a protocol gives to a subscription's queue.
+    pub fn is_queue_name(name: &str) -> bool {
+        let prefixes = ["amq.durable.", "amq.shared.", Destination::GENERATED_QUEUE_PREFIX, Self::STOMP_QUEUE_PREFIX];
+        prefixes.iter().any(|prefix| name.starts_with(prefix))
+    }
+
     /// The queue of a named subscription, in a part of the namespace that no client's own queue can take.
     ///
     /// Stored queues have these names, so they cannot change.
@@ -18,6 +27,13 @@ impl Subscription {
         let escape = |part: &str| part.replace('%', "%25").replace('.', "%2E");
         let kind = if durable { "durable" } else { "shared" };
         format!("amq.{kind}.{}.{}", escape(client_id.unwrap_or_default()), escape(name)).into()
+    }
+
+    /// The client id and the name that [`Subscription::queue_name`] has made a durable queue's name from.
+    pub fn of_durable_queue(queue: &str) -> Option<(Option<Name>, Name)> {
+        let unescape = |part: &str| Name::from(part.replace("%2E", ".").replace("%25", "%"));
+        let (client_id, name) = queue.strip_prefix("amq.durable.")?.split_once('.')?;
+        Some(((!client_id.is_empty()).then(|| unescape(client_id)), unescape(name)))
     }
 }
 

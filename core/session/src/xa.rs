@@ -30,7 +30,7 @@ impl fmt::Display for Xid {
     }
 }
 
-/// `Start` and `End` belong to one session. The rest may come from any session of the virtual host.
+/// `Start` and `End` belong to one session. The rest may come from any session of that user, or of an administrator.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Xa {
     /// Until `End`, the sends and settlements that name `transaction` are the branch's work.
@@ -62,4 +62,15 @@ pub enum Xa {
     Recover,
     /// Drops the record of a branch that the broker has rolled back of its own accord.
     Forget(Xid),
+}
+
+impl Xa {
+    /// The branch that it is about.
+    pub fn xid(&self) -> Option<&Xid> {
+        match self {
+            Self::Start { xid, .. } | Self::End { xid, .. } | Self::Commit { xid, .. } => Some(xid),
+            Self::Prepare(xid) | Self::Rollback(xid) | Self::Forget(xid) => Some(xid),
+            Self::Recover => None,
+        }
+    }
 }

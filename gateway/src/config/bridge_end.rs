@@ -2,9 +2,9 @@
 //!
 //! A URL or a password is held only as a [`Secret`], and no mistake quotes one.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{env, fmt, fs};
 
 use crossdock_bridge::{CrossdockEndpoint, Endpoint, Remote};
 use crossdock_client::ClientBuilder;
@@ -13,22 +13,13 @@ use toml::Spanned;
 
 use super::ConfigError;
 use super::mistake::{Given, Source};
+use super::secret::{Password, Secret};
 use super::units::ShortName;
 
 /// What an end without a `url` stands for.
 pub(crate) struct ThisBroker {
     pub(crate) addresses: Vec<String>,
     pub(crate) client: ClientBuilder,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(transparent)]
-struct Secret(String);
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<secret>")
-    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -52,13 +43,6 @@ pub(super) struct EndTable {
 }
 
 #[derive(Clone, Debug)]
-enum Password {
-    Written(Secret),
-    File(PathBuf),
-    Variable(String),
-}
-
-#[derive(Clone, Debug)]
 pub(super) struct End {
     destination: Given<String>,
     url: Option<Given<Secret>>,
@@ -76,35 +60,24 @@ impl EndTable {
     }
 
     pub(super) fn to_end(&self, file: &Source<'_>, folder: &Path) -> Result<End, ConfigError> {
-        fn given<T, U>(file: &Source<'_>, key: &Option<Spanned<T>>, read: impl Fn(&T) -> U) -> Option<Given<U>> {
-            key.as_ref().map(|value| file.given(value.span().start, read(value.get_ref())))
-        }
         if let Some((offset, cause)) = self.misfit() {
             return Err(file.mistake(offset, cause.to_owned()));
         }
-        let passwords = [
-            given(file, &self.password, |text| Password::Written(text.clone())),
-            given(file, &self.password_file, |path| Password::File(folder.join(path))),
-            given(file, &self.password_env, |name| Password::Variable(name.clone())),
-        ];
-        let mut passwords = passwords.into_iter().flatten();
-        let password = passwords.next();
-        if let Some(second) = passwords.next() {
-            return Err(second.mistake("give only one of `password`, `password-file` and `password-env`"));
-        }
+        let keys = (&self.password, &self.password_file, &self.password_env);
+        let password = Password::one_of("password", keys, file, folder)?;
         if let (Some(password), None, None) = (&password, &self.user, &self.url) {
             return Err(password.mistake("there is a password, but no `user`"));
         }
         let path = |key: &Option<Spanned<PathBuf>>| key.as_ref().map(|path| folder.join(path.get_ref()));
         Ok(End {
             destination: file.given(self.offset(), self.destination.get_ref().clone()),
-            url: given(file, &self.url, Secret::clone),
+            url: file.optional(&self.url, Secret::clone),
             virtual_host: self.virtual_host.as_ref().map(|name| name.get_ref().0.to_string()),
             user: self.user.clone().map(Spanned::into_inner),
             password,
             ca_file: path(&self.ca_file),
             client_certificate: path(&self.client_certificate).zip(path(&self.client_key)),
-            detects_duplicates: given(file, &self.detects_duplicates, bool::clone),
+            detects_duplicates: file.optional(&self.detects_duplicates, bool::clone),
         })
     }
 
@@ -139,8 +112,7 @@ impl End {
     }
 
     pub(super) fn endpoint(&self, broker: Option<&ThisBroker>) -> Result<Arc<dyn Endpoint>, ConfigError> {
-        let password =
-            self.password.as_ref().map(|it| it.value.read().map_err(|cause| it.mistake(cause))).transpose()?;
+        let password = self.read_password()?;
         let endpoint = match (&self.url, broker) {
             (Some(url), _) => self.remote(&url.value.0, password).map_err(|cause| url.mistake(cause))?,
             (None, Some(broker)) => self.local(broker, password),
@@ -156,6 +128,17 @@ impl End {
             }
             _ => Ok(endpoint),
         }
+    }
+
+    /// What it reads from outside the configuration file.
+    pub(super) fn outside_inputs(&self) -> Result<Vec<Vec<u8>>, ConfigError> {
+        let identity = self.client_certificate.iter().flat_map(|(chain, key)| [chain, key]);
+        let files = self.ca_file.iter().chain(identity).map(|path| fs::read(path).unwrap_or_default());
+        Ok(self.read_password()?.map(String::into_bytes).into_iter().chain(files).collect())
+    }
+
+    fn read_password(&self) -> Result<Option<String>, ConfigError> {
+        self.password.as_ref().map(Given::read).transpose()
     }
 
     /// One transaction has one connection, so the target's own login would go unused.
@@ -207,21 +190,5 @@ impl End {
             addresses.iter_mut().for_each(|address| *address += &format!("/{host}"));
         }
         Arc::new(CrossdockEndpoint::new(description, addresses, move || client.clone()))
-    }
-}
-
-impl Password {
-    fn read(&self) -> Result<String, String> {
-        match self {
-            Self::Written(Secret(text)) => Ok(text.clone()),
-            // Editors and `echo` end a file with a line break, and some begin it with a byte order mark.
-            Self::File(path) => fs::read_to_string(path)
-                .map(|text| text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
-                .map_err(|error| format!("cannot read the password from {}: {error}", path.display())),
-            // The system's error would quote a value that is not Unicode.
-            Self::Variable(name) => {
-                env::var(name).map_err(|_| format!("the variable {name:?} is not set, or is not UTF-8"))
-            }
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! The `[[bridges]]` tables. The bridge's own builder judges the values, and each of its complaints gets a line here.
 
 use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
 use crossdock_bridge::{Bridge, BridgeBuilder, Quality};
@@ -82,24 +83,33 @@ pub(super) struct BridgeSettings {
     name: Given<String>,
     /// The keys that were given, and where.
     keys: Vec<Given<&'static str>>,
+    /// Of the table's keys and values, wherever in the file it is.
+    digest: u64,
 }
 
 pub(super) fn to_settings(
     tables: Vec<BridgeTable>,
+    written: &[toml::Value],
     file: &Source<'_>,
     folder: &Path,
 ) -> Result<Vec<BridgeSettings>, ConfigError> {
     let mut names = BTreeSet::new();
-    let settle = |table: BridgeTable| {
+    let settle = |(table, written): (BridgeTable, &toml::Value)| {
         let name = file.given(table.name.span().start, table.name.get_ref().clone());
         if !names.insert(name.value.clone()) {
             return Err(name.mistake(format!("another bridge is named {:?}", name.value)));
         }
         let (source, target) = (table.source.to_end(file, folder)?, table.target.to_end(file, folder)?);
         let keys = table.offsets().into_iter().filter_map(|(key, offset)| Some(file.given(offset?, key))).collect();
-        Ok(BridgeSettings { table, source, target, name, keys })
+        Ok(BridgeSettings { table, source, target, name, keys, digest: digest(written.to_string()) })
     };
-    tables.into_iter().map(settle).collect()
+    tables.into_iter().zip(written).map(settle).collect()
+}
+
+fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }
 
 impl BridgeTable {
@@ -167,6 +177,11 @@ impl Applying {
 }
 
 impl BridgeSettings {
+    /// Changes when its table does, or a password or a certificate that the table names.
+    pub(super) fn fingerprint(&self) -> Result<u64, ConfigError> {
+        Ok(digest((self.digest, self.source.outside_inputs()?, self.target.outside_inputs()?)))
+    }
+
     /// Reads passwords and certificates, but connects to nothing.
     pub(super) fn build(&self, broker: Option<&ThisBroker>) -> Result<Bridge, ConfigError> {
         let (source, target) = (self.source.endpoint(broker)?, self.target.endpoint(broker)?);

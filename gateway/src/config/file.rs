@@ -2,17 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use crossdock_engine::QueueRule;
+use crossdock_engine::access::Rule;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::bridges::{self, BridgeSettings, BridgeTable};
+use super::logins::{LoginSettings, LoginTable};
 use super::mistake::{Given, Source};
+use super::origins::Origins;
 use super::queue_settings::{self, QueueSettings};
 use super::tls::{TlsSettings, TlsTable};
 use super::units::{ShortName, Size, Span};
+use super::users::{self, FileUser, RuleTable, UserTable};
 use super::{ConfigError, ListenAddress, Listener};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -26,6 +31,23 @@ pub(super) struct File {
     pub(super) virtual_hosts: Vec<VirtualHost>,
     queue_settings: Vec<QueueSettings>,
     bridges: Vec<BridgeTable>,
+    users: Vec<UserTable>,
+    security: Vec<RuleTable>,
+    login: LoginTable,
+    pub(super) web: Web,
+    audit: Audit,
+    /// What `users` come to.
+    #[serde(skip)]
+    pub(super) file_users: Vec<FileUser>,
+    /// What `security` comes to.
+    #[serde(skip)]
+    pub(super) rules: Vec<Rule>,
+    /// What `login` comes to.
+    #[serde(skip)]
+    pub(super) login_settings: LoginSettings,
+    /// What `audit` comes to.
+    #[serde(skip)]
+    pub(super) audit_file: Option<Given<PathBuf>>,
     /// What `queue_settings` come to.
     #[serde(skip)]
     pub(super) queue_rules: Vec<QueueRule>,
@@ -53,7 +75,7 @@ pub(super) struct Store {
     pub(super) data_dir: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum StoreKind {
     #[default]
@@ -67,6 +89,22 @@ pub(super) struct Limits {
     pub(super) memory: Option<Size>,
     pub(super) max_message_size: Option<Size>,
     pub(super) login_timeout: Option<Span>,
+    pub(super) max_connections: Option<NonZeroUsize>,
+    pub(super) max_connections_per_user: Option<NonZeroUsize>,
+    pub(super) max_channels: Option<NonZeroUsize>,
+    pub(super) max_queues: Option<NonZeroUsize>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
+pub(super) struct Web {
+    pub(super) allowed_origins: Origins,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+struct Audit {
+    file: Option<Spanned<PathBuf>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -101,8 +139,13 @@ impl File {
         let given = |address: &Spanned<ListenAddress>| source.given(address.span().start, *address.get_ref());
         file.addresses = file.listeners.iter().map(|(listener, address)| (*listener, given(address))).collect();
         file.queue_rules = queue_settings::to_rules(&file.queue_settings, &source)?;
-        file.bridge_settings = bridges::to_settings(std::mem::take(&mut file.bridges), &source, &folder)?;
+        file.file_users = users::to_users(&file.users, file.login.is_used(), &source, &folder)?;
+        file.rules = users::to_rules(&file.security, &source)?;
+        file.login_settings = file.login.to_settings(&source, &folder)?;
+        file.audit_file = source.optional(&file.audit.file, |path| folder.join(path));
         let tables: toml::Table = toml::from_str(source.text()).map_err(|error| source.explain(&error))?;
+        let written = tables.get("bridges").and_then(toml::Value::as_array).map_or(&[][..], Vec::as_slice);
+        file.bridge_settings = bridges::to_settings(std::mem::take(&mut file.bridges), written, &source, &folder)?;
         file.broker_tables = tables.into_iter().map(|(name, _)| name).filter(|name| name != "bridges").collect();
         file.start = source.given(0, ());
         Ok(file)

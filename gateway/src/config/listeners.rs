@@ -20,7 +20,7 @@ pub enum Listener {
     /// STOMP or the native protocol over WebSocket.
     #[serde(rename = "websocket")]
     WebSocket,
-    /// Health checks.
+    /// The console, the HTTP APIs, metrics and health checks.
     Http,
     /// The native protocol over TCP.
     Native,

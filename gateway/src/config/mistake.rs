@@ -3,14 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+use toml::Spanned;
+
 /// How alike two keys must be, from 0 to 1, for one to be a slip for the other.
 const LIKENESS: f64 = 0.7;
 
 /// Serde's words, and ours for them.
-const PLAINER: [(&str, &str); 4] = [
+const PLAINER: [(&str, &str); 5] = [
     ("invalid type: map, expected a sequence", "this may repeat, so its name goes in double brackets"),
     ("expected i64", "expected a whole number"),
     ("expected usize", "expected a whole number above zero"),
+    ("expected a nonzero usize", "expected a whole number above zero"),
     ("expected f64", "expected a number"),
 ];
 
@@ -50,6 +53,11 @@ impl<T> Given<T> {
         let (path, line) = self.place.clone().unzip();
         ConfigError { path, line, cause: cause.to_string() }
     }
+
+    /// Another value from the same line.
+    pub(super) fn with<U>(&self, value: U) -> Given<U> {
+        Given { value, place: self.place.clone() }
+    }
 }
 
 impl<T> From<T> for Given<T> {
@@ -86,6 +94,18 @@ impl<'a> Source<'a> {
         Given { value, place: Some((self.path.to_owned(), line_at(self.text.as_bytes(), offset))) }
     }
 
+    pub(super) fn at<T, U>(&self, key: &Spanned<T>, read: impl FnOnce(&T) -> U) -> Given<U> {
+        self.given(key.span().start, read(key.get_ref()))
+    }
+
+    pub(super) fn optional<T, U>(&self, key: &Option<Spanned<T>>, read: impl FnOnce(&T) -> U) -> Option<Given<U>> {
+        key.as_ref().map(|key| self.at(key, read))
+    }
+
+    pub(super) fn blame<T>(&self, key: &Spanned<T>, cause: impl fmt::Display) -> ConfigError {
+        self.given(key.span().start, ()).mistake(cause)
+    }
+
     pub(super) fn explain(&self, error: &toml::de::Error) -> ConfigError {
         let offset = error.span().map_or(0, |span| span.start);
         let line = self.text.lines().nth(line_at(self.text.as_bytes(), offset) - 1).unwrap_or_default();
@@ -115,7 +135,7 @@ fn line_at(text: &[u8], offset: usize) -> usize {
 
 /// Serde quotes a value of the wrong type, which may be a password or a URL with one.
 fn without_secrets(message: &str, line: &str) -> String {
-    let may_be_secret = line.contains("password") || message.contains("://");
+    let may_be_secret = line.contains("password") || line.contains("secret") || message.contains("://");
     match message.rsplit_once(", expected ") {
         Some((found, expected)) if may_be_secret && found.starts_with("invalid ") => format!("expected {expected}"),
         _ => message.to_owned(),

@@ -2,27 +2,42 @@
 
 mod bridge_end;
 mod bridges;
+mod changes;
 mod file;
+mod jwt;
+mod ldap;
 mod listeners;
+mod logins;
 mod mistake;
+mod origins;
 mod queue_settings;
+mod secret;
 mod tls;
 mod units;
+mod users;
 
 use std::net::SocketAddr;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 pub(crate) use bridge_end::ThisBroker;
 use crossdock_bridge::Bridge;
 use crossdock_engine::Options;
+use crossdock_engine::access::{self, Account, Quotas};
 use crossdock_session::Limits;
 pub(crate) use file::StoreKind;
 use file::{File, Nack};
+pub(crate) use jwt::{JwtSettings, KeySource, ProviderSettings};
+pub(crate) use ldap::LdapSettings;
 pub use listeners::{ListenAddress, Listener};
+use logins::LoginSettings;
+pub(crate) use logins::{CertificateSettings, NameFrom};
 pub use mistake::ConfigError;
 pub(crate) use mistake::Given;
+pub(crate) use origins::{Origins, is_loopback};
 pub use tls::ClientCertificates;
 pub(crate) use tls::TlsSettings;
+pub(crate) use users::FileUser;
 
 use crate::machine;
 
@@ -91,8 +106,8 @@ impl Config {
         self
     }
 
-    /// Looks for settings that do not fit together, and reads the TLS files and the bridges' passwords. Starting a
-    /// broker does this too.
+    /// Looks for settings that do not fit together, and reads the certificates, keys and passwords that they name.
+    /// Starting a broker does this too.
     pub fn check(&self) -> Result<(), ConfigError> {
         self.tls().check_pairs()?;
         for (listener, address) in &self.file.addresses {
@@ -101,6 +116,11 @@ impl Config {
             }
         }
         crate::tls::check(self.tls())?;
+        if let (Some(login), None) = (&self.logins().certificates, &self.tls().client_ca) {
+            return Err(login.name_from.mistake("`login.certificates` needs `tls.client-ca`, to verify them with"));
+        }
+        crate::login::check(self)?;
+        self.audit_file().map(crate::audit::check).transpose()?;
         self.bridges(Some(&ThisBroker { addresses: Vec::new(), client: Default::default() })).map(drop)
     }
 
@@ -122,6 +142,27 @@ impl Config {
         self.file.bridge_settings.iter().map(|bridge| bridge.build(broker)).collect()
     }
 
+    /// One for each bridge, in order.
+    pub(crate) fn bridge_fingerprints(&self) -> Result<Vec<u64>, ConfigError> {
+        self.file.bridge_settings.iter().map(|bridge| bridge.fingerprint()).collect()
+    }
+
+    pub(crate) fn users(&self) -> &[FileUser] {
+        &self.file.file_users
+    }
+
+    pub(crate) fn logins(&self) -> &LoginSettings {
+        &self.file.login_settings
+    }
+
+    pub(crate) fn origins(&self) -> &Origins {
+        &self.file.web.allowed_origins
+    }
+
+    pub(crate) fn audit_file(&self) -> Option<&Given<PathBuf>> {
+        self.file.audit_file.as_ref()
+    }
+
     pub(crate) fn tls(&self) -> &TlsSettings {
         &self.file.tls_settings
     }
@@ -135,9 +176,11 @@ impl Config {
     }
 
     pub(crate) fn addresses(&self) -> Vec<(Listener, SocketAddr)> {
-        let address =
-            |listener: Listener| self.file.addresses.get(&listener).map_or(listener.default_address(), |it| it.value);
-        Listener::ALL.into_iter().filter_map(|listener| Some((listener, address(listener).socket()?))).collect()
+        Listener::ALL.into_iter().filter_map(|listener| Some((listener, self.address(listener).socket()?))).collect()
+    }
+
+    fn address(&self, listener: Listener) -> ListenAddress {
+        self.file.addresses.get(&listener).map_or(listener.default_address(), |it| it.value)
     }
 
     pub(crate) fn limits(&self) -> Limits {
@@ -152,13 +195,22 @@ impl Config {
         crossdock_stomp::Settings { nack_dead_letters: self.file.stomp.nack == Nack::DeadLetter }
     }
 
-    pub(crate) fn engine_options(&self) -> Options {
+    /// `accounts` are those of [`Config::users`], with their passwords hashed.
+    pub(crate) fn engine_options(&self, accounts: Vec<Account>) -> Options {
+        let limits = &self.file.limits;
+        let quotas = Quotas {
+            connections: limits.max_connections.map(NonZeroUsize::get),
+            connections_per_user: limits.max_connections_per_user.map(NonZeroUsize::get),
+            channels_per_connection: limits.max_channels.map(NonZeroUsize::get),
+            queues: limits.max_queues.map(NonZeroUsize::get),
+        };
         let share_of_machine = || usize::try_from(machine::memory() / 5 * 2).unwrap_or(usize::MAX);
         Options {
             virtual_hosts: self.file.virtual_hosts.iter().map(|host| host.name.0.clone()).collect(),
             limits: self.limits(),
             queue_rules: self.file.queue_rules.clone(),
-            memory_limit: self.file.limits.memory.map_or_else(share_of_machine, |size| size.bytes()),
+            access: access::Settings { accounts, rules: self.file.rules.clone(), quotas },
+            memory_limit: limits.memory.map_or_else(share_of_machine, |size| size.bytes()),
             ..Options::default()
         }
     }

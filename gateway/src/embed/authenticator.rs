@@ -1,15 +1,19 @@
 //! The application's own check of logins.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 
-use crossdock_engine::{Peer, Verdict};
+use crossdock_engine::Peer;
+use crossdock_engine::access::{Principal, Standing};
+use crossdock_message::Name;
 use crossdock_session::Credentials;
+use futures_util::future::BoxFuture;
 use subtle::ConstantTimeEq;
 
 use super::Refusal;
+use crate::login::{Attempt, Denial, Method, Outcome};
 
-/// Decides who may log in, over every protocol. It replaces the built-in `guest`.
+/// Decides who may log in, over every protocol. It replaces the built-in `guest`, and is asked about
+/// every client that no account or other login in the settings knows.
 ///
 /// A closure that takes a [`Login`] and returns a future is one. Only that connection waits for the future, for no
 /// longer than the login timeout; move slow work such as hashing to `spawn_blocking`.
@@ -71,21 +75,42 @@ impl Login {
 /// Who a client has been found to be.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct User {
-    name: String,
+    name: Name,
+    roles: Vec<Name>,
 }
 
 impl User {
     /// The name is what interceptors see, and what a message's `user-id` must be.
     pub fn named(name: impl Into<String>) -> Self {
-        Self { name: name.into() }
+        Self { name: name.into().into(), roles: Vec::new() }
+    }
+
+    /// Adds roles, which `[[security]]` rules and the management API go by.
+    #[must_use]
+    pub fn with_roles(mut self, roles: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.roles.extend(roles.into_iter().map(Name::new));
+        self
     }
 }
 
-pub(super) struct Adapter<A>(pub(super) Arc<A>);
+pub(super) struct Adapter<A>(pub(super) A);
 
-impl<A: Authenticator> crossdock_engine::Authenticator for Adapter<A> {
-    fn authenticate(&self, credentials: Credentials, peer: &Peer) -> Verdict {
-        let (authenticator, login) = (Arc::clone(&self.0), Login { credentials, peer: peer.clone() });
-        Box::pin(async move { authenticator.authenticate(login).await.map(|user| user.name.into()).map_err(|it| it.0) })
+impl<A: Authenticator> Method for Adapter<A> {
+    fn name(&self) -> &'static str {
+        "application"
+    }
+
+    fn judge<'a>(&'a self, attempt: &'a Attempt) -> BoxFuture<'a, Outcome> {
+        let credentials = match &attempt.credentials {
+            Credentials::Password { user, password } => {
+                Credentials::Password { user: user.clone(), password: password.clone() }
+            }
+            Credentials::Anonymous => Credentials::Anonymous,
+        };
+        Box::pin(async move {
+            let verdict = self.0.authenticate(Login { credentials, peer: attempt.peer.clone() }).await;
+            let User { name, roles } = verdict.map_err(|refusal| Denial::wrong(refusal.0))?;
+            Ok(Some(Principal { name, roles, standing: Standing::Embedded, expires_at: None }))
+        })
     }
 }

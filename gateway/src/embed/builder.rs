@@ -4,9 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crossdock_engine::Options;
-
 use super::{Authenticator, Interceptor, authenticator, interceptor};
+use crate::login::Method;
 use crate::{Broker, Config, Error, ListenAddress, Listener};
 
 /// From [`Broker::builder`]. Unless it is told otherwise, the broker opens no port and writes no file.
@@ -18,15 +17,8 @@ pub struct BrokerBuilder {
 
 #[derive(Default)]
 pub(crate) struct Hooks {
-    authenticator: Option<Arc<dyn crossdock_engine::Authenticator>>,
-    interceptors: Vec<Arc<dyn crossdock_engine::Interceptor>>,
-}
-
-impl Hooks {
-    pub(crate) fn add_to(self, options: Options) -> Options {
-        let authenticator = self.authenticator.unwrap_or_else(|| Arc::clone(&options.authenticator));
-        Options { authenticator, interceptors: self.interceptors, ..options }
-    }
+    pub(crate) authenticator: Option<Arc<dyn Method>>,
+    pub(crate) interceptors: Vec<Arc<dyn crossdock_engine::Interceptor>>,
 }
 
 impl BrokerBuilder {
@@ -49,9 +41,9 @@ impl BrokerBuilder {
         Self { config: change(self.config), ..self }
     }
 
-    /// Checks every login with this, in place of admitting `guest`.
+    /// Checks logins with this, in place of admitting `guest`. Users and logins in the settings come first.
     pub fn authenticator(mut self, authenticator: impl Authenticator) -> Self {
-        self.hooks.authenticator = Some(Arc::new(authenticator::Adapter(Arc::new(authenticator))));
+        self.hooks.authenticator = Some(Arc::new(authenticator::Adapter(authenticator)));
         self
     }
 

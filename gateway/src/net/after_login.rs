@@ -47,4 +47,8 @@ impl<P: Protocol, F: FnOnce()> Protocol for AfterLogin<P, F> {
     fn handle_shutdown(&mut self, now: Instant, out: &mut Output) {
         self.protocol.handle_shutdown(now, out);
     }
+
+    fn handle_eviction(&mut self, now: Instant, cause: &str, out: &mut Output) {
+        self.protocol.handle_eviction(now, cause, out);
+    }
 }

@@ -14,6 +14,7 @@ use crossdock_quic::Sessions;
 use crossdock_session::{Limits, Transport};
 use crossdock_stomp::Stomp;
 use crossdock_tcp::Stream;
+use parking_lot::RwLock;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -22,7 +23,14 @@ use tracing::Instrument;
 
 use super::after_login::AfterLogin;
 use super::driver::drive;
+use crate::config::Origins;
 use crate::http;
+
+// The protocols, as operators see them.
+const AMQP: &str = "AMQP 0-9-1";
+pub(super) const STOMP: &str = "STOMP";
+const WEB_STOMP: &str = "Web STOMP";
+const NATIVE: &str = "Native";
 
 /// What a stream of bytes carries, once any TLS is off it.
 #[derive(Clone, Copy)]
@@ -40,6 +48,7 @@ pub(super) struct Connections {
     pub(super) limits: Limits,
     stomp: crossdock_stomp::Settings,
     router: Router,
+    origins: Arc<RwLock<Origins>>,
     pub(super) tasks: TaskTracker,
     /// Asks tasks to end. Each polls a child of it, because polling a token takes its lock.
     pub(super) shutdown: CancellationToken,
@@ -48,9 +57,11 @@ pub(super) struct Connections {
 }
 
 impl Connections {
-    pub(super) fn new(engine: Engine, limits: Limits, stomp: crossdock_stomp::Settings) -> Self {
-        let (router, cut_off) = (http::router(engine.clone()), CancellationToken::new());
-        Self { engine, limits, stomp, router, tasks: TaskTracker::new(), shutdown: cut_off.child_token(), cut_off }
+    pub(super) fn new(app: http::App, limits: Limits, stomp: crossdock_stomp::Settings) -> Self {
+        let (engine, origins) = (app.engine.clone(), Arc::clone(&app.origins));
+        let (router, cut_off) = (http::router(app), CancellationToken::new());
+        let (tasks, shutdown) = (TaskTracker::new(), cut_off.child_token());
+        Self { engine, limits, stomp, router, origins, tasks, shutdown, cut_off }
     }
 
     pub(super) fn serve<S>(self: &Arc<Self>, service: Service, stream: S, peer: Peer, accepted: Instant)
@@ -59,36 +70,40 @@ impl Connections {
     {
         match service {
             Service::Amqp => {
-                let (protocol, connection) = (Amqp::new(accepted, self.limits), self.engine.connect(peer));
+                let protocol = Amqp::new(accepted, self.limits).offering_external(peer.certificate.is_some());
+                let connection = self.engine.connect(Peer { protocol: AMQP, ..peer });
                 self.spawn(drive(protocol, Stream::new(stream), connection, self.shutdown.child_token()));
             }
-            Service::Stomp => self.spawn(self.stomp(Stream::new(stream), peer, accepted)),
+            Service::Stomp => self.spawn(self.stomp(STOMP, Stream::new(stream), peer, accepted)),
             Service::Native => self.spawn(self.native(Stream::new(stream), peer, accepted)),
             Service::WebSocket => {
-                let upgrade = crossdock_websocket::accept(stream, self.limits);
+                let origins = Arc::clone(&self.origins);
+                let upgrade = crossdock_websocket::accept(stream, self.limits, move |page| origins.read().allows(page));
                 self.after_handshake("WebSocket", accepted, upgrade, move |this, socket| match socket.is_native() {
                     true => this.spawn(this.native(socket, peer, accepted)),
-                    false => this.spawn(this.stomp(socket, peer, accepted)),
+                    false => this.spawn(this.stomp(WEB_STOMP, socket, peer, accepted)),
                 });
             }
             Service::Http => {
-                self.spawn_until_shutdown(http::serve(self.router.clone(), stream, self.limits.login_timeout))
+                let peer = Peer { protocol: http::PROTOCOL, ..peer };
+                self.spawn_until_shutdown(http::serve(self.router.clone(), stream, peer, self.limits.login_timeout))
             }
         }
     }
 
     pub(super) fn stomp<T: Transport>(
         &self,
+        name: &'static str,
         transport: T,
         peer: Peer,
         accepted: Instant,
     ) -> impl Future<Output = ()> + use<T> {
         let protocol = Stomp::new(accepted, self.limits, self.stomp);
-        drive(protocol, transport, self.engine.connect(peer), self.shutdown.child_token())
+        drive(protocol, transport, self.engine.connect(Peer { protocol: name, ..peer }), self.shutdown.child_token())
     }
 
     fn native<T: Transport>(&self, transport: T, peer: Peer, accepted: Instant) -> impl Future<Output = ()> + use<T> {
-        let connection = self.engine.connect(peer).multiplexed();
+        let connection = self.engine.connect(Peer { protocol: NATIVE, ..peer }).multiplexed();
         drive(Native::new(accepted, self.limits), transport, connection, self.shutdown.child_token())
     }
 
@@ -96,7 +111,8 @@ impl Connections {
         let sessions = Sessions::accept(quic.clone());
         // Until then a stranger can fill the buffers of one stream only.
         let protocol = AfterLogin::new(Native::new(accepted, self.limits), move || Sessions::allow_all(&quic));
-        self.spawn(drive(protocol, sessions, self.engine.connect(peer).multiplexed(), self.shutdown.child_token()));
+        let connection = self.engine.connect(Peer { protocol: NATIVE, ..peer }).multiplexed();
+        self.spawn(drive(protocol, sessions, connection, self.shutdown.child_token()));
     }
 
     /// Runs a handshake in a task that ends with it, so that a connection does not go on holding its memory.

@@ -172,6 +172,10 @@ impl<P: Protocol, T: Transport> Driver<P, T> {
                 self.delivered_bytes = self.buffers.out.wire.len();
             }
         }
+        if let Some(cause) = self.connection.take_eviction() {
+            tracing::info!(?cause, "ending the connection");
+            self.tell(|protocol, buffers| protocol.handle_eviction(now, &cause, &mut buffers.out));
+        }
     }
 
     /// Gives the number of bytes that left the wire.

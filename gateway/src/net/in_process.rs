@@ -4,6 +4,7 @@ use std::io;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
+use crossdock_client::{Client, ClientBuilder};
 use crossdock_engine::Peer;
 use tokio::io::DuplexStream;
 use tokio::runtime::Handle;
@@ -26,13 +27,19 @@ impl InProcess {
         Self { connections: Arc::downgrade(connections), runtime: Handle::current() }
     }
 
-    pub(crate) fn connect(&self) -> io::Result<DuplexStream> {
+    /// `is_broker` is for the broker's own bridges, which need no login.
+    pub(crate) fn client(&self, is_broker: bool) -> ClientBuilder {
+        let this = self.clone();
+        Client::builder().dial_with(move || std::future::ready(this.connect(is_broker)))
+    }
+
+    fn connect(&self, is_broker: bool) -> io::Result<DuplexStream> {
         let stopped = || io::Error::new(io::ErrorKind::ConnectionRefused, "the embedded broker has stopped");
         let connections = self.connections.upgrade().filter(|it| !it.shutdown.is_cancelled()).ok_or_else(stopped)?;
         let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
         let _on_runtime = self.runtime.enter();
         let _in_span = tracing::error_span!(parent: None, "connection", protocol = "in-process").entered();
-        connections.serve(Service::Native, ours, Peer::default(), Instant::now());
+        connections.serve(Service::Native, ours, Peer { is_broker, ..Peer::default() }, Instant::now());
         Ok(theirs)
     }
 }

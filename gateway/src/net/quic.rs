@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
 
-use super::connections::Connections;
+use super::connections::{Connections, STOMP};
 use crate::Listener;
 use crate::tls::Tls;
 
@@ -29,6 +29,7 @@ const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) async fn accept(connections: Arc<Connections>, endpoint: Endpoint, tls: Arc<Tls>) {
     let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+    let local_address = endpoint.local_addr().ok();
     while let Some(incoming) = endpoint.accept().await {
         let (address, accepted) = (incoming.remote_address(), Instant::now());
         let _in_span = tracing::error_span!("connection", protocol = Listener::Quic.name(), peer = %address).entered();
@@ -44,7 +45,15 @@ pub(super) async fn accept(connections: Arc<Connections>, endpoint: Endpoint, tl
                 incoming.accept_with(config)?.await
             };
             connections.after_handshake("QUIC", accepted, handshake, move |connections, connection| {
-                let peer = Peer { address: Some(address), certificate: client_certificate(&connection) };
+                let (address, certificate) = (Some(address), client_certificate(&connection));
+                let peer = Peer {
+                    address,
+                    certificate,
+                    local_address,
+                    is_encrypted: true,
+                    shares_address: true,
+                    ..Peer::default()
+                };
                 if chose_stomp(&connection) {
                     connections.spawn_until_shutdown(serve_stomp(Arc::clone(connections), connection, peer));
                 } else {
@@ -96,6 +105,6 @@ async fn serve_stomp(connections: Arc<Connections>, connection: Connection, peer
             () = unused => return connection.close(0u32.into(), b"no stream is open"),
         };
         let transport = Stream::new(tokio::io::join(receive, send));
-        connections.spawn(streams.track_future(connections.stomp(transport, peer.clone(), Instant::now())));
+        connections.spawn(streams.track_future(connections.stomp(STOMP, transport, peer.clone(), Instant::now())));
     }
 }

@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdock_engine::Engine;
 use crossdock_session::Limits;
 use quinn::Endpoint;
 use tokio::time::timeout;
@@ -13,6 +12,7 @@ use tokio::time::timeout;
 use super::connections::{Connections, Service};
 use super::in_process::InProcess;
 use super::{quic, tcp};
+use crate::http::App;
 use crate::tls::Tls;
 use crate::{Error, Listener};
 
@@ -35,8 +35,8 @@ enum Port {
 }
 
 impl Server {
-    pub(crate) fn new(engine: Engine, limits: Limits, stomp: crossdock_stomp::Settings) -> Self {
-        let connections = Arc::new(Connections::new(engine, limits, stomp));
+    pub(crate) fn new(app: App, limits: Limits, stomp: crossdock_stomp::Settings) -> Self {
+        let connections = Arc::new(Connections::new(app, limits, stomp));
         Self { in_process: InProcess::new(&connections), connections, addresses: Vec::new(), tls: None, quic: None }
     }
 
@@ -70,6 +70,10 @@ impl Server {
 
     pub(crate) fn address(&self, wanted: Listener) -> Option<SocketAddr> {
         self.addresses.iter().find(|(listener, _)| *listener == wanted).map(|(_, address)| *address)
+    }
+
+    pub(crate) fn addresses(&self) -> &[(Listener, SocketAddr)] {
+        &self.addresses
     }
 
     pub(crate) fn tls(&self) -> Option<&Arc<Tls>> {

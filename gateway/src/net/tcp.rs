@@ -50,15 +50,16 @@ impl Port {
     fn serve(&self, connections: &Arc<Connections>, stream: TcpStream, address: SocketAddr) {
         let _in_span = tracing::error_span!("connection", protocol = self.listener.name(), peer = %address).entered();
         tracing::debug!("accepted");
-        let (service, address, accepted) = (self.service, Some(address), Instant::now());
+        let (service, accepted) = (self.service, Instant::now());
+        let peer = Peer { address: Some(address), local_address: stream.local_addr().ok(), ..Peer::default() };
         let Some(tls) = &self.tls else {
-            return connections.serve(service, stream, Peer { address, certificate: None }, accepted);
+            return connections.serve(service, stream, peer, accepted);
         };
         let handshake = TlsAcceptor::from(Arc::clone(&tls.current().tcp)).accept(stream);
         connections.after_handshake("TLS", accepted, handshake, move |connections, stream| {
             let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
             let certificate = chain.first().map(|certificate| certificate.to_vec());
-            connections.serve(service, stream, Peer { address, certificate }, accepted);
+            connections.serve(service, stream, Peer { certificate, is_encrypted: true, ..peer }, accepted);
         });
     }
 }

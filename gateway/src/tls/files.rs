@@ -63,16 +63,20 @@ pub(super) fn read_identity(certificate: &Given<PathBuf>, key: &Given<PathBuf>) 
 
 fn client_verifier(settings: &TlsSettings) -> Result<Arc<dyn ClientCertVerifier>, ConfigError> {
     let Some(authorities) = &settings.client_ca else { return Ok(WebPkiClientVerifier::no_client_auth()) };
-    let mut roots = RootCertStore::empty();
-    for authority in read_certificates(&authorities.value).map_err(|error| authorities.mistake(error))? {
-        roots.add(authority).map_err(|error| unusable(authorities, error))?;
-    }
-    let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider());
+    let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(read_authorities(authorities)?), provider());
     let verifier = match settings.client_certificates.as_ref().map(|given| given.value) {
         Some(ClientCertificates::Optional) => verifier.allow_unauthenticated(),
         Some(ClientCertificates::Required) | None => verifier,
     };
     verifier.build().map_err(|error| unusable(authorities, error))
+}
+
+pub(super) fn read_authorities(file: &Given<PathBuf>) -> Result<RootCertStore, ConfigError> {
+    let mut roots = RootCertStore::empty();
+    for authority in read_certificates(&file.value).map_err(|error| file.mistake(error))? {
+        roots.add(authority).map_err(|error| unusable(file, error))?;
+    }
+    Ok(roots)
 }
 
 fn unusable(file: &Given<PathBuf>, cause: impl std::fmt::Display) -> ConfigError {

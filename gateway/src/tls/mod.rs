@@ -5,6 +5,7 @@
 
 mod files;
 mod generated;
+mod outgoing;
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
@@ -19,6 +20,7 @@ use crate::config::{StoreKind, TlsSettings};
 use crate::{Config, ConfigError, Error, Listener};
 use files::Identity;
 pub(crate) use files::check;
+pub(crate) use outgoing::trusting;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 

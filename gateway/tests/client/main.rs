@@ -41,6 +41,7 @@ mod messaging;
 mod pool;
 mod relay;
 mod restarts;
+mod rights;
 mod subscriptions;
 mod transactions;
 mod xa;

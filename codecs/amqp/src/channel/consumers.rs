@@ -14,7 +14,7 @@ use crate::peer::Peer;
 /// The pseudo-queue of RabbitMQ's direct reply-to.
 pub(super) const DIRECT_REPLY_TO: &str = "amq.rabbitmq.reply-to";
 /// How the queues that stand behind it are named.
-pub(super) const REPLY_QUEUE_PREFIX: &str = "amq.rabbitmq.reply-to.";
+pub(super) const REPLY_QUEUE_PREFIX: &str = crossdock_session::Destination::DIRECT_REPLY_PREFIX;
 
 const MAX_PER_CONNECTION: usize = 100_000;
 

@@ -117,7 +117,8 @@ impl Channel {
             tracing::info!(?queue, "ignoring a consumer's no-local flag, as RabbitMQ does");
         }
         let (auto_accept, exclusive) = (consume.no_ack, consume.exclusive);
-        let command = Consume { consumer, queue, auto_accept, credit: self.credit, exclusive, arguments };
+        let label = Some(tag.clone());
+        let command = Consume { consumer, label, queue, auto_accept, credit: self.credit, exclusive, arguments };
         let consume_ok = basic::AMQPMethod::ConsumeOk(basic::ConsumeOk { consumer_tag: ShortString::truncated(tag) });
         Ok((Command::Consume(Box::new(command)), Awaited::method(AMQPClass::Basic(consume_ok)).unless(consume.nowait)))
     }

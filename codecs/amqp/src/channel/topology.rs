@@ -100,7 +100,7 @@ fn declare_queue(
     // A server declares a caller's reply queue to learn whether the caller is still there.
     let any_owner = given.starts_with(REPLY_QUEUE_PREFIX);
     let generated_name = given.is_empty();
-    let name = if generated_name { unique_name("amq.gen-") } else { given };
+    let name = if generated_name { unique_name(crossdock_session::Destination::GENERATED_QUEUE_PREFIX) } else { given };
     let command = if passive || any_owner {
         Command::InspectQueue { name: name.clone(), any_owner }
     } else {

@@ -8,8 +8,9 @@ use crossdock_session::{Error, ErrorKind, Limits};
 use crate::properties::{Found, MAX_PROPERTIES_BYTES, inspect};
 use crate::value::decode_value;
 
+/// Also for a message that the broker has put in this format itself, as for an HTTP client.
 #[inline(always)]
-pub(super) fn admit(mut message: Message, limits: &Limits) -> Result<Message, Error> {
+pub fn admit(mut message: Message, limits: &Limits) -> Result<Message, Error> {
     if message.body().len() > limits.max_message_size {
         return Err(body_too_large(message.body().len(), limits));
     }

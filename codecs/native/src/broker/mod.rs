@@ -2,7 +2,7 @@
 //!
 //! Every call ends the frame that it has opened, because the driver writes the wire between calls.
 
-mod admit;
+pub(crate) mod admit;
 mod intake;
 mod ledger;
 
@@ -60,6 +60,7 @@ struct Connection {
     writer: Writer,
     /// Answers that the next event may extend.
     run: Option<DoneRun>,
+    eviction: Option<Box<str>>,
 }
 
 impl Native {
@@ -74,6 +75,7 @@ impl Native {
             ledger: Ledger::default(),
             writer: Writer::default(),
             run: None,
+            eviction: None,
         };
         Self { reader: Reader::default(), connection }
     }
@@ -161,6 +163,12 @@ impl Protocol for Native {
             Stage::Open | Stage::Closing => self.connection.ledger.shut_down(&mut out.requests),
             Stage::Greeting | Stage::LoggingIn | Stage::Attaching => self.connection.announce_shutdown(out),
         }
+    }
+
+    /// The client may come back at once, and then learns whether it is still let in.
+    fn handle_eviction(&mut self, now: Instant, cause: &str, out: &mut Output) {
+        self.connection.eviction = Some(cause.into());
+        self.handle_shutdown(now, out);
     }
 }
 
@@ -280,7 +288,9 @@ impl Connection {
     }
 
     fn announce_shutdown(&mut self, out: &mut Output) {
-        self.say_goodbye(&Goodbye { shutting_down: true, cause: "the broker is shutting down" }, out);
+        let eviction = self.eviction.take();
+        let cause = eviction.as_deref().unwrap_or("the broker is shutting down");
+        self.say_goodbye(&Goodbye { shutting_down: true, cause }, out);
     }
 
     fn say_goodbye(&mut self, goodbye: &Goodbye<'_>, out: &mut Output) {

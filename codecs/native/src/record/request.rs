@@ -143,7 +143,7 @@ fn encode_command(command: &Command, out: &mut Vec<u8>) -> u8 {
             Credentials::Password { user, password } => (LOG_IN, out.field(&1_u8).field(user).sized(&password.0)),
         },
         Command::JoinClient(key) => (JOIN_CLIENT, out.field(key)),
-        Command::Attach { virtual_host, or_only_host, client_id } => {
+        Command::Attach { virtual_host, or_only_host, client_id, client_properties: _ } => {
             (ATTACH, out.flags([*or_only_host, client_id.is_some()]).field(virtual_host).optional(client_id.as_ref()))
         }
         Command::UpdateSecret(secret) => (UPDATE_SECRET, out.sized(&secret.0)),
@@ -194,7 +194,12 @@ pub(crate) fn decode_command(kind: u8, input: &mut &[u8]) -> Result<Command> {
         JOIN_CLIENT => Command::JoinClient(input.field()?),
         ATTACH => {
             let [or_only_host, has_client_id] = input.flags()?;
-            Command::Attach { or_only_host, virtual_host: input.field()?, client_id: input.optional(has_client_id)? }
+            Command::Attach {
+                or_only_host,
+                virtual_host: input.field()?,
+                client_id: input.optional(has_client_id)?,
+                client_properties: <_>::default(),
+            }
         }
         UPDATE_SECRET => Command::UpdateSecret(Secret(input.sized()?.into())),
         OPEN => Command::Open(if flag(input)? { OnFailure::Halt } else { OnFailure::Continue }),

@@ -116,7 +116,12 @@ pub(crate) fn frame(session: u32, contents: &[u8]) -> Vec<u8> {
 }
 
 pub(crate) fn login() -> [Request; 2] {
-    let attach = Command::Attach { virtual_host: "/".into(), or_only_host: false, client_id: None };
+    let attach = Command::Attach {
+        virtual_host: "/".into(),
+        or_only_host: false,
+        client_id: None,
+        client_properties: <_>::default(),
+    };
     [request(0, 1, Command::LogIn(Box::new(Credentials::Anonymous))), request(0, 2, attach)]
 }
 

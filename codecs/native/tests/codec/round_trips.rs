@@ -42,7 +42,15 @@ pub(crate) fn requests() -> Vec<Request> {
     let (consumer, transaction, identity) = (ConsumerId(300), TransactionId(9), Identity { origin: !0, sequence: 5 });
     let consume = |credit, auto_accept: bool| {
         let (queue, exclusive) = ("orders".into(), !auto_accept);
-        Command::Consume(Box::new(Consume { consumer, queue, auto_accept, credit, exclusive, arguments: arguments() }))
+        Command::Consume(Box::new(Consume {
+            consumer,
+            label: None,
+            queue,
+            auto_accept,
+            credit,
+            exclusive,
+            arguments: arguments(),
+        }))
     };
     let settle = |target, reach, outcome, transaction: Option<_>| {
         Command::Settle(Settle { target, reach, outcome, transaction, tolerate_late: transaction.is_none() })
@@ -57,7 +65,12 @@ pub(crate) fn requests() -> Vec<Request> {
     let commands = [
         Command::LogIn(Box::new(Credentials::Password { user: "ana".into(), password: Secret(b"secret".into()) })),
         Command::JoinClient(ClientKey(u128::MAX - 1)),
-        Command::Attach { virtual_host: "v".into(), or_only_host: true, client_id: Some("me".into()) },
+        Command::Attach {
+            virtual_host: "v".into(),
+            or_only_host: true,
+            client_id: Some("me".into()),
+            client_properties: <_>::default(),
+        },
         Command::UpdateSecret(Secret(b"new".into())),
         Command::Open(OnFailure::Continue),
         Command::Open(OnFailure::Halt),

@@ -71,9 +71,10 @@ impl Subscriptions {
 
         replaced.iter().for_each(|(consumer, _)| self.retire(*consumer));
         let recipient = Recipient::new(head.version, mode, head.has(Key::Id).then_some(&id), &all);
+        let label = Some(Name::from(&*id));
         let consumer = self.add(Subscription { id: id.into(), destinations, backing, recipient, cancelled: false })?;
         let (auto_accept, exclusive) = (mode == AckMode::Auto, jms_name.is_some_and(|name| !name.shared));
-        let consume = Consume { consumer, queue, auto_accept, credit, exclusive, arguments };
+        let consume = Consume { consumer, label, queue, auto_accept, credit, exclusive, arguments };
         requests.push(Command::Consume(Box::new(consume)));
         // Only now, or an inherited collector would go with its last consumer.
         replaced.into_iter().for_each(|(consumer, _)| requests.cancel(consumer));

@@ -15,9 +15,6 @@ use crate::requests::Requests;
 use crate::route::Route;
 use crate::settle::AckMode;
 
-/// Not the topic exchange, where a subscriber to `#` would overhear them all.
-const TEMP_TOPIC_EXCHANGE: &str = "amq.direct";
-
 impl Subscriptions {
     /// For a SEND, whose first mention of a label also subscribes to it.
     pub(crate) fn mention_temporary(
@@ -32,6 +29,7 @@ impl Subscriptions {
         let route = self.temporary(destination, requests)?;
         let queue = if route.exchange.is_empty() { route.key.clone() } else { collect(&route, requests) };
         let id = destination.to_string();
+        let label = Some(Name::from(&*id));
         let consumer = self.add(Subscription {
             recipient: Recipient::new(version, AckMode::Auto, Some(&id), &[(destination.clone(), route.clone())]),
             id: id.into(),
@@ -40,7 +38,7 @@ impl Subscriptions {
             cancelled: false,
         })?;
         let (credit, arguments) = (Credit::Unlimited, Table::new());
-        let consume = Consume { consumer, queue, auto_accept: true, credit, exclusive: false, arguments };
+        let consume = Consume { consumer, label, queue, auto_accept: true, credit, exclusive: false, arguments };
         requests.push(Command::Consume(Box::new(consume)));
         Ok(route)
     }
@@ -55,7 +53,10 @@ impl Subscriptions {
             return Err(Fault::TooMany { what, limit: MAX_TEMPORARIES });
         }
         let route = if matches!(destination, Destination::TempTopic(_)) {
-            Route { exchange: TEMP_TOPIC_EXCHANGE.into(), key: unique_name("temp-topic-") }
+            Route {
+                exchange: Destination::TEMP_TOPIC_EXCHANGE.into(),
+                key: unique_name(Destination::TEMP_TOPIC_KEY_PREFIX),
+            }
         } else {
             let spec = queues::temporary();
             let route = Route::to_queue(spec.name.clone());

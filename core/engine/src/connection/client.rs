@@ -6,14 +6,26 @@ use std::sync::Arc;
 use crossdock_message::{Identity, Name};
 use crossdock_session::{Binding, Error, ErrorKind, Event, argument};
 
+use super::login::Renewal;
+use crate::access::{May, Principal, Rights};
+use crate::engine::Core;
 use crate::filters;
 use crate::hooks::{Caller, Interceptor};
 use crate::host::{Owner, VirtualHost};
 use crate::mailbox::{Address, Mailbox, Ticket};
+use crate::roster::Member;
 use crate::work::Work;
 
 pub(super) struct Client {
     pub(super) caller: Caller,
+    pub(super) who: Principal,
+    pub(super) rights: Rights,
+    /// Of the access settings that `rights` were made from. None if they must be made again anyway.
+    rights_version: Option<u64>,
+    /// How often they have been made again.
+    rights_changes: u64,
+    pub(super) renewal: Option<Renewal>,
+    pub(super) member: Arc<Member>,
     pub(super) host: Arc<VirtualHost>,
     pub(super) owner: Owner,
     /// Stands for this connection in its messages' identities.
@@ -21,7 +33,8 @@ pub(super) struct Client {
     /// What `x-no-local` bindings know it by: its client id, or else just this client. Stored bindings have it.
     pub(super) sender: Name,
     pub(super) mailbox: Arc<Mailbox>,
-    sent: u64,
+    pub(super) sent: u64,
+    pub(super) delivered: u64,
     /// In this turn.
     pub(super) has_sent: bool,
     /// Ever, so there may be settlements that a close should wait for.
@@ -32,24 +45,76 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub(super) fn new(caller: Caller, host: Arc<VirtualHost>, owner: Owner, mailbox: Arc<Mailbox>) -> Self {
+    pub(super) fn new(
+        caller: Caller,
+        (who, rights, rights_version): (Principal, Rights, u64),
+        host: Arc<VirtualHost>,
+        owner: Owner,
+        member: Arc<Member>,
+        mailbox: Arc<Mailbox>,
+    ) -> Self {
         // Each half of a UUID has a few fixed bits, in different places.
         let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
         // The owner is a secret, so bindings get only half of it.
         let sender = caller.client_id.as_ref().map_or_else(|| format!("@{:x}", owner.0 as u64), |id| format!("={id}"));
         Self {
             caller,
+            who,
+            rights,
+            rights_version: Some(rights_version),
+            rights_changes: 0,
+            renewal: None,
+            member,
             host,
             owner,
             origin: high ^ low,
             sender: sender.into(),
             mailbox,
             sent: 0,
+            delivered: 0,
             has_sent: false,
             took_stored: false,
             last_logged_send: Ticket::default(),
             uncommitted_weight: 0,
         }
+    }
+
+    pub(super) fn may(&self) -> May<'_> {
+        self.rights.within(&self.host)
+    }
+
+    /// Changes whenever a route, or the right to use it, may have.
+    pub(super) fn routing_version(&self) -> u64 {
+        self.host.version() + self.rights_changes
+    }
+
+    /// Tells whether they had to be made again.
+    pub(super) fn refresh_rights(&mut self, core: &Core) -> bool {
+        let version = Some(core.access.version());
+        if std::mem::replace(&mut self.rights_version, version) == version {
+            return false;
+        }
+        self.rights_changes += 1;
+        match core.access.rights(&self.who, &self.host.name) {
+            // It may be the rights of a new user of the same name.
+            Ok(_) if self.member.eviction().is_some() => self.rights.withdraw(),
+            Ok(rights) => self.rights = rights,
+            Err(refusal) => {
+                self.rights.withdraw();
+                self.member.evict(refusal.cause());
+            }
+        }
+        true
+    }
+
+    /// Takes what a new token says.
+    pub(super) fn renew(&mut self, work: &Work<'_>, who: Principal) -> Result<(), Error> {
+        if who.name != self.who.name {
+            return Err(Error::new(ErrorKind::LoginRefused, "the new token is for another user"));
+        }
+        self.member.set_token_expiry(work, who.expires_at);
+        (self.who, self.rights_version) = (who, None);
+        Ok(())
     }
 
     /// Turns the flag `x-no-local` into the sender that it leaves out.

@@ -11,6 +11,7 @@ use crossdock_session::{Consume, Credit, Error, Outcome, argument};
 
 use super::client::Context;
 use super::held::{Held, Source};
+use crate::access::Right;
 use crate::filters;
 use crate::host::Watch;
 use crate::mailbox::Address;
@@ -55,6 +56,7 @@ impl Consumer {
         let mut options = read_options(cx, consume, address)?;
         let (patterns, names) = read_names(consume)?;
         let host = &cx.client.host;
+        names.iter().try_for_each(|name| cx.client.may().use_queue(Right::Read, name))?;
         let queues = names.iter().map(|name| host.queue_for(name, cx.client.owner)).collect::<Result<Vec<_>, _>>()?;
         let watch = (!patterns.is_empty()).then(|| host.watch(&patterns, Arc::clone(&cx.client.mailbox), address));
         let mut shared_credit = credit;
@@ -120,6 +122,7 @@ impl Consumer {
         if self.feeds.contains_key(&queue.id) {
             return Ok(());
         }
+        cx.client.may().use_queue(Right::Read, &queue.name)?;
         cx.intercept(|interceptor, caller| interceptor.on_consume(caller, &queue.name))?;
         let (address, room) = (Address { queue: Some(queue.id), ..self.options.address }, self.room(room));
         let key =

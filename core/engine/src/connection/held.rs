@@ -37,6 +37,10 @@ pub(super) struct Unsettled {
 }
 
 impl Unsettled {
+    pub(super) fn len(&self) -> usize {
+        self.held.len()
+    }
+
     pub(super) fn next_id(&mut self) -> DeliveryId {
         self.last_id += 1;
         DeliveryId(self.last_id)

@@ -20,10 +20,11 @@ use std::task::Waker;
 use client::{Client, Context};
 use crossdock_session::{Answer, Command, Error, Event, EventKind, Reply, Request, RequestId, SessionId};
 use foldhash::HashMap;
-use login::Login;
+use login::{Accepted, Login};
 use pipeline::{Answers, Pipeline};
 
-use crate::engine::Core;
+use crate::access::Principal;
+use crate::engine::{Core, Engine};
 use crate::errors::out_of_order;
 use crate::hooks::Peer;
 use crate::mailbox::{Address, Mailbox, Ticket};
@@ -49,6 +50,7 @@ pub struct Connection {
     ready: VecDeque<Address>,
     closing: Option<(RequestId, Answer)>,
     blocked: bool,
+    has_told_eviction: bool,
 }
 
 impl Connection {
@@ -65,7 +67,14 @@ impl Connection {
             ready: VecDeque::new(),
             closing: None,
             blocked: false,
+            has_told_eviction: false,
         }
+    }
+
+    pub(crate) fn logged_in(core: Arc<Core>, peer: Peer, who: Principal) -> Self {
+        let mut connection = Self::new(core, Peer::default());
+        connection.login = Login::Accepted(Box::new(Accepted { peer, who, key: None, is_listed: false }));
+        connection
     }
 
     /// For a protocol whose sessions must not hold each other up. One that has to wait then does so in here, while the
@@ -79,6 +88,7 @@ impl Connection {
     /// Runs a batch of requests, and appends the answers that are ready at once. Call [`Connection::poll`] next.
     pub fn execute(&mut self, requests: impl Iterator<Item = Request>, events: &mut Vec<Event>) {
         self.mailbox.signal_quietly();
+        self.review_rights();
         let core = Arc::clone(&self.core);
         let (mut work, mut requests) = (Work::new(&core), requests.peekable());
         while let Some(id) = requests.peek().map(|request| request.session) {
@@ -101,7 +111,7 @@ impl Connection {
     /// `waker` is woken when there is more, except for what only waits for a larger budget: see
     /// [`Connection::has_deliveries`].
     pub fn poll(&mut self, waker: &Waker, mut budget: usize, events: &mut Vec<Event>) {
-        if let Some((request, verdict)) = self.login.poll_verdict(waker) {
+        if let Some((request, verdict)) = self.login.poll_verdict(&self.core, waker) {
             self.answer(request, verdict, events);
             let deferred = std::mem::take(&mut self.deferred);
             self.execute(deferred.into_iter(), events);
@@ -109,6 +119,9 @@ impl Connection {
         let signalled = self.mailbox.take_signal(waker);
         if !signalled && (budget == 0 || self.ready.is_empty()) {
             return;
+        }
+        if !self.review_rights() {
+            budget = 0;
         }
         let core = Arc::clone(&self.core);
         let mut work = Work::new(&core);
@@ -135,13 +148,21 @@ impl Connection {
 
     /// Whether [`Connection::poll`] would deliver something if it had the budget.
     pub fn has_deliveries(&self) -> bool {
-        !self.ready.is_empty()
+        !self.ready.is_empty() && !self.has_told_eviction
+    }
+
+    /// Why the connection must end, if an operator or a lost right has ended it. Said once; ask after each `poll`.
+    pub fn take_eviction(&mut self) -> Option<String> {
+        let Login::Attached(client) = &self.login else { return None };
+        let cause = client.member.eviction()?;
+        (!std::mem::replace(&mut self.has_told_eviction, true)).then(|| cause.into())
     }
 
     /// False while the connection has as much under way as it may. `poll`'s waker is woken when that can change.
     pub fn wants_requests(&self) -> bool {
         (!self.blocked || self.is_multiplexed)
             && !self.login.is_checking()
+            && !self.login.is_renewing()
             && self.mailbox.weight_in_log.load(Ordering::Relaxed) < MAX_WEIGHT_IN_LOG
             && self.waiting.iter().all(|id| !self.pipelines[id].is_congested())
     }
@@ -156,21 +177,27 @@ impl Connection {
             Command::Close if self.closing.is_none() => return self.closing = Some((request.id, request.answer)),
             Command::Close => return,
             _ if self.login.is_over() => return,
-            _ if self.login.is_checking() => return self.deferred.push(request),
+            _ if self.login.is_checking() || self.login.is_renewing() => return self.deferred.push(request),
             Command::LogIn(credentials) => {
-                match self.login.begin(work.core, *credentials, (request.id, request.answer)) {
+                match self.login.begin(&Engine(Arc::clone(&self.core)), *credentials, (request.id, request.answer)) {
                     Ok(()) => return,
                     refusal => refusal,
                 }
             }
             Command::JoinClient(key) => self.login.join(key),
-            Command::Attach { virtual_host, or_only_host, client_id } => {
-                self.login.attach(work.core.host(&virtual_host, or_only_host), client_id, &self.mailbox)
+            Command::Attach { virtual_host, or_only_host, client_id, client_properties } => {
+                let host = work.core.host(&virtual_host, or_only_host);
+                self.login.attach(work, host, (client_id, client_properties), &self.mailbox)
             }
             // A listener may take any success as a sign of a login.
             _ if matches!(self.login, Login::Expected(_)) => Err(out_of_order("log in first")),
-            // A password is only checked at login, so as in RabbitMQ there is nothing to renew.
-            Command::UpdateSecret(_) | Command::Ping => Ok(()),
+            Command::UpdateSecret(secret) => {
+                if self.login.renew(&Engine(Arc::clone(&self.core)), secret, (request.id, request.answer)) {
+                    return;
+                }
+                Ok(())
+            }
+            Command::Ping => Ok(()),
             _ => Err(out_of_order("that command needs a session")),
         };
         self.answer((request.id, request.answer), result, events);
@@ -215,8 +242,8 @@ impl Connection {
             self.pipelines.values_mut().for_each(|pipeline| pipeline.abandon_blocked());
             self.waiting.retain(|id| self.pipelines[id].is_waiting());
         }
-        if let Some(request) = self.closing.filter(|_| self.waiting.is_empty() && !matches!(self.login, Login::Closed))
-        {
+        let is_idle = self.waiting.is_empty() && !self.login.is_renewing();
+        if let Some(request) = self.closing.filter(|_| is_idle && !matches!(self.login, Login::Closed)) {
             let has_used_log = self.close(work);
             let ticket = if has_used_log { work.ticket(&self.mailbox) } else { Ticket::default() };
             self.answers.push(SessionId::CONNECTION, request, Reply::Done, ticket, events);
@@ -231,9 +258,23 @@ impl Connection {
         self.pipelines.drain().for_each(|(_, pipeline)| pipeline.close(&mut cx));
         self.waiting.clear();
         self.ready.clear();
-        let Client { host, owner, caller, took_stored, last_logged_send, .. } = *client;
+        let Client { host, owner, caller, member, took_stored, last_logged_send, .. } = *client;
+        member.set_token_expiry(work, None);
+        work.core.roster.leave(&member);
         host.leave(work, owner, caller.client_id.as_ref());
         took_stored || last_logged_send > self.mailbox.completed()
+    }
+
+    /// Takes up any change to its rights, and tells whether the connection may go on.
+    fn review_rights(&mut self) -> bool {
+        let Login::Attached(client) = &mut self.login else { return true };
+        if client.refresh_rights(&self.core) {
+            let mut sessions = self.pipelines.values_mut().filter_map(|pipeline| pipeline.session());
+            if let Err(refusal) = sessions.try_for_each(|session| session.check_consumers(client.may())) {
+                client.member.evict(refusal.cause());
+            }
+        }
+        client.member.eviction().is_none()
     }
 
     /// As in RabbitMQ, only a connection that sends is blocked, so that consumers can go on making room.
@@ -241,6 +282,7 @@ impl Connection {
         let Login::Attached(client) = &mut self.login else { return };
         let is_producer = std::mem::take(&mut client.has_sent) || self.blocked;
         let blocked = is_producer && self.core.memory.block(&self.mailbox);
+        client.member.show(client.sent, client.delivered, blocked);
         if blocked != std::mem::replace(&mut self.blocked, blocked) {
             let kind = if blocked { EventKind::Blocked("low on memory") } else { EventKind::Unblocked };
             events.push(Event { session: SessionId::CONNECTION, kind });

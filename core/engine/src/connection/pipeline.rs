@@ -175,8 +175,8 @@ impl Pipeline {
         let Request { session: id, id: request_id, answer, command } = request;
         let step = match (&mut self.session, command) {
             (None, Command::Open(on_failure)) => {
-                self.session = Some(Session::new(id, on_failure));
-                Step::DONE
+                let opened = Session::open(cx, id, on_failure).map(|session| self.session = Some(session));
+                Step::Answer(opened.map_or_else(Reply::Failed, |()| Reply::Done))
             }
             (session, Command::Close) => {
                 session.take().into_iter().for_each(|session| session.close(cx, true));

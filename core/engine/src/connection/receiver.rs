@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crossdock_session::{
     Consume, ConsumerId, Credit, Delivery, Error, Event, EventKind, Outcome, Reply, Retry, SessionId, Settle,
@@ -16,11 +17,13 @@ use super::held::{Held, Source, Unsettled};
 use crate::errors::out_of_order;
 use crate::mailbox::Address;
 use crate::queue::{Appetite, Entry, Queue, Supply};
+use crate::roster::{Channel, ConsumerView};
 
 type Settlements = Vec<(Entry, Outcome)>;
 
 pub(super) struct Receiver {
     session: SessionId,
+    shown: Arc<Channel>,
     consumers: BTreeMap<ConsumerId, Box<Consumer>>,
     last_serial: u64,
     pub(super) unsettled: Unsettled,
@@ -35,9 +38,10 @@ pub(super) struct Receiver {
 }
 
 impl Receiver {
-    pub(super) fn new(session: SessionId) -> Self {
+    pub(super) fn new(session: SessionId, shown: Arc<Channel>) -> Self {
         Self {
             session,
+            shown,
             consumers: BTreeMap::new(),
             last_serial: 0,
             unsettled: Unsettled::default(),
@@ -58,12 +62,28 @@ impl Receiver {
         let (address, room) = (self.address(consume.consumer), self.room(consume.auto_accept));
         let consumer = Consumer::start(cx, consume, address, self.last_serial, room)?;
         self.consumers.insert(consume.consumer, Box::new(consumer));
+        self.shown.consumers.lock().insert(consume.consumer, ConsumerView::of(consume));
         Ok(())
+    }
+
+    /// Those that feed its consumers.
+    pub(super) fn queues(&self) -> impl Iterator<Item = &Arc<Queue>> {
+        self.consumers.values().flat_map(|consumer| consumer.feeds.values()).map(|feed| &feed.source.queue)
+    }
+
+    /// Brings the roster up to date.
+    pub(super) fn show(&self) {
+        self.shown.unacknowledged.store(self.unsettled.len() as u64, Relaxed);
+    }
+
+    fn forget(&mut self, id: ConsumerId) -> Option<Consumer> {
+        self.shown.consumers.lock().remove(&id);
+        self.consumers.remove(&id).map(|consumer| *consumer)
     }
 
     pub(super) fn cancel(&mut self, cx: &mut Context<'_, '_>, id: ConsumerId, requeue: bool) {
         // One that has ended by itself may still hold deliveries.
-        let consumer = self.consumers.remove(&id).map(|consumer| *consumer);
+        let consumer = self.forget(id);
         consumer.iter().flat_map(Consumer::addresses).for_each(|address| _ = self.restrained.remove(&address));
         let held =
             if requeue { self.unsettled.remove_where(|held| held.source.consumer == Some(id)) } else { Vec::new() };
@@ -73,6 +93,7 @@ impl Receiver {
     }
 
     pub(super) fn close(mut self, cx: &mut Context<'_, '_>) {
+        cx.client.member.close_channel(self.session);
         let held = self.unsettled.remove_where(|_| true);
         Consumer::stop_all(cx, self.consumers.into_values().map(|consumer| *consumer), held, abandonment(cx));
     }
@@ -145,6 +166,7 @@ impl Receiver {
         let id = address.consumer;
         let room = self.consumers.get(&id).map(|consumer| self.room(consumer.auto_accept));
         let weight = room.map_or(0, |room| self.take_from_feed(cx, address, room, budget));
+        self.show();
         self.revisit_restrained(cx);
         let Some(room) = room else { return 0 };
         let consumer = self.consumers.get_mut(&id).expect("it was just found");
@@ -152,7 +174,7 @@ impl Receiver {
             consumer.discover(cx, room);
         }
         let kind = if consumer.has_ended() {
-            let was_browser = self.consumers.remove(&id).is_some_and(|consumer| consumer.is_browser());
+            let was_browser = self.forget(id).is_some_and(|consumer| consumer.is_browser());
             if was_browser { EventKind::BrowseEnded(id) } else { EventKind::Cancelled(id) }
         } else if consumer.draining && consumer.feeds.values().all(|feed| !feed.draining) {
             consumer.draining = false;
@@ -267,11 +289,10 @@ fn hand_over(
     auto_accept: bool,
 ) -> Delivery {
     cx.client.took_stored |= entry.stored.is_some();
-    cx.work
-        .core
-        .interceptors
-        .iter()
-        .for_each(|it| it.on_deliver(&cx.client.caller, &source.queue.name, &entry.message));
+    cx.client.delivered += 1;
+    let (core, caller) = (cx.work.core, &cx.client.caller);
+    core.interceptors.iter().for_each(|it| it.on_deliver(caller, &source.queue.name, &entry.message));
+    core.tracer.on_deliver(caller, &source.queue.name, &entry.message);
     let (id, redelivered, attempts) = (unsettled.next_id(), entry.redelivered, entry.attempts);
     let message = if auto_accept {
         entry.message
@@ -280,7 +301,7 @@ fn hand_over(
         unsettled.hold(id, source, entry);
         message
     };
-    Delivery { id, message, redelivered, attempts, attempts_matter: source.queue.settings.attempts_matter() }
+    Delivery { id, message, redelivered, attempts, attempts_matter: source.queue.attempts_matter() }
 }
 
 /// What becomes of the messages that a consumer leaves behind.

@@ -11,16 +11,14 @@ use super::client::Context;
 use super::session::Step;
 use crate::errors::check_name_length;
 use crate::mailbox::Ticket;
-use crate::queue::Queue;
-use crate::routing::{Query, Targets};
+use crate::queue::{Queue, SCHEDULE};
+use crate::routing::{MAX_ROUTING_KEYS, Meter, Query, Targets};
 use crate::timetable;
-
-const MAX_ROUTING_KEYS: usize = 1024;
 
 struct Route {
     exchange: Name,
     routing_key: Name,
-    /// Of the topology. There is none if the route holds for one message only.
+    /// Of the topology and the rights. There is none if the route holds for one message only.
     version: Option<u64>,
     targets: Targets,
 }
@@ -35,6 +33,7 @@ pub(super) struct Sender {
     last_logged: Ticket,
     /// The next message has been here before, so interceptors have seen it.
     is_retrying: bool,
+    meter: Meter,
 }
 
 impl Sender {
@@ -52,13 +51,18 @@ impl Sender {
         }
         annotations.identity = cx.client.next_identity();
         annotations.received_at = cx.work.now;
-        if !std::mem::take(&mut self.is_retrying) {
+        let is_new = !std::mem::take(&mut self.is_retrying);
+        if is_new {
             cx.intercept(|interceptor, caller| interceptor.on_send(caller, &mut send.message))?;
         }
         if let Some(spec) = &send.create {
-            self.ensure(cx, spec)?;
+            self.ensure(cx, spec, &send.message)?;
         }
         self.route(cx, &send.message)?;
+        if is_new {
+            self.meter.count(self.targets().is_empty());
+            cx.work.core.tracer.on_send(&cx.client.caller, &send.message, self.targets());
+        }
         if send.message.annotations().extras().schedule.is_some() {
             self.schedule(cx, send)?;
         }
@@ -82,17 +86,22 @@ impl Sender {
         Ok(())
     }
 
-    fn ensure(&mut self, cx: &mut Context<'_, '_>, spec: &Arc<QueueSpec>) -> Result<(), Error> {
-        let version = cx.client.host.version();
+    fn ensure(&mut self, cx: &mut Context<'_, '_>, spec: &Arc<QueueSpec>, message: &Message) -> Result<(), Error> {
+        let version = cx.client.routing_version();
         if !self.ensured.as_ref().is_some_and(|(last, then)| Arc::ptr_eq(last, spec) && *then == version) {
-            cx.client.host.ensure_queue(cx.work, spec, cx.client.owner)?;
+            if cx.client.host.queue(&spec.name).is_err() || spec.name == SCHEDULE {
+                // A send that is refused must leave no queue behind.
+                cx.client.may().send(message.annotations())?;
+                cx.client.may().make_queue(spec)?;
+                cx.client.host.ensure_queue(cx.work, spec, cx.client.owner)?;
+            }
             self.ensured = Some((Arc::clone(spec), version));
         }
         Ok(())
     }
 
     fn route(&mut self, cx: &mut Context<'_, '_>, message: &Message) -> Result<(), Error> {
-        let (annotations, version) = (message.annotations(), cx.client.host.version());
+        let (annotations, version) = (message.annotations(), cx.client.routing_version());
         let has_one_key = annotations.extras.is_none() || annotations.routing_keys().count() == 1;
         if self.route.as_ref().is_some_and(|route| {
             route.version == Some(version)
@@ -107,8 +116,10 @@ impl Sender {
             return Err(Error::new(ErrorKind::LimitExceeded, cause));
         }
         annotations.routing_keys().try_for_each(|key| check_name_length("routing key", key))?;
+        cx.client.may().send(annotations)?;
         let query = Query::new(message, &cx.client.sender);
         let targets = cx.client.host.route(&query)?;
+        self.meter.aim(&cx.client.host, &annotations.exchange);
         let version = (has_one_key && !query.was_opened()).then_some(version);
         if self.route.as_ref().is_some_and(|route| !route.targets.is(&targets)) {
             self.enqueue_gathered(cx);
@@ -188,6 +199,7 @@ impl Sender {
     pub(super) fn flush(&mut self, cx: &mut Context<'_, '_>) {
         self.enqueue_gathered(cx);
         self.gathered = Vec::new();
+        self.meter.flush(&cx.client.host);
     }
 
     fn enqueue_gathered(&mut self, cx: &mut Context<'_, '_>) {

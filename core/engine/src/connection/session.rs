@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use crossdock_message::Message;
-use crossdock_session::{Command, Error, ErrorKind, OnFailure, Reply, RequestId, Send, SessionId, Settle, Xa};
+use crossdock_session::{
+    Command, Error, ErrorKind, IfExists, OnFailure, Reply, RequestId, Send, SessionId, Settle, Xa,
+};
 
 use super::client::Context;
 use super::receiver::Receiver;
 use super::sender::Sender;
 use super::transaction::Transactions;
+use crate::access::{May, Right};
 use crate::errors::out_of_order;
 use crate::mailbox::{Address, Ticket};
 use crate::producers::{Tracker, superseded};
@@ -50,9 +53,19 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(id: SessionId, on_failure: OnFailure) -> Self {
-        let (sender, receiver, transactions) = (Sender::default(), Receiver::new(id), Transactions::default());
-        Self { on_failure, halted: false, sender, receiver, transactions, tracker: None, is_superseded: false }
+    pub(super) fn open(cx: &Context<'_, '_>, id: SessionId, on_failure: OnFailure) -> Result<Self, Error> {
+        let (member, quota) = (&cx.client.member, cx.work.core.access.quotas().channels_per_connection);
+        if let Some(most) = quota.filter(|most| member.channel_count() >= *most) {
+            let cause = format!("the connection has reached its channel limit ({most}); see `limits.max-channels`");
+            return Err(Error::new(ErrorKind::LimitExceeded, cause));
+        }
+        let (receiver, (sender, transactions)) = (Receiver::new(id, member.open_channel(id)), <_>::default());
+        Ok(Self { on_failure, halted: false, sender, receiver, transactions, tracker: None, is_superseded: false })
+    }
+
+    /// Fails if one of its consumers reads what it may no longer.
+    pub(super) fn check_consumers(&self, may: May<'_>) -> Result<(), Error> {
+        self.receiver.queues().try_for_each(|queue| may.use_queue(Right::Read, &queue.name))
     }
 
     pub(super) fn execute(&mut self, cx: &mut Context<'_, '_>, request: RequestId, command: Command) -> Step {
@@ -81,6 +94,7 @@ impl Session {
     /// Hands the sends and settlements that have been gathered to their queues.
     pub(super) fn flush(&mut self, cx: &mut Context<'_, '_>) {
         self.receiver.flush(cx);
+        self.receiver.show();
         self.sender.flush(cx);
         if let Some(tracker) = &mut self.tracker {
             tracker.end_turn(cx.work, &cx.client.host.name);
@@ -126,6 +140,8 @@ impl Session {
     /// Even a failure waits for the log: "no such branch" must not get ahead of the decision that removed it.
     fn execute_xa(&mut self, cx: &mut Context<'_, '_>, xa: Xa) -> Result<Step, Error> {
         let branches = Arc::clone(&cx.client.host.branches);
+        let user = Some(cx.client.rights.user.clone()).filter(|_| !cx.client.rights.is_administrator);
+        xa.xid().zip(user.as_ref()).map_or(Ok(()), |(xid, user)| branches.check_owner(xid, user))?;
         let reply = match xa {
             Xa::Start { xid, transaction, join, timeout } => {
                 return self.transactions.start_branch(cx, transaction, xid, join, timeout).map(|()| Step::DONE);
@@ -139,7 +155,7 @@ impl Session {
                 Reply::Done
             }),
             Xa::Rollback(xid) => branches.roll_back(cx.work, &xid).map(|()| Reply::Done),
-            Xa::Recover => Ok(Reply::InDoubt(branches.in_doubt())),
+            Xa::Recover => Ok(Reply::InDoubt(branches.in_doubt(user.as_ref()))),
             Xa::Forget(xid) => branches.forget(cx.work, &xid).map(|()| Reply::Done),
         };
         Ok(Step::AnswerWhenDurable(reply.unwrap_or_else(Reply::Failed)))
@@ -162,6 +178,7 @@ impl Session {
 
     fn execute_control(&mut self, cx: &mut Context<'_, '_>, command: Command) -> Result<Step, Error> {
         let (host, client, core) = (Arc::clone(&cx.client.host), cx.client.owner, cx.work.core);
+        check_rights(cx.client.may(), &command)?;
         // A command that finds its work already done still waits for the log, where that work may yet be waiting.
         Ok(match command {
             Command::Ping => Step::DONE,
@@ -176,7 +193,15 @@ impl Session {
                 Step::done_when_durable(true)
             }
             Command::DeclareQueue(spec, if_exists) => {
-                let queue = host.declare_queue(cx.work, &spec, if_exists, client)?;
+                let queue = match cx.client.may().make_queue(&spec) {
+                    Ok(()) => host.declare_queue(cx.work, &spec, if_exists, client)?,
+                    Err(refusal) if if_exists == IfExists::MustMatch => return Err(refusal),
+                    Err(refusal) => {
+                        cx.client.may().see_queue(&spec.name)?;
+                        let queue = host.queue(&spec.name).map_err(|_| refusal)?;
+                        queue.check_access(client).map(|()| queue)?
+                    }
+                };
                 Step::answer(queue.touch(cx.work), queue.is_stored())
             }
             Command::InspectQueue { name, any_owner } => {
@@ -196,7 +221,7 @@ impl Session {
             }
             Command::DeclareSubscription(mut subscription) => {
                 subscription.bindings.iter_mut().try_for_each(|binding| cx.client.resolve(binding))?;
-                Step::done_when_durable(host.declare_subscription(cx.work, *subscription, client)?)
+                Step::done_when_durable(host.declare_subscription(cx.work, *subscription, client, cx.client.may())?)
             }
             Command::Bind(mut binding) => {
                 cx.client.resolve(&mut binding)?;
@@ -252,5 +277,25 @@ impl Session {
             }
             Command::Send(_) | Command::Settle(_) | Command::Close => unreachable!("these have paths of their own"),
         })
+    }
+}
+
+/// There is no catch-all, so that a new command cannot go unchecked by oversight.
+fn check_rights(may: May<'_>, command: &Command) -> Result<(), Error> {
+    use Command as C;
+    match command {
+        C::DeclareExchange(spec) => may.make_exchange(spec),
+        C::InspectExchange(name) => may.see_exchange(name),
+        C::DeleteExchange { name, .. } => may.delete_exchange(name),
+        C::InspectQueue { name, .. } => may.see_queue(name),
+        C::DeleteQueue { name, .. } => may.use_queue(Right::Create, name),
+        C::PurgeQueue(name) | C::Fetch { queue: name, .. } => may.use_queue(Right::Read, name),
+        C::Bind(binding) | C::Unbind(binding) => may.bind(binding),
+        // These are checked where it is known what they come to.
+        C::DeclareQueue(..) | C::DeclareSubscription(_) | C::Send(_) | C::Consume(_) | C::Xa(_) => Ok(()),
+        // These reach only what is the connection's own.
+        C::LogIn(_) | C::JoinClient(_) | C::Attach { .. } | C::UpdateSecret(_) | C::Identify { .. } => Ok(()),
+        C::Open(_) | C::Close | C::Ping | C::Commit(_) | C::Rollback(_) | C::Cancel { .. } | C::Settle(_) => Ok(()),
+        C::Grant { .. } | C::SetWindow(_) | C::SetPaused(_) => Ok(()),
     }
 }

@@ -149,7 +149,7 @@ impl Transactions {
         } else if self.part_of(&xid).is_some() {
             return Err(out_of_turn(&xid, "is already started in this session"));
         }
-        let branch = cx.client.host.branches.start(cx.work, &xid, join, timeout)?;
+        let branch = cx.client.host.branches.start(cx.work, (&xid, &cx.client.caller.user), join, timeout)?;
         self.0.insert(id, Transaction { branch: Some((xid, branch)), ..Transaction::default() });
         Ok(())
     }

@@ -27,6 +27,10 @@ pub(super) struct Clients {
 }
 
 impl VirtualHost {
+    pub(super) fn has_clients(&self) -> bool {
+        !self.clients.lock().owners.is_empty()
+    }
+
     /// Each success must be followed by [`VirtualHost::leave`].
     pub(crate) fn join(&self, owner: Owner, client_id: Option<&Name>) -> Result<(), Error> {
         let mut clients = self.clients.lock();

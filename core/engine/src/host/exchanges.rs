@@ -8,6 +8,7 @@ use super::{Edit, VirtualHost};
 use crate::engine::Core;
 use crate::errors::{Subject, check_name_length};
 use crate::routing::Exchange;
+use crate::settings::Governed;
 use crate::store::{Definition, ObjectId, Record};
 
 const BUILT_IN: [(&str, &str); 5] = [
@@ -39,7 +40,7 @@ impl VirtualHost {
         check_name_length("exchange name", &spec.name)?;
         let mut exchange = Exchange::new(spec, &self.name)?;
         let name = exchange.spec.name.clone();
-        let mut edit = self.edit(core);
+        let mut edit = self.edit_unless_deleted(core)?;
         if let Some(existing) = edit.exchanges.get(&name) {
             return existing.check_same(&exchange, &self.name);
         }
@@ -52,6 +53,7 @@ impl VirtualHost {
             let id = *exchange.stored_as.insert(core.new_object_id());
             edit.define(id, Definition::Exchange { host: self.name.clone(), spec: exchange.spec.clone() });
         }
+        exchange.follow(edit.policies.choose(Governed::Exchange, &name));
         edit.exchanges.insert(name, exchange);
         Ok(())
     }
@@ -60,7 +62,9 @@ impl VirtualHost {
         match Exchange::new(spec.clone(), &self.name) {
             Ok(mut exchange) => {
                 exchange.stored_as = Some(id);
-                self.topology.write().exchanges.insert(spec.name.clone(), exchange);
+                let mut topology = self.topology.write();
+                exchange.follow(topology.policies.choose(Governed::Exchange, &spec.name));
+                topology.exchanges.insert(spec.name.clone(), exchange);
             }
             Err(error) => tracing::error!(cause = ?error.cause(), "a stored exchange cannot be used"),
         }

@@ -6,9 +6,13 @@
 mod bindings;
 mod clients;
 mod exchanges;
+mod lifecycle;
+mod policies;
 mod queues;
+mod quota;
 mod route;
 mod subscriptions;
+mod views;
 mod watch;
 
 use std::ops::{Deref, DerefMut};
@@ -21,13 +25,16 @@ use crossdock_message::Name;
 use crossdock_session::Bound;
 use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
+pub(crate) use quota::QueueCount;
 pub(crate) use watch::Watch;
 
+use crate::admin::{HostSpec, Totals};
 use crate::engine::Core;
 use crate::log::Batch;
 use crate::producers::Producers;
 use crate::queue::Queue;
-use crate::routing::{Exchange, Link};
+use crate::routing::{Exchange, Link, Traffic};
+use crate::settings::Policies;
 use crate::store::{Definition, ObjectId, Record};
 use crate::xa::Branches;
 
@@ -51,6 +58,12 @@ struct Topology {
     links_to: HashMap<Bound, LinksBySourceAndKey>,
     exclusive_queues: HashMap<Owner, HashSet<Name>>,
     watches: Vec<Weak<Watch>>,
+    policies: Policies,
+    /// Only a virtual host that an operator has made or described has one.
+    record: Option<(ObjectId, HostSpec)>,
+    default_traffic: Traffic,
+    totals_of_deleted: Totals,
+    is_deleted: bool,
 }
 
 impl VirtualHost {

@@ -7,7 +7,7 @@ use crossdock_session::{Bound, Error, ErrorKind, IfExists, QueueSpec};
 use super::{Owner, VirtualHost};
 use crate::errors::{Subject, check_name_length};
 use crate::queue::{Guard, Queue, SCHEDULE};
-use crate::settings::Arguments;
+use crate::settings::{Arguments, DEFAULT_DEAD_LETTER_QUEUE};
 use crate::store::{Definition, ObjectId, Record};
 use crate::work::Work;
 
@@ -47,12 +47,15 @@ impl VirtualHost {
         }
         let arguments = Arguments::parse(spec, subject)?;
 
-        let mut edit = self.edit(work.core);
+        let mut edit = self.edit_unless_deleted(work.core)?;
         if let Some(queue) = edit.queues.get(&spec.name) {
             return Ok(Arc::clone(queue));
         }
+        // Dead letters must have somewhere to go.
+        let is_last_resort = client == Owner::NOBODY && spec.name == DEFAULT_DEAD_LETTER_QUEUE;
+        work.core.queue_count.claim(work.core.access.quotas().queues.filter(|_| !is_last_resort), subject)?;
         let owner = spec.exclusive.then_some(client);
-        let queue = Queue::new(work, work.core.new_object_id(), self, spec, arguments, owner);
+        let queue = Queue::new(work, work.core.new_object_id(), self, spec, arguments, &edit.policies, owner);
         if queue.is_stored() {
             edit.define(queue.id, Definition::Queue { host: self.name.clone(), spec: spec.clone() });
         }
@@ -83,22 +86,26 @@ impl VirtualHost {
     }
 
     pub(crate) fn restore_queue(self: &Arc<Self>, work: &Work<'_>, id: ObjectId, spec: &QueueSpec) -> Arc<Queue> {
-        let queue = Queue::new(work, id, self, spec, Arguments::parse_stored(spec), None);
-        self.topology.write().queues.insert(spec.name.clone(), Arc::clone(&queue));
+        let mut topology = self.topology.write();
+        let queue = Queue::new(work, id, self, spec, Arguments::parse_stored(spec), &topology.policies, None);
+        topology.queues.insert(spec.name.clone(), Arc::clone(&queue));
+        work.core.queue_count.claim_regardless();
         queue
     }
 
     /// Gives the number of waiting messages that went with the queue.
     pub(crate) fn delete_queue(&self, work: &mut Work<'_>, queue: &Arc<Queue>, guard: Guard) -> Result<u64, Error> {
-        if queue.settings.is_schedule {
+        if queue.is_schedule {
             return Err(Error::new(
                 ErrorKind::AccessRefused,
                 format!("queue '{SCHEDULE}' can be purged, but not deleted"),
             ));
         }
-        let mut edit = self.edit(work.core);
+        let mut edit = self.edit_unless_deleted(work.core)?;
         let Some(remains) = queue.close(work, guard)? else { return Ok(0) };
         edit.queues.remove(&queue.name);
+        edit.totals_of_deleted = edit.totals_of_deleted + queue.totals();
+        work.core.queue_count.release(1);
         edit.withdraw_from_watches(queue);
         if let Some(names) = queue.owner.and_then(|owner| edit.exclusive_queues.get_mut(&owner)) {
             names.remove(&queue.name);

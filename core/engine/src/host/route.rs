@@ -28,6 +28,15 @@ impl VirtualHost {
     pub(crate) fn route_internally(&self, query: &Query<'_>) -> Targets {
         self.topology.read().walk(query)
     }
+
+    pub(crate) fn add_traffic(&self, exchange: &str, published: u64, unroutable: u64) {
+        let topology = self.topology.read();
+        if exchange.is_empty() {
+            topology.default_traffic.add(published, unroutable);
+        } else if let Some(exchange) = topology.exchanges.get(exchange) {
+            exchange.traffic.add(published, unroutable);
+        }
+    }
 }
 
 impl Topology {

@@ -6,6 +6,7 @@ use crossdock_message::{Name, Timestamp};
 use crossdock_session::{Binding, Bound, Error, ErrorKind, IfExists, Subscription};
 
 use super::{Owner, VirtualHost};
+use crate::access::May;
 use crate::queue::{Guard, Queue};
 use crate::store::{Definition, ObjectId};
 use crate::work::Work;
@@ -15,15 +16,18 @@ impl VirtualHost {
     pub(crate) fn declare_subscription(
         self: &Arc<Self>,
         work: &mut Work<'_>,
-        Subscription { queue: spec, bindings }: Subscription,
+        wanted: Subscription,
         client: Owner,
+        may: May<'_>,
     ) -> Result<bool, Error> {
-        bindings.iter().try_for_each(|binding| self.check_binding(binding))?;
         // Or a second subscriber could take a queue that is not yet bound for one with other bindings.
         let _one_at_a_time = self.subscribing.lock();
-        if let Ok(queue) = self.queue_for(&spec.name, client)
-            && !self.has_just(&spec.name, &bindings)
-        {
+        let name = &wanted.queue.name;
+        let replaced = self.queue_for(name, client).ok().filter(|_| !self.has_just(name, &wanted.bindings));
+        may.subscribe(&wanted, replaced.is_some())?;
+        let Subscription { queue: spec, bindings } = wanted;
+        bindings.iter().try_for_each(|binding| self.check_binding(binding))?;
+        if let Some(queue) = replaced {
             let discarded = self.delete_queue(work, &queue, Guard { if_unused: true, ..Guard::default() });
             let in_use = |_| {
                 let cause = format!("subscription '{}' is in use with another topic or selector", spec.name);
@@ -49,7 +53,9 @@ impl VirtualHost {
     pub(crate) fn schedule(self: &Arc<Self>, work: &Work<'_>) -> &Arc<Queue> {
         self.schedule.get_or_init(|| {
             let id = work.core.new_object_id();
-            self.edit(work.core).define(id, Definition::Schedule { host: self.name.clone() });
+            if let Ok(mut edit) = self.edit_unless_deleted(work.core) {
+                edit.define(id, Definition::Schedule { host: self.name.clone() });
+            }
             Queue::for_schedule(id, self, work.now)
         })
     }

@@ -2,14 +2,13 @@
 //!
 //! Every way in or out goes through `admit` and `release`, which keep the totals and the indexes true.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use crossdock_message::Timestamp;
 
 use super::consumers::ConsumerKey;
 use super::cursor::{Cursor, Filter};
 use super::groups::Groups;
 use super::lane::{Entry, Lane, Place};
+use super::waiting::Waiting;
 use crate::settings::Load;
 use crate::store::MessageId;
 
@@ -19,41 +18,6 @@ pub(super) struct Backlog {
     pub(super) groups: Groups,
     /// Some cursor has moved, so entries that come back must be offered again.
     has_cursors: bool,
-}
-
-/// What a purge or a deletion takes away.
-#[derive(Default)]
-pub(crate) struct Waiting {
-    /// Only those that have been used, the highest priority first.
-    lanes: Vec<Lane>,
-    expiries: BTreeSet<(Timestamp, Place)>,
-    /// By when each is due, or expires if that is sooner.
-    delayed: BTreeMap<(Timestamp, u64), Entry>,
-    ready: Load,
-    weight: usize,
-}
-
-impl Waiting {
-    pub(crate) fn len(&self) -> u64 {
-        self.ready.count + self.delayed.len() as u64
-    }
-
-    pub(super) fn weight(&self) -> usize {
-        self.weight
-    }
-
-    pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.lanes.iter().flat_map(|lane| lane.iter_from(0)).chain(self.delayed.values())
-    }
-
-    fn lane(&mut self, priority: u8) -> &mut Lane {
-        let index = self.lanes.binary_search_by(|lane| priority.cmp(&lane.priority)).unwrap_or_else(|index| {
-            self.lanes.reserve_exact(1);
-            self.lanes.insert(index, Lane { priority, ..Lane::default() });
-            index
-        });
-        &mut self.lanes[index]
-    }
 }
 
 impl Backlog {
@@ -71,7 +35,7 @@ impl Backlog {
 
     pub(super) fn clear(&mut self) -> Waiting {
         self.groups.clear_ready();
-        self.waiting.delayed.values().for_each(|entry| self.groups.land(entry));
+        self.waiting.delayed.values().for_each(|(entry, _)| self.groups.land(entry));
         std::mem::take(&mut self.waiting)
     }
 
@@ -96,13 +60,41 @@ impl Backlog {
     /// The entry must be in flight, and stays so until [`Backlog::pop_delayed`] gives it back.
     pub(super) fn delay(&mut self, entry: Entry, until: Timestamp) {
         self.waiting.weight += entry.message.weight();
-        self.waiting.delayed.insert((until.min(entry.expires_at), entry.position), entry);
+        self.waiting.wakings.insert((until.min(entry.expires_at), entry.position));
+        self.waiting.delayed.insert(entry.position, (entry, until));
     }
 
     pub(super) fn pop_delayed(&mut self, now: Timestamp) -> Option<Entry> {
-        let entry = self.waiting.delayed.first_entry().filter(|first| first.key().0 <= now)?.remove();
+        let &(_, position) = self.waiting.wakings.first().filter(|(time, _)| *time <= now)?;
+        self.undelay(position).map(|(entry, _)| entry)
+    }
+
+    /// Also gives the end of its delay.
+    fn undelay(&mut self, position: u64) -> Option<(Entry, Timestamp)> {
+        let (entry, until) = self.waiting.delayed.remove(&position)?;
+        self.waiting.wakings.remove(&(until.min(entry.expires_at), position));
         self.waiting.weight -= entry.message.weight();
-        Some(entry)
+        Some((entry, until))
+    }
+
+    /// Removes an entry for good, whether it is ready or delayed.
+    pub(super) fn remove(&mut self, place: Place) -> Option<Entry> {
+        if let Some((entry, _)) = self.undelay(place.position) {
+            self.groups.land(&entry);
+            return Some(entry);
+        }
+        let entry = self.waiting.lane(place.lane).remove(place.position)?;
+        Some(self.release(entry))
+    }
+
+    pub(super) fn set_expiry(&mut self, place: Place, expires_at: Timestamp) {
+        if let Some((entry, until)) = self.undelay(place.position) {
+            self.delay(Entry { expires_at, ..entry }, until);
+        } else if let Some(entry) = self.waiting.lane(place.lane).get_mut(place.position) {
+            let before = std::mem::replace(&mut entry.expires_at, expires_at);
+            self.waiting.expiries.remove(&(before, place));
+            self.waiting.expiries.extend((expires_at != Timestamp::NEVER).then_some((expires_at, place)));
+        }
     }
 
     /// Removes the head, whoever it is for.
@@ -148,7 +140,7 @@ impl Backlog {
     /// When an entry next expires, or comes out of its delay.
     pub(super) fn next_deadline(&self) -> Timestamp {
         let expiry = self.waiting.expiries.first().map_or(Timestamp::NEVER, |(time, _)| *time);
-        self.waiting.delayed.keys().next().map_or(expiry, |(time, _)| expiry.min(*time))
+        self.waiting.wakings.first().map_or(expiry, |(time, _)| expiry.min(*time))
     }
 
     pub(super) fn pop_expired(&mut self, now: Timestamp) -> Option<Entry> {

@@ -29,7 +29,7 @@ impl Filter {
     }
 
     /// What looking at an entry may cost beyond an ordinary look: each part of a selector may read every header.
-    fn surcharge(&self, entry: &Entry) -> usize {
+    pub(super) fn surcharge(&self, entry: &Entry) -> usize {
         entry.message.encoded_properties().len() * (self.selector_len + 64) / SURCHARGE_UNIT
     }
 

@@ -6,12 +6,12 @@
 use std::sync::Arc;
 
 use crossdock_message::{Death, DeathReason, History, Message, Name, Timestamp};
-use crossdock_session::QueueSpec;
+use crossdock_session::{ErrorKind, QueueSpec};
 
 use super::Queue;
-use crate::host::Owner;
+use crate::host::{Owner, VirtualHost};
 use crate::routing::{Query, Targets};
-use crate::settings::{DEFAULT_DEAD_LETTER_QUEUE, DeadLetters};
+use crate::settings::{DEFAULT_DEAD_LETTER_QUEUE, DeadLetters, Settings};
 use crate::work::Work;
 
 impl Queue {
@@ -22,19 +22,24 @@ impl Queue {
     }
 
     /// With none, discarding is what the rejection, the lifetime or the length limit has asked for.
-    fn place_for(&self, reason: DeathReason) -> Option<DeadLetters> {
-        let named = self.settings.dead_letters.clone();
+    fn place_for(settings: &Settings, reason: DeathReason) -> Option<DeadLetters> {
+        let named = settings.dead_letters.clone();
         match reason {
-            DeathReason::Expired => self.settings.expiry_queue.clone().map(DeadLetters::Queue).or(named),
+            DeathReason::Expired => settings.expiry_queue.clone().map(DeadLetters::Queue).or(named),
             DeathReason::DeliveryLimit => named.or(Some(DeadLetters::Queue(DEFAULT_DEAD_LETTER_QUEUE.into()))),
             DeathReason::Rejected | DeathReason::MaxLength => named,
         }
     }
 
-    pub(super) fn dead_letter(&self, work: &mut Work<'_>, mut message: Message, reason: DeathReason) {
-        let Some((place, host)) = self.place_for(reason).and_then(|place| Some((place, self.host.upgrade()?))) else {
-            return;
-        };
+    pub(super) fn dead_letter(
+        &self,
+        work: &mut Work<'_>,
+        settings: &Settings,
+        mut message: Message,
+        reason: DeathReason,
+    ) {
+        let Some(place) = Self::place_for(settings, reason) else { return };
+        let Some(host) = self.host.upgrade() else { return };
         self.record_death(&mut message, reason, work.now);
         let must_enter = match place {
             DeadLetters::Exchange { name, routing_key, at_least_once } => {
@@ -42,9 +47,7 @@ impl Queue {
                 at_least_once
             }
             DeadLetters::Queue(name) => {
-                let spec = QueueSpec { name, durable: true, ..QueueSpec::default() };
-                host.ensure_queue(work, &spec, Owner::NOBODY).expect("the name has been checked");
-                readdress(&mut message, Name::default(), Some(spec.name));
+                readdress(&mut message, Name::default(), Some(self.make_sure_of(work, &host, name)));
                 true
             }
         };
@@ -69,6 +72,22 @@ impl Queue {
         work.batch.enqueue(&targets, message);
     }
 
+    /// Gives `name`, or the default queue's if the quota leaves no room for another queue.
+    fn make_sure_of(&self, work: &mut Work<'_>, host: &Arc<VirtualHost>, name: Name) -> Name {
+        let spec = QueueSpec { name, durable: true, ..QueueSpec::default() };
+        match host.ensure_queue(work, &spec, Owner::NOBODY) {
+            Err(error) if error.kind() == ErrorKind::LimitExceeded => {
+                self.note_loss(
+                    work.now,
+                    "sending dead letters to DLQ, because `limits.max-queues` forbids their own queue",
+                );
+                self.make_sure_of(work, host, DEFAULT_DEAD_LETTER_QUEUE.into())
+            }
+            // The name has been checked, so any other failure is that the virtual host has been deleted.
+            _ => spec.name,
+        }
+    }
+
     fn record_death(&self, message: &mut Message, reason: DeathReason, now: Timestamp) {
         let inherited = match message.annotations().extras().history {
             Some(_) => History::default(),
@@ -76,7 +95,7 @@ impl Queue {
         };
         let annotations = message.annotations_mut();
         annotations.received_at = now;
-        annotations.persistent |= self.settings.stores_everything;
+        annotations.persistent |= self.stores_everything;
         let death = Death {
             queue: self.name.clone(),
             reason,

@@ -47,8 +47,8 @@ impl Queue {
         work: &mut Work<'_>,
         mut options: ConsumerOptions,
     ) -> Result<ConsumerKey, Error> {
-        let single_active = self.settings.single_active_consumer;
         self.update(work, |state| {
+            let single_active = state.settings.single_active_consumer;
             let is_kept_out = match options.role {
                 Role::Browser => false,
                 Role::Sole => single_active || !state.consumers.is_empty(),
@@ -94,7 +94,7 @@ impl Queue {
             state.backlog.groups.disown(|owner| !state.consumers.has(owner));
             state.consumers.is_empty() && state.has_had_consumer
         });
-        if is_unused && self.auto_delete && !work.core.is_stopping() {
+        if is_unused && self.spec.auto_delete && !work.core.is_stopping() {
             self.delete_if(work, Guard { if_unused: true, ..Guard::default() });
         }
     }

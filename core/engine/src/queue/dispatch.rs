@@ -18,8 +18,9 @@ impl State {
                 self.make_offers();
                 self.consumers.restore(&mut passed);
             }
-            let Self { backlog, consumers, effects, .. } = self;
-            let has_served = backlog.ready().count > 0
+            let Self { backlog, consumers, effects, pause, .. } = self;
+            let has_served = pause.is_none()
+                && backlog.ready().count > 0
                 && consumers.serve_next(&mut passed, |consumer| {
                     let found =
                         backlog.take_for(consumer.key, &consumer.options.filter, &mut consumer.cursor, &mut budget);
@@ -38,6 +39,9 @@ impl State {
 
     /// The outer `None` means that the search is not over.
     pub(super) fn fetch(&mut self) -> Option<Option<Entry>> {
+        if self.pause.is_some() {
+            return Some(None);
+        }
         self.make_offers();
         let mut budget = LOOKS_PER_TURN;
         let found = self.backlog.take_for(ConsumerKey::FETCH, &Filter::default(), &mut self.fetch_cursor, &mut budget);

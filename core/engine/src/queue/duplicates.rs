@@ -18,18 +18,21 @@ pub(super) struct Window {
     /// The oldest first, each with the definition that stores it.
     order: VecDeque<(u128, Option<ObjectId>)>,
     ids: HashSet<u128>,
-    closed: bool,
+    pub(super) size: usize,
 }
 
 impl Window {
-    fn add(&mut self, digest: u128, stored_as: Option<ObjectId>, size: usize, records: &mut Vec<Record>) {
-        self.ids.insert(digest);
-        self.order.push_back((digest, stored_as));
-        self.trim(size, records);
+    pub(super) fn new(size: usize) -> Self {
+        Self { size, ..Self::default() }
     }
 
-    fn trim(&mut self, size: usize, records: &mut Vec<Record>) {
-        while self.order.len() > size
+    fn add(&mut self, digest: u128, stored_as: Option<ObjectId>) {
+        self.ids.insert(digest);
+        self.order.push_back((digest, stored_as));
+    }
+
+    pub(super) fn trim(&mut self, records: &mut Vec<Record>) {
+        while self.order.len() > self.size
             && let Some((digest, stored_as)) = self.order.pop_front()
         {
             self.ids.remove(&digest);
@@ -38,14 +41,15 @@ impl Window {
     }
 
     pub(super) fn close(&mut self, records: &mut Vec<Record>) {
-        self.trim(0, records);
-        self.closed = true;
+        self.size = 0;
+        self.trim(records);
     }
 }
 
 impl Queue {
     pub(crate) fn has_seen(&self, digest: u128) -> bool {
-        self.window.lock().ids.contains(&digest)
+        let window = self.window.lock();
+        window.size > 0 && window.ids.contains(&digest)
     }
 
     /// Tells whether the message's id is new to the queue, and if so remembers it in `records`.
@@ -56,10 +60,12 @@ impl Queue {
         };
         let Some(digest) = digest else { return true };
         let mut window = self.window.lock();
-        if window.closed || self.settings.duplicate_window == 0 {
+        if window.size == 0 {
             return true;
         }
         if window.ids.contains(&digest) {
+            // The queue's own lock comes before this one.
+            drop(window);
             self.note_duplicate(work);
             return false;
         }
@@ -67,17 +73,20 @@ impl Queue {
         let define =
             |id| Record::Define { id, definition: Arc::new(Definition::DuplicateId { queue: self.id.0, digest }) };
         records.extend(stored_as.map(define));
-        window.add(digest, stored_as, self.settings.duplicate_window, records);
+        window.add(digest, stored_as);
+        window.trim(records);
         true
     }
 
     pub(crate) fn note_duplicate(&self, work: &Work<'_>) {
+        self.state.lock().totals.duplicates += 1;
         if let Some(total) = self.duplicates.count(work.now) {
             tracing::info!(queue = ?self.name, total, "leaving out duplicates");
         }
     }
 
-    pub(crate) fn restore_duplicate_id(&self, work: &mut Work<'_>, id: ObjectId, digest: u128) {
-        self.window.lock().add(digest, Some(id), self.settings.duplicate_window, &mut work.batch.records);
+    /// The window is trimmed only when recovery ends: a policy that is yet to come may widen it.
+    pub(crate) fn restore_duplicate_id(&self, id: ObjectId, digest: u128) {
+        self.window.lock().add(digest, Some(id));
     }
 }

@@ -49,7 +49,7 @@ pub(super) struct Groups {
     ready: u64,
     sweep_at: usize,
     /// A group's next message waits until the last is settled, or it could overtake one that comes back delayed.
-    one_at_a_time: bool,
+    pub(super) one_at_a_time: bool,
     pub(super) offers: Vec<Offer>,
 }
 

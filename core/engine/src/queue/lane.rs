@@ -66,6 +66,10 @@ impl Lane {
         self.returned.get(&position).or_else(|| self.fresh.get(position))
     }
 
+    pub(super) fn get_mut(&mut self, position: u64) -> Option<&mut Entry> {
+        self.returned.get_mut(&position).or_else(|| self.fresh.get_mut(position))
+    }
+
     pub(super) fn remove(&mut self, position: u64) -> Option<Entry> {
         self.returned.remove(&position).or_else(|| self.fresh.remove(position))
     }

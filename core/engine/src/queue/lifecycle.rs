@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crossdock_message::{Message, Timestamp};
 use crossdock_session::{Error, ErrorKind, Reply};
 
-use super::backlog::Waiting;
 use super::state::State;
+use super::waiting::Waiting;
 use super::{Entry, Queue};
 use crate::engine::Core;
 use crate::store::{MessageId, Progress, Record};
@@ -51,12 +51,13 @@ impl Queue {
 
     pub(crate) fn finish_recovery(self: &Arc<Self>, work: &mut Work<'_>, closed_cleanly: bool) {
         let mut state = self.state.lock();
-        if !closed_cleanly && !self.settings.is_schedule {
+        if !closed_cleanly && !self.is_schedule {
             // Recorded, or a clean restart after this one would forget that they may have been delivered.
             let unmarked = state.backlog.mark_redelivered();
             let mark = |id| Record::Progress { queue: self.id, id, progress: Progress::default() };
             work.batch.records.extend(unmarked.map(mark));
         }
+        self.window.lock().trim(&mut work.batch.records);
         // Anything that is due waits for the timer, because dead-lettering may need ids that are not yet known.
         let weight = state.weight;
         self.release(work, state, weight);
@@ -68,7 +69,7 @@ impl Queue {
             state.last_used = state.now;
             Reply::Queue {
                 ready: state.backlog.ready().count,
-                duplicates: self.duplicates.total(),
+                duplicates: state.totals.duplicates,
                 consumers: state.consumers.len().try_into().unwrap_or(u32::MAX),
             }
         })
@@ -100,15 +101,16 @@ impl Queue {
             || (guard.if_expired && state.idle_deadline() > work.now)
         {
             return refuse("in use");
-        } else if guard.if_empty && state.backlog.waiting().len() > 0 {
+        } else if guard.if_empty && state.backlog.waiting().len() + state.reserved.count > 0 {
             return refuse("not empty");
         }
         let weight = state.weight;
         state.deleted = true;
         self.window.lock().close(&mut work.batch.records);
+        work.batch.records.extend(state.pause.take().and_then(|pause| pause.stored_as).map(|id| Record::Remove { id }));
         for consumer in std::mem::take(&mut state.consumers).iter_mut() {
             while let Some(entry) = consumer.take() {
-                state.weight -= entry.message.weight();
+                state.let_go(&entry);
             }
             consumer.announce(&mut state.effects.announcements);
         }

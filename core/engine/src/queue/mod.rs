@@ -5,18 +5,22 @@
 
 mod backlog;
 mod consumers;
+mod control;
 mod cursor;
 mod dead_letter;
 mod delivery;
 mod dispatch;
 mod duplicates;
 mod groups;
+mod inspection;
 mod lane;
 mod lifecycle;
 mod scheduled;
 mod state;
 mod tally;
+mod waiting;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 pub(crate) use consumers::{ConsumerKey, ConsumerOptions, Role};
@@ -25,6 +29,7 @@ use crossdock_session::{Error, ErrorKind, QueueSpec};
 pub(crate) use cursor::Filter;
 pub(crate) use delivery::{Appetite, Supply};
 use duplicates::Window;
+pub(crate) use inspection::{Scan, Sighting};
 pub(crate) use lane::Entry;
 pub(crate) use lifecycle::Guard;
 use parking_lot::{Mutex, MutexGuard};
@@ -33,7 +38,7 @@ use tally::Tally;
 
 use crate::errors::Subject;
 use crate::host::{Owner, VirtualHost};
-use crate::settings::{Arguments, Overflow, Settings};
+use crate::settings::{Arguments, Overflow, Policies, Settings};
 use crate::store::{MessageId, ObjectId, Record};
 use crate::work::Work;
 
@@ -46,12 +51,16 @@ pub(crate) struct Queue {
     pub(crate) owner: Option<Owner>,
     /// It serves one client or one subscription, so wildcards pass it by.
     pub(crate) is_private: bool,
-    pub(crate) settings: Arc<Settings>,
+    pub(crate) is_schedule: bool,
+    /// As it was first declared.
+    pub(crate) spec: QueueSpec,
     host: Weak<VirtualHost>,
     host_name: Name,
-    durable: bool,
-    auto_delete: bool,
     arguments: Arguments,
+    /// These three repeat settings, for whoever needs them without the lock.
+    stores_everything: bool,
+    refuses: AtomicBool,
+    attempts_matter: AtomicBool,
     /// Messages that it has had to drop or refuse.
     losses: Tally,
     duplicates: Tally,
@@ -66,9 +75,10 @@ impl Queue {
         host: &Arc<VirtualHost>,
         spec: &QueueSpec,
         arguments: Arguments,
+        policies: &Policies,
         owner: Option<Owner>,
     ) -> Arc<Self> {
-        let settings = Settings::new(spec, &arguments, &work.core.queue_rules);
+        let settings = Settings::new(spec, &arguments, policies, &work.core.queue_rules.read());
         Arc::new(Self { owner, arguments, ..Self::plain(id, host, spec, settings, work.now) })
     }
 
@@ -83,7 +93,6 @@ impl Queue {
     }
 
     fn plain(id: ObjectId, host: &Arc<VirtualHost>, spec: &QueueSpec, settings: Settings, now: Timestamp) -> Self {
-        let settings = Arc::new(settings);
         Self {
             id,
             name: spec.name.clone(),
@@ -91,14 +100,16 @@ impl Queue {
             is_private: spec.exclusive || spec.generated_name || spec.topic.is_some(),
             host: Arc::downgrade(host),
             host_name: host.name.clone(),
-            durable: spec.durable,
-            auto_delete: spec.auto_delete,
+            is_schedule: settings.is_schedule,
+            spec: spec.clone(),
+            stores_everything: settings.stores_everything,
+            refuses: AtomicBool::new(settings.overflow.refuses()),
+            attempts_matter: AtomicBool::new(settings.attempts_matter()),
             arguments: Arguments::default(),
             losses: Tally::default(),
             duplicates: Tally::default(),
-            window: Mutex::default(),
-            state: Mutex::new(State::new(Arc::clone(&settings), now)),
-            settings,
+            window: Mutex::new(Window::new(settings.duplicate_window)),
+            state: Mutex::new(State::new(Arc::new(settings), now)),
         }
     }
 
@@ -108,11 +119,20 @@ impl Queue {
 
     /// An exclusive queue cannot outlive its connection, so it is never stored.
     pub(crate) fn is_stored(&self) -> bool {
-        self.durable && self.owner.is_none()
+        self.spec.durable && self.owner.is_none()
     }
 
     pub(crate) fn stores(&self, persistent: bool) -> bool {
-        self.is_stored() && (persistent || self.settings.stores_everything)
+        self.is_stored() && (persistent || self.stores_everything)
+    }
+
+    /// Whether it refuses messages when it is full, rather than drop its head.
+    pub(crate) fn refuses(&self) -> bool {
+        self.refuses.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn attempts_matter(&self) -> bool {
+        self.attempts_matter.load(Ordering::Relaxed)
     }
 
     pub(crate) fn check_access(&self, client: Owner) -> Result<(), Error> {
@@ -128,9 +148,9 @@ impl Queue {
         }
         let subject = self.subject();
         if !spec.exclusive {
-            subject.check_same("durable", Some(spec.durable), Some(self.durable))?;
+            subject.check_same("durable", Some(spec.durable), Some(self.spec.durable))?;
         }
-        subject.check_same("auto_delete", Some(spec.auto_delete), Some(self.auto_delete))?;
+        subject.check_same("auto_delete", Some(spec.auto_delete), Some(self.spec.auto_delete))?;
         self.arguments.check_same(&Arguments::parse(spec, subject)?, subject)
     }
 
@@ -140,35 +160,39 @@ impl Queue {
 
     /// Makes room for a message that is to be enqueued, if this is a queue that refuses when it is full.
     pub(crate) fn reserve(&self, message: &Message) -> Result<(), Error> {
-        if self.settings.overflow.refuses() {
-            let (mut state, bytes) = (self.state.lock(), message.body().len());
-            if !state.has_room_for(bytes) {
-                let cause =
-                    format!("{} is full; consume from it or raise its length limit or `max-size`", self.subject());
-                return Err(Error::new(ErrorKind::QueueFull, cause));
-            }
-            state.reserved.add(bytes);
+        if self.refuses() { self.reserve_in(&mut self.state.lock(), message) } else { Ok(()) }
+    }
+
+    fn reserve_in(&self, state: &mut State, message: &Message) -> Result<(), Error> {
+        if !state.has_room_for(message.body().len()) {
+            let cause = format!("{} is full; consume from it or raise its length limit or `max-size`", self.subject());
+            return Err(Error::new(ErrorKind::QueueFull, cause));
         }
+        state.reserved.add(message.body().len());
         Ok(())
     }
 
     /// For a message that was promised its room before a restart, which may have filled the queue.
     pub(crate) fn reserve_regardless(&self, message: &Message) {
-        if self.settings.overflow.refuses() {
+        if self.refuses() {
             self.state.lock().reserved.add(message.body().len());
         }
     }
 
+    /// Also if it does not refuse, since it may have when the room was reserved.
     pub(crate) fn unreserve(&self, message: &Message) {
-        if self.settings.overflow.refuses() {
-            self.state.lock().reserved.remove(message.body().len());
-        }
+        self.state.lock().reserved.remove(message.body().len());
     }
 
     /// Deals with a message for which [`Queue::reserve`] found no room.
     pub(crate) fn refuse(&self, work: &mut Work<'_>, message: &Message) {
-        if self.settings.overflow == Overflow::RefuseAndDeadLetter {
-            self.dead_letter(work, message.clone(), DeathReason::MaxLength);
+        let mut state = self.state.lock();
+        let settings = Arc::clone(&state.settings);
+        let dies = settings.overflow == Overflow::RefuseAndDeadLetter;
+        state.totals.dead_lettered += u64::from(dies);
+        drop(state);
+        if dies {
+            self.dead_letter(work, &settings, message.clone(), DeathReason::MaxLength);
         } else {
             self.note_loss(work.now, "refusing messages, because the queue is full");
         }
@@ -219,6 +243,7 @@ impl Queue {
         }
         work.core.memory.change(weight_before, state.weight);
         let effects = std::mem::take(&mut state.effects);
+        let settings = (!effects.dead.is_empty()).then(|| Arc::clone(&state.settings));
         drop(state);
 
         for (mailbox, address) in effects.announcements {
@@ -227,12 +252,13 @@ impl Queue {
         let (queue, records) = (self.id, &mut work.batch.records);
         records.extend(effects.progress.into_iter().map(|(id, progress)| Record::Progress { queue, id, progress }));
         records.extend(effects.settled.into_iter().map(|id| Record::Settle { queue, id }));
+        let Some(settings) = settings else { return };
         for (entry, reason) in effects.dead {
             work.batch.records.extend(entry.stored.map(|id| Record::Settle { queue, id }));
-            if self.settings.is_schedule {
+            if self.is_schedule {
                 self.send_scheduled(work, entry.message);
             } else {
-                self.dead_letter(work, entry.message, reason);
+                self.dead_letter(work, &settings, entry.message, reason);
             }
         }
     }

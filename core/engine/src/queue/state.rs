@@ -7,17 +7,22 @@ use std::sync::Arc;
 use crossdock_message::{DeathReason, Message, Timestamp};
 use crossdock_session::Outcome;
 
-use super::backlog::{Backlog, Waiting};
+use super::backlog::Backlog;
 use super::consumers::{ConsumerKey, Consumers};
+use super::control::{Arrears, Pause};
 use super::cursor::Cursor;
 use super::groups::Groups;
 use super::lane::Entry;
+use super::waiting::Waiting;
+use crate::admin::Totals;
 use crate::mailbox::{Address, Mailbox};
 use crate::settings::{Load, Overflow, Settings};
 use crate::store::{MessageId, Progress};
 
 /// How many messages may expire, or come out of their delay, under one hold of the lock.
 const EXPIRIES_PER_TURN: usize = 1024;
+/// A scheduled message is listed by when it is due, which must therefore be some time.
+const LATEST_DUE: Timestamp = Timestamp::from_millis(u64::MAX - 1);
 
 #[derive(Default)]
 pub(super) struct Effects {
@@ -28,7 +33,10 @@ pub(super) struct Effects {
 }
 
 pub(super) struct State {
-    settings: Arc<Settings>,
+    pub(super) settings: Arc<Settings>,
+    pub(super) arrears: Arrears,
+    pub(super) pause: Option<Pause>,
+    pub(super) totals: Totals,
     pub(super) now: Timestamp,
     pub(super) stopping: bool,
     pub(super) effects: Effects,
@@ -41,6 +49,8 @@ pub(super) struct State {
     pub(super) reserved: Load,
     /// Of every entry, whether it is ready, assigned or held by a session.
     pub(super) weight: usize,
+    /// How many such entries there are.
+    pub(super) len: u64,
     next_position: u64,
     /// One that asked for it by name, which is what an auto-delete queue waits for.
     pub(super) has_had_consumer: bool,
@@ -55,6 +65,9 @@ impl State {
         Self {
             backlog: Backlog::new(Groups::new(settings.redelivery_delay.is_some())),
             settings,
+            arrears: Arrears::default(),
+            pause: None,
+            totals: Totals::default(),
             now,
             stopping: false,
             effects: Effects::default(),
@@ -63,6 +76,7 @@ impl State {
             consumers: Consumers::default(),
             reserved: Load::default(),
             weight: 0,
+            len: 0,
             next_position: 0,
             has_had_consumer: false,
             last_used: now,
@@ -71,25 +85,30 @@ impl State {
         }
     }
 
-    pub(super) fn new_entry(&mut self, message: Message, stored: Option<MessageId>) -> Entry {
+    pub(super) fn expiry_of(&self, message: &Message) -> Timestamp {
         let annotations = message.annotations();
-        let expires_at = match &annotations.extras().schedule {
-            Some(schedule) if self.settings.is_schedule => schedule.due,
+        match &annotations.extras().schedule {
+            Some(schedule) if self.settings.is_schedule => schedule.due.min(LATEST_DUE),
             _ => {
                 let by_queue = self.settings.message_lifetime.map(|lifetime| annotations.received_at + lifetime);
                 by_queue.into_iter().chain(annotations.expiry()).min().unwrap_or(Timestamp::NEVER)
             }
-        };
-        let (lane, position) = (self.settings.lane(annotations.priority), self.next_position);
+        }
+    }
+
+    pub(super) fn new_entry(&mut self, message: Message, stored: Option<MessageId>) -> Entry {
+        let expires_at = self.expiry_of(&message);
+        let (lane, position) = (self.settings.lane(message.annotations().priority), self.next_position);
+        self.len += 1;
         self.next_position += 1;
         self.weight += message.weight();
         Entry { message, stored, attempts: 0, redelivered: false, is_copy: false, lane, position, expires_at }
     }
 
     pub(super) fn enqueue(&mut self, message: Message, stored: Option<MessageId>) {
-        if self.settings.overflow.refuses() {
-            self.reserved.remove(message.body().len());
-        }
+        // Whatever the settings are now: they may have changed since the room was reserved.
+        self.reserved.remove(message.body().len());
+        self.totals.published += 1;
         let entry = self.new_entry(message, stored);
         // With a lifetime of zero it has not yet expired: it gets one chance at a waiting consumer.
         if entry.expires_at < entry.message.annotations().received_at {
@@ -109,13 +128,17 @@ impl State {
         load.add(bytes);
         // What is on its way to a waiting consumer will never be ready, however much of it the log holds.
         let fits_alone = !Load { count: 1, bytes: bytes as u64 }.exceeds(self.settings.max_ready);
-        !load.exceeds(self.settings.max_ready) || (fits_alone && self.consumers.can_absorb(load.count))
+        !load.exceeds(self.settings.max_ready)
+            || (fits_alone && self.pause.is_none() && self.consumers.can_absorb(load.count))
     }
 
     /// Readies an entry for a client's eyes. One that is accepted at once is gone from the queue.
     pub(super) fn hand_over(&mut self, entry: Entry, auto_accept: bool) -> Entry {
         self.backlog.groups.hand_over(&entry);
+        self.totals.delivered += 1;
+        self.totals.redelivered += u64::from(entry.redelivered);
         if auto_accept {
+            self.totals.acknowledged += 1;
             self.backlog.groups.land(&entry);
             self.forget(&entry);
         }
@@ -129,7 +152,7 @@ impl State {
         let is_spent = self.settings.max_attempts.is_some_and(|max| u64::from(entry.attempts) >= max);
         let death = match outcome {
             _ if entry.is_copy => return,
-            _ if self.deleted => return self.weight -= entry.message.weight(),
+            _ if self.deleted => return self.let_go(&entry),
             Outcome::Accept => None,
             Outcome::Reject => Some(DeathReason::Rejected),
             Outcome::Retry(_) if is_spent => Some(DeathReason::DeliveryLimit),
@@ -137,7 +160,10 @@ impl State {
         };
         self.backlog.groups.land(&entry);
         match death {
-            None => self.forget(&entry),
+            None => {
+                self.totals.acknowledged += 1;
+                self.forget(&entry);
+            }
             Some(reason) => self.kill(entry, reason),
         }
     }
@@ -150,13 +176,14 @@ impl State {
         let progress = Progress { attempts: entry.attempts, not_before: not_before.unwrap_or_default() };
         self.effects.progress.extend(entry.stored.map(|id| (id, progress)));
         match not_before {
-            Some(time) => self.backlog.delay(entry, time),
+            Some(time) => self.backlog.delay(Entry { expires_at: self.expiry_of(&entry.message), ..entry }, time),
             None => self.put_back(entry),
         }
     }
 
-    /// Takes back an entry that has been in flight.
-    fn put_back(&mut self, entry: Entry) {
+    /// Takes back an entry that has been in flight, perhaps since before the queue's settings changed.
+    fn put_back(&mut self, mut entry: Entry) {
+        entry.expires_at = self.expiry_of(&entry.message);
         self.backlog.groups.land(&entry);
         if entry.expires_at <= self.now {
             self.kill(entry, DeathReason::Expired);
@@ -175,24 +202,37 @@ impl State {
     }
 
     pub(super) fn take_backlog(&mut self) -> Waiting {
-        self.weight -= self.backlog.waiting().weight();
+        self.weight -= self.backlog.waiting().weight;
+        self.len -= self.backlog.waiting().len();
         self.backlog.clear()
     }
 
-    fn forget(&mut self, entry: &Entry) {
+    pub(super) fn let_go(&mut self, entry: &Entry) {
         self.weight -= entry.message.weight();
+        self.len -= 1;
+    }
+
+    pub(super) fn forget(&mut self, entry: &Entry) {
+        self.let_go(entry);
         if let Some(id) = entry.stored {
             self.effects.settled.push(id);
         }
     }
 
-    fn kill(&mut self, entry: Entry, reason: DeathReason) {
-        self.weight -= entry.message.weight();
+    pub(super) fn kill(&mut self, entry: Entry, reason: DeathReason) {
+        self.let_go(&entry);
+        if !self.settings.is_schedule {
+            self.totals.dead_lettered += 1;
+            self.totals.expired += u64::from(reason == DeathReason::Expired);
+        }
         self.effects.dead.push((entry, reason));
     }
 
     /// Tells whether every message that is due has now expired, or come out of its delay.
     pub(super) fn expire_some(&mut self) -> bool {
+        if self.arrears.any() && !self.catch_up() {
+            return false;
+        }
         for _ in 0..EXPIRIES_PER_TURN {
             if let Some(entry) = self.backlog.pop_expired(self.now) {
                 self.kill(entry, DeathReason::Expired);
@@ -207,10 +247,14 @@ impl State {
 
     /// What consumers can take does not count against the limit, so this comes after `dispatch`.
     pub(super) fn drop_overflow(&mut self) {
-        while self.settings.overflow == Overflow::DropHead && self.backlog.ready().exceeds(self.settings.max_ready) {
+        while self.must_drop_head() {
             let entry = self.backlog.pop().expect("an empty backlog exceeds no limit");
             self.kill(entry, DeathReason::MaxLength);
         }
+    }
+
+    pub(super) fn must_drop_head(&self) -> bool {
+        self.settings.overflow == Overflow::DropHead && self.backlog.ready().exceeds(self.settings.max_ready)
     }
 
     pub(super) fn idle_deadline(&self) -> Timestamp {
@@ -219,6 +263,10 @@ impl State {
     }
 
     pub(super) fn next_deadline(&self) -> Timestamp {
-        if self.still_looking { self.now } else { self.backlog.next_deadline().min(self.idle_deadline()) }
+        if self.still_looking || self.arrears.any() {
+            self.now
+        } else {
+            self.backlog.next_deadline().min(self.idle_deadline())
+        }
     }
 }

@@ -20,8 +20,4 @@ impl Tally {
             *total
         })
     }
-
-    pub(super) fn total(&self) -> u64 {
-        self.0.lock().0
-    }
 }

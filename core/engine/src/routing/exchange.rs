@@ -10,11 +10,13 @@ use smallvec::SmallVec;
 
 use super::headers::HeadersMatch;
 use super::link::{Conditions, Hop, Link, LinkEnd, Query};
+use super::traffic::Traffic;
 use super::trie::Trie;
 use crate::errors::Subject;
+use crate::settings::Decree;
 use crate::store::ObjectId;
 
-const ALTERNATE: &str = "alternate-exchange";
+pub(crate) const ALTERNATE: &str = "alternate-exchange";
 /// The kind of RabbitMQ's plug-in. Here every exchange honours `x-delay`, so it only has to route as another kind.
 const DELAYED: &str = "x-delayed-message";
 const DELAYED_KIND: &str = "x-delayed-type";
@@ -33,7 +35,11 @@ pub(crate) struct Exchange {
     /// Built-in and transient exchanges have none.
     pub(crate) stored_as: Option<ObjectId>,
     pub(crate) spec: ExchangeSpec,
+    /// Its own, or else its policy's.
     pub(crate) alternate: Option<Name>,
+    pub(crate) policy: Option<Name>,
+    pub(crate) traffic: Traffic,
+    own_alternate: Option<Name>,
     links: BTreeMap<ObjectId, Arc<Link>>,
     index: Index,
 }
@@ -55,7 +61,13 @@ impl Exchange {
         };
         let alternate = spec.arguments.get(ALTERNATE).map(|value| value.as_str().ok_or_else(|| not_a_name(value)));
         let alternate = alternate.transpose()?.map(Name::from);
-        Ok(Self { stored_as: None, spec, alternate, links: BTreeMap::new(), index })
+        let (stored_as, policy, traffic, links) = <_>::default();
+        Ok(Self { stored_as, spec, own_alternate: alternate.clone(), alternate, policy, traffic, links, index })
+    }
+
+    pub(crate) fn follow(&mut self, decree: Option<&Decree>) {
+        self.policy = decree.map(|decree| decree.policy.name.clone());
+        self.alternate = self.own_alternate.clone().or_else(|| decree?.alternate.clone());
     }
 
     pub(crate) fn unknown_arguments(&self) -> impl Iterator<Item = &Name> {
@@ -73,7 +85,7 @@ impl Exchange {
         subject.check_same("durable", Some(new.durable), Some(old.durable))?;
         subject.check_same("auto_delete", Some(new.auto_delete), Some(old.auto_delete))?;
         subject.check_same("internal", Some(new.internal), Some(old.internal))?;
-        subject.check_same(ALTERNATE, received.alternate.as_ref(), self.alternate.as_ref())
+        subject.check_same(ALTERNATE, received.own_alternate.as_ref(), self.own_alternate.as_ref())
     }
 
     pub(crate) fn links(&self) -> impl Iterator<Item = &Arc<Link>> {

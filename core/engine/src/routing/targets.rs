@@ -31,8 +31,10 @@ impl Targets {
         self.queues.iter()
     }
 
+    /// A policy can make the same queues start to refuse, and messages then take another way to them.
     pub(crate) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.queues, &other.queues) || self.iter().map(Arc::as_ptr).eq(other.iter().map(Arc::as_ptr))
+        Arc::ptr_eq(&self.queues, &other.queues)
+            || (self.can_refuse == other.can_refuse && self.iter().map(Arc::as_ptr).eq(other.iter().map(Arc::as_ptr)))
     }
 
     pub(crate) fn stores(&self, persistent: bool) -> bool {
@@ -105,7 +107,7 @@ impl FromIterator<Arc<Queue>> for Targets {
         Self {
             stores_transient: queues.iter().any(|queue| queue.stores(false)),
             stores_persistent: queues.iter().any(|queue| queue.stores(true)),
-            can_refuse: queues.iter().any(|queue| queue.settings.overflow.refuses()),
+            can_refuse: queues.iter().any(|queue| queue.refuses()),
             queues,
         }
     }

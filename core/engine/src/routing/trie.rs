@@ -6,6 +6,8 @@
 use crossdock_message::Name;
 use foldhash::HashMap;
 
+use crate::wildcard::words;
+
 pub(crate) struct Trie<T> {
     value: Option<T>,
     words: Words<T>,
@@ -60,11 +62,6 @@ impl<T> Words<T> {
             *self = Self::None;
         }
     }
-}
-
-/// The empty key has no words, but `a.` has two.
-fn words(key: &str) -> impl Iterator<Item = &str> {
-    key.split('.').skip(usize::from(key.is_empty()))
 }
 
 /// A run of `#` means what one does, and would cost more to follow.

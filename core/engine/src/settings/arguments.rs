@@ -8,7 +8,7 @@ use crossdock_message::{MAX_NAME_BYTES, Name, Table, Value};
 use crossdock_session::argument::*;
 use crossdock_session::{Error, ErrorKind, QueueSpec};
 
-use super::DEFAULT_DEAD_LETTER_QUEUE;
+use super::Governed;
 use crate::errors::Subject;
 
 const ANY_COUNT: Shape = Shape::Integer(0, i64::MAX);
@@ -52,6 +52,9 @@ const NEEDS: [[&str; 2]; 3] = [
     [DELAYED_RETRY_MAX, DELAYED_RETRY_MIN],
     [DELAYED_RETRY_TYPE, DELAYED_RETRY_MIN],
 ];
+
+/// Where a queue and its policy both give one of these, the lower counts.
+const LIMITS: [&str; 4] = [EXPIRES, MAX_LENGTH, MAX_LENGTH_BYTES, MESSAGE_TTL];
 
 #[derive(Clone, Copy)]
 enum Shape {
@@ -209,10 +212,31 @@ impl Arguments {
         defaults
     }
 
+    /// RabbitMQ's precedence: the lower of two limits, and otherwise these.
+    pub(super) fn under_policy(&self, policy: &Self) -> Self {
+        let mut merged = self.over(policy.clone());
+        if let Some(key) = policy.0.get(DEAD_LETTER_ROUTING_KEY) {
+            merged.0.entry(DEAD_LETTER_ROUTING_KEY).or_insert_with(|| key.clone());
+        }
+        let mut lowered: Vec<_> =
+            LIMITS.into_iter().filter(|name| is_lower(policy.count(name), self.count(name))).collect();
+        if is_lower(policy.max_attempts(), self.max_attempts()) {
+            lowered.extend([DELIVERY_LIMIT, MAX_DELIVERY_ATTEMPTS]);
+        }
+        merged.0.retain(|name, _| !lowered.contains(name));
+        merged.0.extend(policy.0.clone().into_iter().filter(|(name, _)| lowered.contains(name)));
+        merged
+    }
+
+    /// RabbitMQ's limit counts redeliveries, so there is one more attempt than that.
+    pub(super) fn max_attempts(&self) -> Option<u64> {
+        self.count(DELIVERY_LIMIT).map(|limit| limit + 1).or(self.count(MAX_DELIVERY_ATTEMPTS))
+    }
+
     /// Whether these arguments send what they give up to the queue of this name.
-    pub(super) fn ends_at(&self, queue: &str) -> bool {
+    pub(super) fn sends_to(&self, queue: &str) -> bool {
         let names_it = |name| self.text(name).is_some_and(|place| place == queue);
-        queue == DEFAULT_DEAD_LETTER_QUEUE || names_it(DEAD_LETTER_QUEUE) || names_it(EXPIRY_QUEUE)
+        names_it(DEAD_LETTER_QUEUE) || names_it(EXPIRY_QUEUE)
     }
 
     /// A rule for all queues must not make the last stop lose messages, or pass them on to itself.
@@ -226,6 +250,10 @@ impl Arguments {
 
     pub(super) fn is_quorum(&self) -> bool {
         self.text(QUEUE_TYPE).is_some()
+    }
+
+    pub(crate) fn kind(&self) -> Governed {
+        if self.is_quorum() { Governed::QuorumQueue } else { Governed::ClassicQueue }
     }
 
     pub(super) fn limits_length(&self) -> bool {
@@ -261,4 +289,9 @@ impl Arguments {
             _ => None,
         }
     }
+}
+
+/// `None` is no limit.
+fn is_lower(limit: Option<u64>, other: Option<u64>) -> bool {
+    limit.unwrap_or(u64::MAX) < other.unwrap_or(u64::MAX)
 }

@@ -1,6 +1,7 @@
-//! How one queue behaves: its own arguments, over those that the configuration gives queues of its name.
+//! How one queue behaves: its own arguments, over its policy's, over those that the configuration gives its name.
 
 mod arguments;
+mod policy;
 mod redelivery;
 mod rules;
 
@@ -10,6 +11,7 @@ pub(crate) use arguments::Arguments;
 pub use arguments::InvalidArgument;
 use crossdock_message::Name;
 use crossdock_session::{QueueSpec, argument};
+pub(crate) use policy::{Decree, Governed, Policies};
 use redelivery::RedeliveryDelay;
 pub use rules::QueueRule;
 pub(crate) use rules::QueueRules;
@@ -21,6 +23,7 @@ const JMS_MAX_PRIORITY: u8 = 9;
 const JMS_DEFAULT_PRIORITY: u8 = 4;
 
 pub(crate) struct Settings {
+    pub(crate) policy: Option<Name>,
     /// This is a virtual host's queue of scheduled messages, each of which "expires" when it is due.
     pub(crate) is_schedule: bool,
     /// Transient messages are stored too.
@@ -90,9 +93,15 @@ pub(crate) enum DeadLetters {
 }
 
 impl Settings {
-    pub(crate) fn new(spec: &QueueSpec, own: &Arguments, rules: &QueueRules) -> Self {
+    pub(crate) fn new(spec: &QueueSpec, declared: &Arguments, policies: &Policies, rules: &QueueRules) -> Self {
+        let decree = policies.choose(declared.kind(), &spec.name);
+        let mut decreed = decree.map(|decree| decree.arguments.clone()).unwrap_or_default();
+        if decreed.sends_to(&spec.name) {
+            decreed.remove_ways_out();
+        }
+        let own = declared.under_policy(&decreed);
         let mut defaults = rules.defaults_for(spec.topic.as_ref().unwrap_or(&spec.name));
-        if defaults.ends_at(&spec.name) {
+        if spec.name == DEFAULT_DEAD_LETTER_QUEUE || defaults.sends_to(&spec.name) {
             defaults.remove_ways_out();
         }
         let given = own.over(defaults);
@@ -111,6 +120,7 @@ impl Settings {
             at_least_once: given.text(argument::DEAD_LETTER_STRATEGY).is_some_and(|how| how == "at-least-once"),
         });
         Self {
+            policy: decree.map(|decree| decree.policy.name.clone()),
             is_schedule: false,
             stores_everything: given.is_quorum(),
             message_lifetime: given.duration(argument::MESSAGE_TTL),
@@ -128,9 +138,7 @@ impl Settings {
             },
             dead_letters: exchange.or_else(|| given.text(argument::DEAD_LETTER_QUEUE).cloned().map(DeadLetters::Queue)),
             expiry_queue: given.text(argument::EXPIRY_QUEUE).cloned(),
-            // RabbitMQ's limit counts redeliveries, so there is one more attempt than that.
-            max_attempts: (given.count(argument::DELIVERY_LIMIT).map(|limit| limit + 1))
-                .or(given.count(argument::MAX_DELIVERY_ATTEMPTS)),
+            max_attempts: given.max_attempts(),
             redelivery_delay: RedeliveryDelay::new(&given),
             single_active_consumer: given.flag(argument::SINGLE_ACTIVE_CONSUMER),
             duplicate_window: given.count(argument::DUPLICATE_WINDOW).map_or(DEFAULT_DUPLICATE_WINDOW, |n| n as usize),
@@ -140,8 +148,18 @@ impl Settings {
     }
 
     pub(crate) fn of_schedule() -> Self {
-        let plain = Self::new(&QueueSpec::default(), &Arguments::default(), &QueueRules::default());
+        let plain =
+            Self::new(&QueueSpec::default(), &Arguments::default(), &Policies::default(), &QueueRules::default());
         Self { is_schedule: true, ..plain }
+    }
+
+    /// Takes over what cannot change under a queue's messages and consumers, and tells whether any of it would have.
+    pub(crate) fn keep_fixed(&mut self, running: &Self) -> bool {
+        let fixed = |it: &Self| (it.stores_everything, it.single_active_consumer, it.max_priority, it.default_priority);
+        let differs = fixed(self) != fixed(running);
+        (self.stores_everything, self.single_active_consumer, self.max_priority, self.default_priority) =
+            fixed(running);
+        differs
     }
 
     pub(crate) fn lane(&self, priority: Option<u8>) -> u8 {

@@ -1,11 +1,10 @@
 //! Default arguments for the queues whose names fit a pattern.
 
-use std::cmp::Reverse;
-
 use crossdock_message::{Name, Table};
 
 use super::arguments::{Arguments, InvalidArgument};
 use crate::routing::Trie;
+use crate::wildcard::specificity;
 
 #[derive(Clone, Debug)]
 pub struct QueueRule {
@@ -23,18 +22,6 @@ impl QueueRule {
     pub fn check_among(&self, all: &[Self]) -> Result<(), InvalidArgument> {
         self.arguments.check_needs(all.iter().map(|rule| &rule.arguments))
     }
-
-    /// More literal words are more specific, then fewer `#`, then more `*`, then an earlier literal word.
-    fn specificity(&self) -> impl Ord + use<> {
-        let rank = |word| match word {
-            "#" => 0,
-            "*" => 1,
-            _ => 2,
-        };
-        let ranks: Vec<u8> = self.pattern.split('.').map(rank).collect();
-        let count = |wanted| ranks.iter().filter(|rank| **rank == wanted).count();
-        (count(2), Reverse(count(0)), count(1), ranks)
-    }
 }
 
 #[derive(Default)]
@@ -46,7 +33,7 @@ pub(crate) struct QueueRules {
 
 impl QueueRules {
     pub(crate) fn new(mut rules: Vec<QueueRule>) -> Self {
-        rules.sort_by_cached_key(QueueRule::specificity);
+        rules.sort_by_cached_key(|rule| specificity(&rule.pattern));
         let mut by_pattern = Trie::<Vec<usize>>::default();
         rules.iter().enumerate().for_each(|(index, rule)| by_pattern.entry(&rule.pattern).push(index));
         Self { rules, by_pattern }

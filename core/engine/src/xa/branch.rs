@@ -42,7 +42,7 @@ impl BranchWork {
     }
 
     /// Stores the messages under the branch's own id, in the order in which its definition lists their queues.
-    pub(super) fn store(&self, batch: &mut Batch, id: ObjectId, host: &Name, xid: &Xid) {
+    pub(super) fn store(&self, batch: &mut Batch, id: ObjectId, host: &Name, xid: &Xid, user: &Name) {
         let mut sends = Vec::new();
         for (message, targets) in &self.sends {
             if let Some(queues) = targets.storing(message.annotations().persistent) {
@@ -54,7 +54,8 @@ impl BranchWork {
             Some(Settlement { queue: queue.id.0, message: entry.stored?.0, outcome: *outcome })
         };
         let settled = self.settled.iter().filter_map(stored).collect();
-        let definition = Arc::new(Definition::Branch { host: host.clone(), xid: xid.clone(), sends, settled });
+        let definition =
+            Arc::new(Definition::Branch { host: host.clone(), xid: xid.clone(), user: user.clone(), sends, settled });
         batch.records.push(Record::Define { id, definition });
     }
 

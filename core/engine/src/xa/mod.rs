@@ -6,6 +6,7 @@
 mod branch;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -14,6 +15,8 @@ use crossdock_message::{Name, Timestamp};
 use crossdock_session::{Error, ErrorKind, Xid};
 use parking_lot::Mutex;
 
+use crate::admin::BranchView;
+use crate::engine::unknown_host;
 use crate::store::{ObjectId, Record};
 use crate::timers::Timed;
 use crate::work::Work;
@@ -30,6 +33,8 @@ enum Phase {
 }
 
 struct Branch {
+    /// Who started it.
+    user: Name,
     phase: Phase,
     work: BranchWork,
     deadline: Timestamp,
@@ -49,6 +54,8 @@ struct Timer {
 pub(crate) struct Branches {
     host: Name,
     all: Mutex<BTreeMap<Xid, Branch>>,
+    /// The virtual host has been deleted. Changed and read only under the lock.
+    is_closed: AtomicBool,
 }
 
 impl Branch {
@@ -62,6 +69,15 @@ impl Branch {
         std::mem::take(&mut self.work)
     }
 
+    fn discard(mut self, work: &mut Work<'_>) {
+        if let Phase::Prepared { stored_as } = self.phase {
+            work.batch.records.push(Record::Remove { id: stored_as });
+            self.work.unreserve();
+        }
+        self.set_deadline(work, Timestamp::NEVER);
+        self.take_work(work).roll_back(work);
+    }
+
     fn abort(&mut self, work: &mut Work<'_>, why: &'static str) {
         tracing::info!(xid = %self.timer.xid, why, "rolled an XA branch back");
         self.phase = Phase::RolledBack { why };
@@ -72,18 +88,18 @@ impl Branch {
 
 impl Branches {
     pub(crate) fn new(host: Name) -> Arc<Self> {
-        Arc::new(Self { host, all: Mutex::default() })
+        Arc::new(Self { host, all: Mutex::default(), is_closed: AtomicBool::new(false) })
     }
 
-    fn new_branch(self: &Arc<Self>, id: ObjectId, xid: &Xid, phase: Phase) -> Branch {
+    fn new_branch(self: &Arc<Self>, id: ObjectId, xid: &Xid, user: &Name, phase: Phase) -> Branch {
         let timer = Arc::new(Timer { id, xid: xid.clone(), branches: Arc::downgrade(self) });
-        Branch { phase, work: BranchWork::default(), deadline: Timestamp::NEVER, timer }
+        Branch { user: user.clone(), phase, work: BranchWork::default(), deadline: Timestamp::NEVER, timer }
     }
 
     pub(crate) fn start(
         self: &Arc<Self>,
         work: &Work<'_>,
-        xid: &Xid,
+        (xid, user): (&Xid, &Name),
         join: bool,
         timeout: Option<Duration>,
     ) -> Result<BranchId, Error> {
@@ -92,14 +108,16 @@ impl Branches {
             return Err(Error::new(ErrorKind::InvalidArgument, cause));
         }
         let mut all = self.all.lock();
-        if !join {
+        if self.is_closed.load(Ordering::Relaxed) {
+            return Err(unknown_host(&self.host));
+        } else if !join {
             if all.contains_key(xid) {
                 return Err(Error::new(ErrorKind::Conflict, format!("the XA branch {xid} already exists")));
             } else if all.len() >= MAX_BRANCHES {
                 let cause = format!("vhost '{}' has {MAX_BRANCHES} XA branches; complete some", self.host);
                 return Err(Error::new(ErrorKind::LimitExceeded, cause));
             }
-            let mut branch = self.new_branch(work.core.new_object_id(), xid, Phase::Open { sessions: 0 });
+            let mut branch = self.new_branch(work.core.new_object_id(), xid, user, Phase::Open { sessions: 0 });
             branch.set_deadline(work, work.now + timeout.filter(|it| !it.is_zero()).unwrap_or(DEFAULT_TIMEOUT));
             all.insert(xid.clone(), branch);
         }
@@ -150,7 +168,7 @@ impl Branches {
         }
         // A new id, because a definition may depend only on lower ones.
         let stored_as = work.core.new_object_id();
-        branch.work.store(&mut work.batch, stored_as, &self.host, xid);
+        branch.work.store(&mut work.batch, stored_as, &self.host, xid, &branch.user);
         branch.phase = Phase::Prepared { stored_as };
         all.insert(xid.clone(), branch);
         work.submit();
@@ -175,15 +193,16 @@ impl Branches {
     /// Sessions that are still in the branch learn of it when they end their part.
     pub(crate) fn roll_back(&self, work: &mut Work<'_>, xid: &Xid) -> Result<(), Error> {
         let mut all = self.all.lock();
-        let mut branch = all.remove(xid).ok_or_else(|| unknown(xid))?;
-        if let Phase::Prepared { stored_as } = branch.phase {
-            work.batch.records.push(Record::Remove { id: stored_as });
-            branch.work.unreserve();
-        }
-        branch.set_deadline(work, Timestamp::NEVER);
-        branch.take_work(work).roll_back(work);
+        all.remove(xid).ok_or_else(|| unknown(xid))?.discard(work);
         work.submit();
         Ok(())
+    }
+
+    /// Rolls every branch back, and takes no new one.
+    pub(crate) fn close(&self, work: &mut Work<'_>) {
+        let mut all = self.all.lock();
+        self.is_closed.store(true, Ordering::Relaxed);
+        std::mem::take(&mut *all).into_values().for_each(|branch| branch.discard(work));
     }
 
     pub(crate) fn forget(&self, work: &Work<'_>, xid: &Xid) -> Result<(), Error> {
@@ -197,18 +216,46 @@ impl Branches {
         Ok(())
     }
 
-    pub(crate) fn in_doubt(&self) -> Vec<Xid> {
-        let all = self.all.lock();
-        all.iter().filter(|(_, branch)| matches!(branch.phase, Phase::Prepared { .. })).map(|it| it.0.clone()).collect()
+    pub(crate) fn check_owner(&self, xid: &Xid, user: &Name) -> Result<(), Error> {
+        if self.all.lock().get(xid).is_some_and(|branch| branch.user != *user) {
+            return Err(Error::new(ErrorKind::AccessRefused, format!("the XA branch {xid} is another user's")));
+        }
+        Ok(())
     }
 
-    pub(crate) fn restore(self: &Arc<Self>, work: &Work<'_>, stored_as: ObjectId, xid: &Xid, recovered: BranchWork) {
+    /// Those of one user, or all.
+    pub(crate) fn in_doubt(&self, user: Option<&Name>) -> Vec<Xid> {
+        self.views()
+            .into_iter()
+            .filter(|view| user.is_none_or(|user| view.user == *user))
+            .map(|view| view.xid)
+            .collect()
+    }
+
+    /// Of the branches that are in doubt.
+    pub(crate) fn views(&self) -> Vec<BranchView> {
+        let view = |(xid, Branch { work, user, .. }): (&Xid, &Branch)| BranchView {
+            user: user.clone(),
+            xid: xid.clone(),
+            sends: work.sends.len() as u64,
+            settlements: work.settled.len() as u64,
+        };
+        self.all.lock().iter().filter(|(_, branch)| matches!(branch.phase, Phase::Prepared { .. })).map(view).collect()
+    }
+
+    pub(crate) fn restore(
+        self: &Arc<Self>,
+        work: &Work<'_>,
+        stored_as: ObjectId,
+        (xid, user): (&Xid, &Name),
+        recovered: BranchWork,
+    ) {
         tracing::warn!(%xid, "an XA branch is in doubt, and holds its messages until it is committed or rolled back");
         work.core.memory.change(0, recovered.weight());
         for (message, targets) in &recovered.sends {
             targets.iter().for_each(|queue| queue.reserve_regardless(message));
         }
-        let branch = Branch { work: recovered, ..self.new_branch(stored_as, xid, Phase::Prepared { stored_as }) };
+        let branch = Branch { work: recovered, ..self.new_branch(stored_as, xid, user, Phase::Prepared { stored_as }) };
         self.all.lock().insert(xid.clone(), branch);
     }
 }

@@ -5,9 +5,10 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::task::Waker;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use crossdock_engine::access::{Principal, Standing};
 use crossdock_engine::{Clock, Committer, Connection, Engine, Options, Peer};
 pub(crate) use crossdock_message::*;
 pub(crate) use crossdock_session::*;
@@ -113,7 +114,7 @@ pub(crate) fn settlement(delivery: &Delivery, outcome: Outcome) -> Settle {
 
 pub(crate) fn consume(id: u32, queue: &str, credit: Credit) -> Consume {
     let (consumer, queue) = (ConsumerId(id), queue.into());
-    Consume { consumer, queue, auto_accept: false, credit, exclusive: false, arguments: Table::new() }
+    Consume { consumer, label: None, queue, auto_accept: false, credit, exclusive: false, arguments: Table::new() }
 }
 
 pub(crate) fn text(delivery: &Delivery) -> String {
@@ -122,6 +123,11 @@ pub(crate) fn text(delivery: &Delivery) -> String {
 
 pub(crate) fn texts(deliveries: &[Delivery]) -> Vec<String> {
     deliveries.iter().map(text).collect()
+}
+
+/// Nothing restricts it.
+pub(crate) fn operator() -> Principal {
+    Principal { name: "operator".into(), roles: Vec::new(), standing: Standing::Broker, expires_at: None }
 }
 
 struct ManualClock(AtomicU64);
@@ -182,7 +188,18 @@ impl Fixture {
 
     pub(crate) fn log_in(
         &self,
+        client: Client,
+        host: &str,
+        id: Option<&str>,
+        key: Option<u128>,
+    ) -> Result<Client, Error> {
+        self.log_in_with(client, Credentials::Anonymous, host, id, key)
+    }
+
+    pub(crate) fn log_in_with(
+        &self,
         mut client: Client,
+        credentials: Credentials,
         host: &str,
         id: Option<&str>,
         key: Option<u128>,
@@ -190,9 +207,17 @@ impl Fixture {
         let (client_id, join) =
             (id.map(Name::from), key.map_or(Command::Ping, |key| Command::JoinClient(ClientKey(key))));
         for (session, command) in [
-            (SessionId::CONNECTION, Command::LogIn(Box::new(Credentials::Anonymous))),
+            (SessionId::CONNECTION, Command::LogIn(Box::new(credentials))),
             (SessionId::CONNECTION, join),
-            (SessionId::CONNECTION, Command::Attach { virtual_host: host.into(), or_only_host: false, client_id }),
+            (
+                SessionId::CONNECTION,
+                Command::Attach {
+                    virtual_host: host.into(),
+                    or_only_host: false,
+                    client_id,
+                    client_properties: <_>::default(),
+                },
+            ),
             (SESSION, Command::Open(OnFailure::Continue)),
         ] {
             if let Reply::Failed(error) = client.call_on(session, command) {
@@ -204,6 +229,17 @@ impl Fixture {
 
     pub(crate) fn sync(&self) {
         sync(&self.committer);
+    }
+
+    /// Syncs for as long as it waits.
+    pub(crate) fn wait_for<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        loop {
+            if let Poll::Ready(result) = work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                return result;
+            }
+            self.sync();
+        }
     }
 
     /// Commits one group only, as a disk does before the power fails.

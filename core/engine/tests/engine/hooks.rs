@@ -2,17 +2,23 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
-use crossdock_engine::{Authenticator, Caller, Interceptor, Peer, Verdict};
+use crossdock_engine::access::{Principal, Standing};
+use crossdock_engine::{Authenticator, Caller, Engine, Interceptor, Peer, Verdict};
 
 use crate::fixture::*;
 
 struct Slow(Arc<AtomicBool>);
 
 impl Authenticator for Slow {
-    fn authenticate(&self, _: Credentials, _: &Peer) -> Verdict {
+    fn authenticate(&self, _: &Engine, _: Credentials, _: &Peer) -> Verdict {
         let is_done = self.0.clone();
         Box::pin(std::future::poll_fn(move |_| match is_done.load(Ordering::Relaxed) {
-            true => Poll::Ready(Ok("ana".into())),
+            true => Poll::Ready(Ok(Principal {
+                name: "ana".into(),
+                roles: vec![],
+                standing: Standing::Embedded,
+                expires_at: None,
+            })),
             false => Poll::Pending,
         }))
     }
@@ -24,7 +30,12 @@ fn what_is_pipelined_behind_a_slow_login_waits_for_it() {
     let authenticator = Arc::new(Slow(is_done.clone()));
     let broker = Fixture::with_options(move |options| options.authenticator = authenticator.clone());
     let mut client = broker.connect(Peer::default());
-    let attach = Command::Attach { virtual_host: "/".into(), or_only_host: false, client_id: None };
+    let attach = Command::Attach {
+        virtual_host: "/".into(),
+        or_only_host: false,
+        client_id: None,
+        client_properties: <_>::default(),
+    };
     client.pipeline(SessionId::CONNECTION, [Command::LogIn(Box::new(Credentials::Anonymous)), attach]);
     client.pipeline(SESSION, [Command::Open(OnFailure::Halt)]);
     assert!(client.replies().is_empty() && !client.connection.wants_requests());

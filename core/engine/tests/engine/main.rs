@@ -1,5 +1,7 @@
 //! The engine's promises, shown through the session interface on a clock and a store that the tests own.
 
+mod access;
+mod admin;
 mod consumers;
 mod dead_letters;
 mod duplicates;
@@ -8,6 +10,7 @@ mod fixture;
 mod hooks;
 mod limits;
 mod multiplexing;
+mod policies;
 mod redelivery;
 mod resending;
 mod routing;

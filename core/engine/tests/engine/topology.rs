@@ -5,13 +5,18 @@ use crate::fixture::*;
 #[test]
 fn guest_logs_in_from_loopback_only_and_a_refusal_ends_everything() {
     let broker = Fixture::new();
-    let remote = || Peer { address: Some(([192, 0, 2, 1], 5672).into()), certificate: None };
+    let remote = || Peer { address: Some(([192, 0, 2, 1], 5672).into()), ..Peer::default() };
     let password = |text: &str| Credentials::Password { user: "guest".into(), password: Secret(text.into()) };
     for (peer, credentials) in
         [(remote(), password("guest")), (remote(), Credentials::Anonymous), (Peer::default(), password("gues"))]
     {
         let mut client = broker.connect(peer);
-        let attach = Command::Attach { virtual_host: "/".into(), or_only_host: false, client_id: None };
+        let attach = Command::Attach {
+            virtual_host: "/".into(),
+            or_only_host: false,
+            client_id: None,
+            client_properties: <_>::default(),
+        };
         client.pipeline(SessionId::CONNECTION, [Command::LogIn(Box::new(credentials)), attach]);
         client.pipeline(SESSION, [Command::Open(OnFailure::Continue), declare(durable("q", ""))]);
         assert!(matches!(&client.replies()[..], [Reply::Failed(error)] if error.kind() == ErrorKind::LoginRefused));

@@ -18,7 +18,7 @@ pub(crate) struct Cli {
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Subcommand {
-    /// Run the broker until SIGTERM or Ctrl-C; SIGHUP reloads its certificates
+    /// Run the broker until SIGTERM or Ctrl-C; SIGHUP reloads its configuration file and certificates
     #[command(after_help = format!("ADDR is HOST:PORT, a port on loopback, or `off`. {RUNNING}"))]
     Serve(Box<Serve>),
     /// Run only the bridges of a configuration file, with no broker, until SIGTERM or Ctrl-C
@@ -36,9 +36,11 @@ pub(crate) enum Subcommand {
         #[arg(long, env = "CROSSDOCK_CONFIG", value_name = "FILE")]
         config: PathBuf,
     },
+    #[command(flatten)]
+    Remote(Box<crate::remote::Command>),
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(crate) struct Serve {
     /// A TOML configuration file
     #[arg(long, env = "CROSSDOCK_CONFIG", value_name = "FILE")]
@@ -55,7 +57,7 @@ pub(crate) struct Serve {
     /// STOMP or the native protocol over WebSocket, at /ws [default: 127.0.0.1:15674]
     #[arg(long, env = "CROSSDOCK_WEBSOCKET", value_name = "ADDR")]
     websocket: Option<ListenAddress>,
-    /// Health checks, at /health [default: 127.0.0.1:15672]
+    /// The console, the HTTP API, /metrics and /health [default: 127.0.0.1:15672]
     #[arg(long, env = "CROSSDOCK_HTTP", value_name = "ADDR")]
     http: Option<ListenAddress>,
     /// The native protocol over TCP [default: 127.0.0.1:4747]
@@ -73,7 +75,7 @@ pub(crate) struct Serve {
     /// WebSocket over TLS [default: off]
     #[arg(long, env = "CROSSDOCK_WEBSOCKET_TLS", value_name = "ADDR", help_heading = "TLS")]
     websocket_tls: Option<ListenAddress>,
-    /// Health checks over TLS [default: off]
+    /// HTTP over TLS [default: off]
     #[arg(long, env = "CROSSDOCK_HTTP_TLS", value_name = "ADDR", help_heading = "TLS")]
     http_tls: Option<ListenAddress>,
     /// The native protocol over TLS [default: off]

@@ -3,11 +3,12 @@
 mod bench;
 mod cli;
 mod process;
+mod remote;
 
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use cli::{Cli, Serve, Subcommand};
 use crossdock::bridge::{Bridge, BridgeHandle, State};
 use crossdock::{Broker, Config, Error};
@@ -23,6 +24,7 @@ fn main() -> ExitCode {
         Subcommand::Serve(arguments) => serve(*arguments),
         Subcommand::Bridge { config } => bridge(&config),
         Subcommand::Bench(options) => return bench::main(&options),
+        Subcommand::Remote(command) => return remote::main(*command, Cli::command),
         Subcommand::Check { config } => {
             let checked = Config::from_file(&config).and_then(|settings| settings.check());
             checked.map(|()| println!("{}: no mistakes", config.display())).map_err(Error::from)
@@ -39,15 +41,16 @@ fn main() -> ExitCode {
 
 fn serve(arguments: Serve) -> Result<(), Error> {
     process::start_logging().map_err(Error::Internal)?;
-    let config = arguments.into_config()?;
+    let config = arguments.clone().into_config()?;
     process::raise_descriptor_limit();
     tokio::runtime::Runtime::new().map_err(internal)?.block_on(async {
         let stop = process::stop_signal().map_err(internal)?;
         let hang_ups = process::reload_signal().map_err(internal)?;
         let orders = process::BridgeSignals::listen().map_err(internal)?;
         let broker = Broker::start(config).await?;
-        tokio::spawn(orders.pass_to(broker.bridges().to_vec()));
-        tokio::spawn(process::reload_on(hang_ups, broker.certificate_reloader()));
+        let reloader = broker.reloader();
+        tokio::spawn(orders.pass_to(move || reloader.bridges()));
+        tokio::spawn(process::reload_on(hang_ups, broker.reloader(), arguments));
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "ready");
         broker.serve_until(stop).await?;
         tracing::info!("stopped");
@@ -66,7 +69,8 @@ fn bridge(path: &Path) -> Result<(), Error> {
         let stop = process::stop_signal().map_err(internal)?;
         let orders = process::BridgeSignals::listen().map_err(internal)?;
         let bridges: Vec<_> = bridges.into_iter().map(Bridge::start).collect();
-        tokio::spawn(orders.pass_to(bridges.clone()));
+        let steered = bridges.clone();
+        tokio::spawn(orders.pass_to(move || steered.clone()));
         tracing::info!(version = env!("CARGO_PKG_VERSION"), bridges = bridges.len(), "ready");
         tokio::select! {
             () = stop => {}

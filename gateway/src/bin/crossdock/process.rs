@@ -2,12 +2,14 @@
 
 use std::io::{self, IsTerminal};
 
-use crossdock::CertificateReloader;
+use crossdock::Reloader;
 use crossdock::bridge::BridgeHandle;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
+
+use crate::cli::Serve;
 
 const LOG_VARIABLE: &str = "CROSSDOCK_LOG";
 
@@ -50,10 +52,11 @@ pub(crate) fn reload_signal() -> io::Result<Signal> {
     signal(SignalKind::hangup())
 }
 
-pub(crate) async fn reload_on(mut signals: Signal, certificates: CertificateReloader) {
+pub(crate) async fn reload_on(mut signals: Signal, reloader: Reloader, arguments: Serve) {
     while signals.recv().await.is_some() {
-        // A failure has been logged, and the old certificates serve on.
-        let _ = tokio::task::block_in_place(|| certificates.reload());
+        let arguments = arguments.clone();
+        // A failure has been logged, and the old settings serve on.
+        let _ = reloader.reload_from(|| arguments.into_config()).await;
     }
 }
 
@@ -71,14 +74,14 @@ impl BridgeSignals {
         Ok(Self { pause, resume, report: signal(SignalKind::hangup())? })
     }
 
-    pub(crate) async fn pass_to(mut self, bridges: Vec<BridgeHandle>) {
+    pub(crate) async fn pass_to(mut self, bridges: impl Fn() -> Vec<BridgeHandle>) {
         let report =
             |bridge: &BridgeHandle| tracing::info!("status of bridge {:?}: {}", bridge.name(), bridge.status());
         loop {
             tokio::select! {
-                Some(()) = self.pause.recv() => bridges.iter().for_each(BridgeHandle::pause),
-                Some(()) = self.resume.recv() => bridges.iter().for_each(BridgeHandle::resume),
-                Some(()) = self.report.recv() => bridges.iter().for_each(report),
+                Some(()) = self.pause.recv() => bridges().iter().for_each(BridgeHandle::pause),
+                Some(()) = self.resume.recv() => bridges().iter().for_each(BridgeHandle::resume),
+                Some(()) = self.report.recv() => bridges().iter().for_each(report),
                 else => return,
             }
         }

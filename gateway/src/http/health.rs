@@ -1,0 +1,28 @@
+//! Health checks, which need no login.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use super::App;
+use super::rabbitmq::node_name;
+
+pub(super) fn router() -> Router<App> {
+    Router::new().route("/health", get(alive)).route("/api/health/checks/alarms", get(alarms))
+}
+
+/// The port is open only while the broker serves, so answering is the whole test.
+async fn alive() -> Json<Value> {
+    Json(json!({ "status": "ok" }))
+}
+
+pub(super) async fn alarms(State(app): State<App>) -> (StatusCode, Json<Value>) {
+    if !app.engine.is_alarmed() {
+        return (StatusCode::OK, alive().await);
+    }
+    let reason = "messages have reached `limits.memory`, and producers are blocked";
+    let alarms = json!([{ "node": node_name(), "resource": "memory" }]);
+    (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "failed", "reason": reason, "alarms": alarms })))
+}

@@ -1,0 +1,105 @@
+//! Messages into and out of HTTP, for Crossdock's routes and RabbitMQ's alike.
+//!
+//! What comes in is kept in the native protocol's format, and passes that protocol's checks.
+
+use std::sync::Arc;
+
+use axum::body::{Body, HttpBody as _};
+use axum::http::StatusCode;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use crossdock_engine::Engine;
+use crossdock_message::{Annotations, BodyBuilder, BodyKind, Message, Properties};
+use crossdock_session::{Command, Limits, QueueSpec, Reply, Send};
+use futures_util::StreamExt;
+
+use super::error::{Failure, Result};
+use super::session::Session;
+
+/// An answer takes no further message once it holds this many bytes of them.
+pub(super) const ANSWER_BYTES: usize = 16 << 20;
+
+/// The engine holds back a connection that has sent, but each request is a new one. So ask before reading a body.
+pub(super) fn check_room(engine: &Engine) -> Result<()> {
+    let reason = "messages have reached `limits.memory`, so this one was not taken; send it again later";
+    if engine.is_alarmed() { Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, reason)) } else { Ok(()) }
+}
+
+/// Hands on a request's body piece by piece. One that announces more than `limit` bytes is refused unread.
+pub(super) async fn read_body(body: Body, limit: usize, mut keep: impl FnMut(&[u8])) -> Result<()> {
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large(limit));
+    }
+    let (mut pieces, mut room) = (body.into_data_stream(), limit);
+    while let Some(piece) = pieces.next().await {
+        let piece = piece.map_err(|error| Failure::bad_request(format!("the body did not arrive whole: {error}")))?;
+        room = room.checked_sub(piece.len()).ok_or_else(|| too_large(limit))?;
+        keep(&piece);
+    }
+    Ok(())
+}
+
+fn too_large(limit: usize) -> Failure {
+    let reason = format!("the body is over the limit of {limit} bytes; send less or raise `max-message-size`");
+    Failure::new(StatusCode::PAYLOAD_TOO_LARGE, reason)
+}
+
+/// A body that is meant as text, and is not, travels as bytes.
+pub(super) fn compose(
+    annotations: Annotations,
+    properties: &Properties,
+    body: BodyBuilder,
+    limits: &Limits,
+) -> Result<Message> {
+    if body.len() > limits.max_message_size {
+        return Err(too_large(limits.max_message_size));
+    }
+    let mut encoded = Vec::new();
+    crossdock_native::encode_properties(properties, &mut encoded);
+    let is_text = properties.content_type.as_deref().is_some_and(is_textual);
+    let message = Message::from_builder(annotations, crossdock_native::FORMAT, &encoded, body);
+    let message = message.with_body_kind(if is_text { BodyKind::Text } else { BodyKind::Bytes });
+    Ok(crossdock_native::admit(message, limits)?)
+}
+
+fn is_textual(content_type: &str) -> bool {
+    let essence = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    essence.starts_with("text/") || ["/json", "+json", "/xml", "+xml"].iter().any(|end| essence.ends_with(end))
+}
+
+/// Tells whether a queue took the message, once that is as durable as the message asks.
+pub(super) async fn send(session: &mut Session, message: Message, create: Option<QueueSpec>) -> Result<bool> {
+    let send = Send { message, mandatory: true, transaction: None, create: create.map(Arc::new) };
+    Ok(!matches!(session.call(Command::Send(send)).await?, Reply::Returned(_)))
+}
+
+/// The start of a body, or all of it.
+pub(super) struct Excerpt {
+    bytes: Vec<u8>,
+    pub(super) is_truncated: bool,
+}
+
+impl Excerpt {
+    pub(super) fn of(message: &Message, max_bytes: usize) -> Self {
+        let body = message.body();
+        let len = body.len().min(max_bytes);
+        let mut bytes = Vec::with_capacity(len);
+        for slice in body.slices() {
+            bytes.extend_from_slice(&slice[..slice.len().min(len - bytes.len())]);
+        }
+        Self { bytes, is_truncated: len < body.len() }
+    }
+
+    /// If it is UTF-8 without NUL. A character that the cut has split is left out.
+    pub(super) fn text(&self) -> Option<&str> {
+        let end = match str::from_utf8(&self.bytes) {
+            Ok(text) => text.len(),
+            Err(error) if self.is_truncated && error.error_len().is_none() => error.valid_up_to(),
+            Err(_) => return None,
+        };
+        str::from_utf8(&self.bytes[..end]).ok().filter(|text| !text.contains('\0'))
+    }
+
+    pub(super) fn base64(&self) -> String {
+        BASE64_STANDARD.encode(&self.bytes)
+    }
+}

@@ -1,0 +1,93 @@
+//! The HTTP port: health checks, RabbitMQ's management API, Crossdock's own, metrics and the console.
+
+mod caller;
+mod console;
+mod error;
+mod health;
+mod messages;
+mod metrics;
+mod origin;
+mod own;
+mod pace;
+mod rabbitmq;
+mod session;
+mod values;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::middleware::{from_fn, from_fn_with_state};
+use crossdock_bridge::BridgeHandle;
+use crossdock_engine::{Engine, Peer};
+use crossdock_session::Limits;
+use hyper::Request;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use pace::{PacedBody, PacedSocket};
+use parking_lot::RwLock;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::Listener;
+use crate::audit::Audit;
+use crate::config::Origins;
+use crate::statistics::Statistics;
+
+/// As a [`Peer`] names it.
+pub(crate) const PROTOCOL: &str = "HTTP";
+/// Browsers send every cookie of the host, and a token may be long.
+const MAX_HEAD_BYTES: usize = 128 * 1024;
+
+/// What every route shares.
+#[derive(Clone)]
+pub(crate) struct App {
+    pub(crate) engine: Engine,
+    pub(crate) limits: Limits,
+    pub(crate) statistics: Arc<Statistics>,
+    pub(crate) bridges: Arc<RwLock<Vec<BridgeHandle>>>,
+    pub(crate) listeners: Arc<RwLock<Vec<(Listener, std::net::SocketAddr)>>>,
+    pub(crate) leases: Arc<own::Leases>,
+    pub(crate) origins: Arc<RwLock<Origins>>,
+    pub(crate) audit: Arc<Audit>,
+    pub(crate) started: std::time::Instant,
+}
+
+impl App {
+    pub(crate) fn new(engine: Engine, limits: Limits) -> Self {
+        let (statistics, bridges, listeners, leases, origins, audit) = Default::default();
+        Self {
+            engine,
+            limits,
+            statistics,
+            bridges,
+            listeners,
+            leases,
+            origins,
+            audit,
+            started: std::time::Instant::now(),
+        }
+    }
+}
+
+pub(crate) fn router(app: App) -> Router {
+    let parts = [health::router(), rabbitmq::router(), own::router(), metrics::router(), console::router()];
+    let routes = parts.into_iter().fold(Router::new(), Router::merge);
+    routes.layer(from_fn(caller::challenge)).layer(from_fn_with_state(app.clone(), origin::guard)).with_state(app)
+}
+
+/// A client gets `patience` to send each request's head, and may fall as far behind with its body.
+pub(crate) async fn serve(router: Router, socket: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, patience: Duration) {
+    let mut server = http1::Builder::new();
+    server.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(MAX_HEAD_BYTES);
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(peer.clone());
+        router.call(request.map(|body| PacedBody::new(body, patience)))
+    });
+    if let Err(error) = server.serve_connection(TokioIo::new(PacedSocket::new(socket)), service).await {
+        tracing::debug!(%error, "an HTTP connection failed");
+    }
+}

@@ -1,0 +1,213 @@
+//! Gives a running broker new settings.
+//!
+//! Everything that can fail is done before anything is changed, so a mistake changes nothing.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crossdock_bridge::{Bridge, BridgeHandle};
+use crossdock_engine::Options;
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use tokio::runtime::Handle;
+use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
+
+use crate::audit::Writer;
+use crate::config::ThisBroker;
+use crate::error::internal;
+use crate::http::App;
+use crate::login::{Chain, FileHashes, Logins, Method};
+use crate::{CertificateReloader, Config, ConfigError, Error};
+
+/// What a configuration comes to once its files have been read and its passwords hashed.
+pub(crate) struct Prepared {
+    pub(crate) options: Options,
+    pub(crate) chain: Chain,
+    pub(crate) audit: Option<Writer>,
+    pub(crate) hashes: FileHashes,
+}
+
+impl Prepared {
+    /// Blocks.
+    pub(crate) fn new(
+        config: &Config,
+        embedded: Option<Arc<dyn Method>>,
+        earlier: &FileHashes,
+    ) -> Result<Self, ConfigError> {
+        config.check()?;
+        let (chain, (accounts, hashes)) = (Chain::new(config, embedded)?, earlier.accounts(config.users())?);
+        let audit = config.audit_file().map(Writer::open).transpose()?;
+        Ok(Self { options: config.engine_options(accounts), chain, audit, hashes })
+    }
+}
+
+/// The parts of a broker that a reload reaches.
+pub(crate) struct Parts {
+    pub(crate) app: App,
+    pub(crate) logins: Logins,
+    pub(crate) embedded: Option<Arc<dyn Method>>,
+    pub(crate) certificates: CertificateReloader,
+    pub(crate) this_broker: ThisBroker,
+    pub(crate) started_with: Config,
+}
+
+struct Shared {
+    parts: Parts,
+    /// The broker's, whichever the caller runs on.
+    runtime: Handle,
+    /// Held throughout a reload.
+    applied: Mutex<Applied>,
+    is_stopped: AtomicBool,
+}
+
+struct Applied {
+    hashes: FileHashes,
+    /// One for each running bridge, in order.
+    fingerprints: Vec<u64>,
+}
+
+/// Gives a running broker new settings, as `crossdock serve` does on SIGHUP.
+///
+/// It comes from [`Broker::reloader`](crate::Broker::reloader).
+#[derive(Clone)]
+pub struct Reloader(Arc<Shared>);
+
+/// What a reload has left undone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reloaded {
+    /// The settings, such as `listeners.amqp`, that differ from those in use and take effect only at a start.
+    pub needs_restart: Vec<String>,
+}
+
+impl Reloader {
+    pub(crate) fn new(parts: Parts, hashes: FileHashes) -> Self {
+        let applied = Mutex::new(Applied { hashes, fingerprints: Vec::new() });
+        Self(Arc::new(Shared { parts, runtime: Handle::current(), applied, is_stopped: AtomicBool::new(false) }))
+    }
+
+    /// Takes the users, rules, logins, limits, queue settings and bridges of `config`, and reads the certificates
+    /// again. Only the bridges that have changed are restarted. On an error, nothing has changed.
+    pub async fn reload(&self, config: Config) -> Result<Reloaded, Error> {
+        self.reload_from(|| Ok(config)).await
+    }
+
+    /// Like [`Reloader::reload`], but calls `read` where it may block, and logs and audits its mistake too.
+    pub async fn reload_from(
+        &self,
+        read: impl FnOnce() -> Result<Config, ConfigError> + Send + 'static,
+    ) -> Result<Reloaded, Error> {
+        let this = self.clone();
+        // A task of its own, so that dropping this future cannot leave the work half done.
+        let reloading = self.0.runtime.spawn(async move {
+            let outcome = this.apply(read).await;
+            this.report(&outcome);
+            outcome
+        });
+        reloading.await.map_err(internal)?
+    }
+
+    /// The broker's bridges as they are now, in the order of its configuration.
+    pub fn bridges(&self) -> Vec<BridgeHandle> {
+        self.0.parts.app.bridges.read().clone()
+    }
+
+    async fn apply(
+        &self,
+        read: impl FnOnce() -> Result<Config, ConfigError> + Send + 'static,
+    ) -> Result<Reloaded, Error> {
+        let mut applied = self.0.applied.lock().await;
+        if self.0.is_stopped.load(Ordering::SeqCst) {
+            return Err(internal("the broker has stopped"));
+        }
+        let (shared, earlier) = (Arc::clone(&self.0), applied.hashes.clone());
+        let changing = spawn_blocking(move || {
+            let (parts, config) = (&shared.parts, read()?);
+            let bridges = parts.build_bridges(&config)?;
+            let hashes = parts.take(&config, Prepared::new(&config, parts.embedded.clone(), &earlier)?);
+            Ok::<_, ConfigError>((bridges, hashes, parts.started_with.changes_that_need_a_restart(&config)))
+        });
+        let (bridges, hashes, needs_restart) = changing.await.map_err(internal)??;
+        applied.hashes = hashes;
+        self.replace_bridges(&mut applied, bridges).await;
+        Ok(Reloaded { needs_restart })
+    }
+
+    fn report(&self, outcome: &Result<Reloaded, Error>) {
+        self.0.parts.app.audit.reload(outcome.as_ref().err().map(Error::to_string).as_deref());
+        match outcome {
+            Ok(Reloaded { needs_restart }) => {
+                if !needs_restart.is_empty() {
+                    tracing::warn!("these settings change only with a restart: {}", needs_restart.join(", "));
+                }
+                tracing::info!("reloaded the settings");
+            }
+            Err(cause) => tracing::error!(%cause, "keeping the old settings"),
+        }
+    }
+
+    pub(crate) async fn start_bridges(&self) -> Result<(), Error> {
+        let shared = Arc::clone(&self.0);
+        let building = spawn_blocking(move || shared.parts.build_bridges(&shared.parts.started_with));
+        let bridges = building.await.map_err(internal)??;
+        self.replace_bridges(&mut *self.0.applied.lock().await, bridges).await;
+        Ok(())
+    }
+
+    /// The old ones stop first, because a new one may need the same client id or subscription.
+    async fn replace_bridges(&self, applied: &mut Applied, wanted: Vec<(u64, Bridge)>) {
+        let running = applied.fingerprints.iter().copied().zip(self.bridges());
+        let (kept, changed): (Vec<_>, Vec<_>) = running.partition(|(old, _)| wanted.iter().any(|(new, _)| new == old));
+        join_all(changed.iter().map(|(_, bridge)| bridge.stop())).await;
+
+        let mut bridges = self.0.parts.app.bridges.write();
+        if !self.0.is_stopped.load(Ordering::SeqCst) {
+            let keep_or_start = |(new, bridge): (u64, Bridge)| {
+                let same = kept.iter().find(|(old, _)| *old == new);
+                (new, same.map_or_else(|| bridge.start(), |(_, handle)| handle.clone()))
+            };
+            (applied.fingerprints, *bridges) = wanted.into_iter().map(keep_or_start).unzip();
+        }
+    }
+
+    /// Lets a reload finish, refuses any more, and stops the bridges.
+    pub(crate) async fn stop(&self) {
+        self.0.is_stopped.store(true, Ordering::SeqCst);
+        let _no_reload = self.0.applied.lock().await;
+        join_all(self.bridges().iter().map(BridgeHandle::stop)).await;
+    }
+
+    /// Like [`Reloader::stop`], without waiting.
+    pub(crate) fn abandon(&self) {
+        self.0.is_stopped.store(true, Ordering::SeqCst);
+        // The first poll gives the order. A clone of a handle would otherwise keep its bridge going.
+        self.bridges().iter().for_each(|bridge| _ = bridge.stop().now_or_never());
+    }
+}
+
+impl Parts {
+    /// Each with its fingerprint, which is taken first, so that a file that changes meanwhile counts the next time.
+    fn build_bridges(&self, config: &Config) -> Result<Vec<(u64, Bridge)>, ConfigError> {
+        Ok(config.bridge_fingerprints()?.into_iter().zip(config.bridges(Some(&self.this_broker))?).collect())
+    }
+
+    /// Blocks.
+    fn take(&self, config: &Config, Prepared { options, chain, audit, hashes }: Prepared) -> FileHashes {
+        self.app.engine.reconfigure(options.virtual_hosts, options.queue_rules, options.memory_limit);
+        self.app.engine.reconfigure_access(options.access);
+        self.logins.replace_chain(chain);
+        *self.app.origins.write() = config.origins().clone();
+        self.app.audit.switch_to(audit);
+        // A failure has been logged, and the old certificates serve on.
+        let _ = self.certificates.reload();
+        hashes
+    }
+}
+
+impl fmt::Debug for Reloader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reloader").finish_non_exhaustive()
+    }
+}
