@@ -87,11 +87,19 @@ function content() {
   const title = status === 403 ? "You may not see this" : status === 404 ? "Not found" : "";
   if (error && (title || !hasLoaded)) {
     const way = title ? h("a.button", { href: linkTo("queues") }, "Go to the queues") : button("Try again", refresh);
-    const state = emptyState(status === 403 ? "lock" : "alert", title || "This could not be loaded", reasonOf(error), way);
+    const state = emptyState(
+      status === 403 ? "lock" : "alert",
+      title || "This could not be loaded",
+      reasonOf(error),
+      way,
+    );
     return h("div.card", { key: "failed", role: "alert" }, state);
   }
   if (!hasLoaded) return h("div.loading", { key: "loading", role: "progressbar", "aria-label": "Loading" });
-  return [error ? callout("bad", "Out of date", `${reasonOf(error)} This is what it last reported.`) : null, page?.view()];
+  return [
+    error ? callout("bad", "Out of date", `${reasonOf(error)} This is what it last reported.`) : null,
+    page?.view(),
+  ];
 }
 
 export function restoreTheme() {

@@ -124,7 +124,9 @@ class StompQueue:
             # Artemis has its own name for the content type of what came over AMQP.
             content_type = header("content-type") or header("JMS_AMQP_ContentType")
             persistent, properties = header("persistent") == "true", (header("correlation-id"), header("type"))
-            yield Arrival(frame.body, frame.headers, persistent, priority, (*properties, content_type), expiry, lifetime)
+            yield Arrival(
+                frame.body, frame.headers, persistent, priority, (*properties, content_type), expiry, lifetime
+            )
         self.client.exactly(0)
 
 

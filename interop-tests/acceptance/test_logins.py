@@ -173,7 +173,9 @@ class Issuer(http.server.ThreadingHTTPServer):
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             url = self.server.url
-            document = {"keys": self.server.keys} if self.path == "/keys" else {"issuer": url, "jwks_uri": f"{url}/keys"}
+            document = (
+                {"keys": self.server.keys} if self.path == "/keys" else {"issuer": url, "jwks_uri": f"{url}/keys"}
+            )
             self.send_response(200)
             self.end_headers()
             self.wfile.write(json.dumps(document).encode())

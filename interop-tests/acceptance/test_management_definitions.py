@@ -71,7 +71,9 @@ def test_topic_permissions_narrow_a_permission_that_was_already_there(broker, cl
     clients.api("PUT", f"exchanges/{vhost}/events", {"type": "topic"})
     clients.api("PUT", f"exchanges/{vhost}/other.events", {"type": "topic"})
     limit = {"user": login[0], "vhost": vhost, "write": ".*", "read": "^own"}
-    clients.api("POST", "definitions", {"topic_permissions": [limit | {"exchange": x} for x in ("amq.topic", "events")]})
+    clients.api(
+        "POST", "definitions", {"topic_permissions": [limit | {"exchange": x} for x in ("amq.topic", "events")]}
+    )
     connection = clients.amqp(amqp_url(broker, login, vhost)).connection
     connection.channel().queue_bind(declare(connection.channel(), "jobs"), "other.events", "#")
     for exchange in "amq.topic", "events", "amq.direct":
@@ -125,7 +127,9 @@ def test_one_vhosts_file_loads_into_another(clients, vhost):
 
 def test_a_queue_that_differs_is_reported_and_keeps_its_messages(clients, channel, queue):
     publish(channel, queue, "kept")
-    entries = [{"vhost": "/", "name": each, "durable": True, "arguments": {"x-expires": 60_000}} for each in (queue, "")]
+    entries = [
+        {"vhost": "/", "name": each, "durable": True, "arguments": {"x-expires": 60_000}} for each in (queue, "")
+    ]
     others = [{"vhost": "/", "name": f"{queue}.{number}", "durable": True} for number in range(600)]
     answer = clients.api("POST", "definitions", {"queues": entries + others, "unheard_of": [1]})
     assert left_out(answer) == [("queue", ""), ("queue", queue), ("section", "unheard_of")]

@@ -99,7 +99,11 @@ def test_only_its_owner_or_an_administrator_closes_a_connection(broker, clients,
     path = f"connections/{listed['name']}"
     assert clients.api("GET", "connections", auth=other) == clients.api("GET", "channels", auth=other) == []
     assert [clients.http("GET", path, auth=login).status_code for login in (other, monitor)] == [401, 200]
-    assert [clients.http("DELETE", path, auth=login).status_code for login in (other, monitor, owner)] == [401, 401, 204]
+    assert [clients.http("DELETE", path, auth=login).status_code for login in (other, monitor, owner)] == [
+        401,
+        401,
+        204,
+    ]
     with pytest.raises(pika.exceptions.ConnectionClosedByBroker, match="320"):
         connection.sleep(STATS_SECONDS)
 

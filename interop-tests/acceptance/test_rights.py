@@ -1,4 +1,4 @@
-"""Every operation of AMQP, STOMP, WebSocket and HTTP, by a user who lacks the right. The Rust tests do the native ones."""
+"""Every operation of AMQP, STOMP, WebSocket and HTTP, by a user who lacks the right."""
 
 import re
 

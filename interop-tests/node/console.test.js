@@ -3,7 +3,16 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { isDeepStrictEqual } from "node:util";
-import { api, logIn, MARKUP, newHost, openTab, prepareBranch, startBroker, subscribeDurably } from "./console-support.js";
+import {
+  api,
+  logIn,
+  MARKUP,
+  newHost,
+  openTab,
+  prepareBranch,
+  startBroker,
+  subscribeDurably,
+} from "./console-support.js";
 import { eventually, launchChromium, setting } from "./support.js";
 
 const browser = await launchChromium();
@@ -67,7 +76,7 @@ test("by keyboard alone, an operator finds dead letters, reads one and sends the
   await kill(orders, dead, ["first", `second ${MARKUP}`, "third"]);
   const page = await openTab(t, browser, hashOf("overview", { vhost }));
   await page.locator("input:focus").waitFor();
-  await page.keyboard.type("guest\tguest\n");
+  await press(page, ..."guest", "Tab", ..."guest", "Enter");
 
   await rows(page, "Needs attention").getByText("Dead letters").waitFor();
   await press(page, "j");

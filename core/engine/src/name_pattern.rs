@@ -37,8 +37,8 @@ impl NamePattern {
     }
 }
 
-/// The look-ahead ends at the first parenthesis that has a whole expression before it.
-fn split_look_ahead(text: &str) -> Option<(&str, &str)> {
+/// What a pattern rules out, and the rest of it. That ends at the first parenthesis with a whole expression before it.
+pub fn split_look_ahead(text: &str) -> Option<(&str, &str)> {
     let inner = text.strip_prefix("^(?!")?;
     let is_whole = |end: &usize| !matches!(build(&inner[..*end]), Err(regex::Error::Syntax(_)));
     let end = inner.match_indices(')').map(|(index, _)| index).find(is_whole)?;

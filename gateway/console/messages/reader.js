@@ -67,7 +67,11 @@ export function reader(message, fetchWhole) {
       "div.stack",
       null,
       h("div.bar", null, h("h3", null, "Body"), segments("Show the body as", choices, form, choose)),
-      h("pre", { class: form === "Hex" && "hex", tabindex: 0, role: "group", "aria-label": "Body" }, forms.get(form)?.()),
+      h(
+        "pre",
+        { class: form === "Hex" && "hex", tabindex: 0, role: "group", "aria-label": "Body" },
+        forms.get(form)?.(),
+      ),
       remark && h("small", null, remark),
       problem(failure),
     );

@@ -26,7 +26,11 @@ const STATES = {
 export function bridgesPage({ me }) {
   /** @type {Bridge[]} */
   let bridges;
-  const none = emptyState("bridges", "No bridges", "Add a [[bridges]] table to the configuration file, and send SIGHUP.");
+  const none = emptyState(
+    "bridges",
+    "No bridges",
+    "Add a [[bridges]] table to the configuration file, and send SIGHUP.",
+  );
   return {
     title: "Bridges",
     async load(signal) {

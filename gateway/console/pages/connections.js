@@ -42,7 +42,11 @@ export function connectionsPage({ me }) {
       all = await get(at("connections"), signal);
     },
     view: () => [
-      heading("Connections", `${counted(all.length, "connection")}, ${me.may_monitor ? "in all virtual hosts" : "of your own"}`, search("Search connections")),
+      heading(
+        "Connections",
+        `${counted(all.length, "connection")}, ${me.may_monitor ? "in all virtual hosts" : "of your own"}`,
+        search("Search connections"),
+      ),
       h("div.card", null, list()),
     ],
   };
@@ -70,7 +74,11 @@ function columns(me) {
   /** @param {Connection} row */
   const close = (row) =>
     (me.may_administer || row.user === me.name) &&
-    button("Close", () => askToClose(row), { class: "small", "data-primary": "", "aria-label": `Close ${labelOf(row)}` });
+    button("Close", () => askToClose(row), {
+      class: "small",
+      "data-primary": "",
+      "aria-label": `Close ${labelOf(row)}`,
+    });
   return [
     { title: "Client", class: "main", cell: client },
     { title: "Protocol", cell: (row) => [badge("plain", row.protocol), row.is_encrypted && badge("good", "TLS")] },

@@ -39,7 +39,10 @@ export function exchangesPage({ vhost }) {
         key: (exchange) => exchange.name,
         words: (exchange) => [exchange.name, exchange.type],
       });
-      return [heading("Exchanges", counted(rows.length, "exchange"), search("Search exchanges")), h("div.card", null, list)];
+      return [
+        heading("Exchanges", counted(rows.length, "exchange"), search("Search exchanges")),
+        h("div.card", null, list),
+      ];
     },
   };
 }

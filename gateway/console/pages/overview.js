@@ -7,7 +7,19 @@ import { troubleOf } from "../health.js";
 import { linkTo } from "../route.js";
 import { charts, spanSwitch } from "../ui/chart.js";
 import { table } from "../ui/table.js";
-import { badge, callout, card, emptyState, facts, heading, name, nothing, number, queueLink, tiles } from "../ui/widgets.js";
+import {
+  badge,
+  callout,
+  card,
+  emptyState,
+  facts,
+  heading,
+  name,
+  nothing,
+  number,
+  queueLink,
+  tiles,
+} from "../ui/widgets.js";
 
 /** @import { Trouble } from "../health.js" */
 /** @import { Context, Page } from "../live.js" */
@@ -53,7 +65,9 @@ export function overviewPage({ vhost }) {
   function peek(queues, signal) {
     /** @param {Queue} queue */
     const peeked = (queue) => peeks.get(queue.name)?.time ?? 0;
-    const due = queues.filter((queue) => queue.ready > 0 && !queue.consumers && peeked(queue) < Date.now() - PEEK_LASTS_MS);
+    const due = queues.filter(
+      (queue) => queue.ready > 0 && !queue.consumers && peeked(queue) < Date.now() - PEEK_LASTS_MS,
+    );
     const looks = due.slice(0, PEEKS_IN_A_LOAD).map(async ({ name }) => {
       const address = atQueue(vhost, "queues", name, "messages");
       /** @type {Message[]} Whoever may not read it still sees that it has no consumers. */
@@ -96,7 +110,11 @@ export function overviewPage({ vhost }) {
       return [
         heading("Overview", `Crossdock ${broker.version}, up for ${duration(broker.uptime_ms)}`, spanSwitch()),
         broker.is_alarmed &&
-          callout("bad", "Producers are blocked", "Messages fill the memory. Consume or delete some, or raise the limit."),
+          callout(
+            "bad",
+            "Producers are blocked",
+            "Messages fill the memory. Consume or delete some, or raise the limit.",
+          ),
         figures(broker, host),
         charts(history),
         attention(cases, host),
@@ -129,7 +147,11 @@ function attention(cases, host) {
   const href = linkTo("queues", { sort: "ready", descending: true });
   const more = h("a", { href }, cases.length > SHOWN ? "More, by depth" : "All queues");
   if (cases.length > 0) {
-    return card(label, more, table({ label, columns: COLUMNS, rows: cases.slice(0, SHOWN), key: (row) => row.queue.name }));
+    return card(
+      label,
+      more,
+      table({ label, columns: COLUMNS, rows: cases.slice(0, SHOWN), key: (row) => row.queue.name }),
+    );
   }
   const calm =
     host.queues > 0

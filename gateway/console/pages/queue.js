@@ -12,7 +12,21 @@ import { linkTo, param } from "../route.js";
 import { charts, spanSwitch } from "../ui/chart.js";
 import { attempt } from "../ui/dialog.js";
 import { table } from "../ui/table.js";
-import { badge, button, callout, card, emptyState, facts, heading, name, nothing, number, queueLink, tiles, when } from "../ui/widgets.js";
+import {
+  badge,
+  button,
+  callout,
+  card,
+  emptyState,
+  facts,
+  heading,
+  name,
+  nothing,
+  number,
+  queueLink,
+  tiles,
+  when,
+} from "../ui/widgets.js";
 
 /** @import { Child } from "../dom.js" */
 /** @import { Context, Page } from "../live.js" */
@@ -45,7 +59,11 @@ const CONSUMER_COLUMNS = [
   },
   { title: "Protocol", class: "extra", cell: (consumer) => badge("plain", consumer.protocol) },
   { title: "User", class: "extra short", cell: (consumer) => name(consumer.user) },
-  { title: "Prefetch", class: "number", cell: (consumer) => (consumer.prefetch ? count(consumer.prefetch) : "No limit") },
+  {
+    title: "Prefetch",
+    class: "number",
+    cell: (consumer) => (consumer.prefetch ? count(consumer.prefetch) : "No limit"),
+  },
 ];
 
 /**
@@ -95,7 +113,8 @@ export function queuePage({ vhost, me }) {
     const { queue, history } = data;
     const hasDeadLetters = browser.messages.some((message) => message.deaths.length > 0);
     const trouble = troubleOf(queue, hasDeadLetters);
-    const held = queue.unacknowledged > 0 ? "Those that consumers hold are not listed." : "New ones show here as they arrive.";
+    const held =
+      queue.unacknowledged > 0 ? "Those that consumers hold are not listed." : "New ones show here as they arrive.";
     return [
       heading(name(queue.name), traits(queue), controls()),
       trouble && callout(trouble.tone, trouble.label, trouble.detail, deadLetterLink(queue)),
@@ -143,7 +162,11 @@ function figures(queue) {
     ["Unacknowledged", count(queue.unacknowledged), `with ${counted(queue.consumers, "consumer")}`],
     ["Oldest", queue.oldest_age_ms == null ? "–" : duration(queue.oldest_age_ms), "of those that wait"],
     ["In / out", `${rate(published)} / ${rate(delivered)}`, "a second"],
-    ["Dead-lettered", count(queue.totals.dead_lettered), deadLetterLink(queue, "Read them") ?? "since the broker started"],
+    [
+      "Dead-lettered",
+      count(queue.totals.dead_lettered),
+      deadLetterLink(queue, "Read them") ?? "since the broker started",
+    ],
   ]);
 }
 

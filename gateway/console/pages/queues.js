@@ -60,7 +60,8 @@ export function queuesPage({ vhost }) {
   function list() {
     const { total, items, offset } = found;
     if (total === 0 && found.search) return noMatch("queues");
-    if (total === 0) return emptyState("queues", "No queues yet", "A queue appears when a client declares it, or sends to it.");
+    if (total === 0)
+      return emptyState("queues", "No queues yet", "A queue appears when a client declares it, or sends to it.");
     return [
       table({ label: "Queues", columns: COLUMNS, rows: items, key: (queue) => queue.name }),
       pager({ offset, shown: items.length, total }),

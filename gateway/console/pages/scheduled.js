@@ -14,7 +14,8 @@ const COLUMNS = [
   {
     title: "To",
     class: "extra short",
-    cell: ({ exchange, routing_key }) => (exchange ? [name(exchange), " → ", name(routing_key)] : queueLink(routing_key)),
+    cell: ({ exchange, routing_key }) =>
+      exchange ? [name(exchange), " → ", name(routing_key)] : queueLink(routing_key),
   },
   { title: "Due", class: "number", cell: (message) => when(message.not_before) },
 ];
@@ -33,7 +34,11 @@ export function scheduledPage({ vhost }) {
       browser.view({
         columns: COLUMNS,
         actions: (scope) => cancelAction(vhost, scope),
-        empty: emptyState("scheduled", "Nothing is scheduled", "A message sent with a delay or a delivery time waits here."),
+        empty: emptyState(
+          "scheduled",
+          "Nothing is scheduled",
+          "A message sent with a delay or a delivery time waits here.",
+        ),
       }),
     ],
   };

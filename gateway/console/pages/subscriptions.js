@@ -131,7 +131,8 @@ function branches(vhost, all, mayDecide) {
  */
 function askToDecide(vhost, { xid, global, branch }, decision) {
   const [verb, past] = decision === "commit" ? ["Commit", "Committed"] : ["Roll back", "Rolled back"];
-  const warning = "If its coordinator has decided otherwise, the broker and the other resources will disagree for good.";
+  const warning =
+    "If its coordinator has decided otherwise, the broker and the other resources will disagree for good.";
   ask({
     title: `${verb} this branch?`,
     body: [h("pre", null, `Transaction  ${global}\nBranch       ${branch}`), h("p", null, warning)],

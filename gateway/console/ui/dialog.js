@@ -128,7 +128,13 @@ function setNotices(next) {
   notices = next;
   const items = notices.map(({ key, tone, content }) => {
     const close = iconButton("close", "Dismiss", () => dismiss(key), "Escape");
-    return h("div.notice", { key, class: tone }, icon(tone === "good" ? "check" : "alert"), h("p", null, content), close);
+    return h(
+      "div.notice",
+      { key, class: tone },
+      icon(tone === "good" ? "check" : "alert"),
+      h("p", null, content),
+      close,
+    );
   });
   render(byId("notices"), items);
 }

@@ -1,10 +1,14 @@
 //! A failed request, in RabbitMQ's form: `{"error": …, "reason": …}`.
 
 use axum::Json;
+use axum::body::{Body, to_bytes};
 use axum::http::StatusCode;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use crossdock_session::ErrorKind;
 use serde_json::json;
+
+const MAX_REASON_BYTES: usize = 4096;
 
 pub(super) type Result<T> = std::result::Result<T, Failure>;
 
@@ -55,4 +59,19 @@ impl IntoResponse for Failure {
         };
         (self.status, Json(json!({ "error": error, "reason": self.reason }))).into_response()
     }
+}
+
+/// Gives the same form to what the framework refuses by itself, such as an unknown path.
+pub(super) async fn as_json(response: Response) -> Response {
+    let is_json = response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    if is_json || !response.status().is_client_error() {
+        return response;
+    }
+    let (mut head, body) = response.into_parts();
+    let text = to_bytes(body, MAX_REASON_BYTES).await.unwrap_or_default();
+    let reason = if text.is_empty() { head.status.to_string() } else { String::from_utf8_lossy(&text).into() };
+    let (ours, body): (_, Body) = Failure::new(head.status, reason).into_response().into_parts();
+    head.headers.remove(CONTENT_LENGTH);
+    head.headers.extend(ours.headers);
+    Response::from_parts(head, body)
 }

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::middleware::{from_fn, from_fn_with_state};
+use axum::middleware::{from_fn, from_fn_with_state, map_response};
 use crossdock_bridge::BridgeHandle;
 use crossdock_engine::{Engine, Peer};
 use crossdock_session::Limits;
@@ -75,7 +75,8 @@ impl App {
 pub(crate) fn router(app: App) -> Router {
     let parts = [health::router(), rabbitmq::router(), own::router(), metrics::router(), console::router()];
     let routes = parts.into_iter().fold(Router::new(), Router::merge);
-    routes.layer(from_fn(caller::challenge)).layer(from_fn_with_state(app.clone(), origin::guard)).with_state(app)
+    let routes = routes.layer(map_response(error::as_json)).layer(from_fn(caller::challenge));
+    routes.layer(from_fn_with_state(app.clone(), origin::guard)).with_state(app)
 }
 
 /// A client gets `patience` to send each request's head, and may fall as far behind with its body.

@@ -115,9 +115,9 @@ fn a_trace_logs_a_destination_only_while_it_is_on() {
     let broker = Broker::start();
     broker.call("trace on orders").text();
     assert_eq!(broker.call("trace").text(), "DESTINATION\n/queue/orders\n");
-    broker.call("send orders a --message-id while-on").text();
+    broker.call("send orders while-on").text();
     broker.call("trace off /queue/orders").text();
-    broker.call("send orders b --message-id while-off").text();
+    broker.call("send orders while-off").text();
     assert_eq!(broker.call("trace list").json(), json!([]));
     assert!(broker.log().contains("while-on") && !broker.log().contains("while-off"));
 }

@@ -5,6 +5,7 @@
 //! only ever pops from the front; one that waits for nothing still waits its turn.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crossdock_session::{
     Answer, Command, Event, EventKind, Reach, Reply, Request, RequestId, SessionId, Settle, Target,
@@ -67,6 +68,7 @@ pub(super) struct Pipeline {
     is_multiplexed: bool,
     /// The first parked request is such a send.
     is_blocked: bool,
+    wants_confirms: bool,
 }
 
 impl Pipeline {
@@ -79,6 +81,7 @@ impl Pipeline {
             resume_at: Ticket::default(),
             is_multiplexed,
             is_blocked: false,
+            wants_confirms: false,
         }
     }
 
@@ -122,6 +125,8 @@ impl Pipeline {
         self.take_in(cx, requests, completed, &mut has_parked_settlement);
         if let Some(session) = &mut self.session {
             session.flush(cx);
+            session.shown().wants_confirms.store(self.wants_confirms, Relaxed);
+            session.shown().unconfirmed.store(self.answers.0.len() as u64, Relaxed);
         }
     }
 
@@ -173,8 +178,10 @@ impl Pipeline {
             }
         }
         let Request { session: id, id: request_id, answer, command } = request;
+        self.wants_confirms |= answer == Answer::Always && matches!(command, Command::Send(_));
         let step = match (&mut self.session, command) {
             (None, Command::Open(on_failure)) => {
+                self.wants_confirms = false;
                 let opened = Session::open(cx, id, on_failure).map(|session| self.session = Some(session));
                 Step::Answer(opened.map_or_else(Reply::Failed, |()| Reply::Done))
             }

@@ -23,7 +23,7 @@ type Settlements = Vec<(Entry, Outcome)>;
 
 pub(super) struct Receiver {
     session: SessionId,
-    shown: Arc<Channel>,
+    pub(super) shown: Arc<Channel>,
     consumers: BTreeMap<ConsumerId, Box<Consumer>>,
     last_serial: u64,
     pub(super) unsettled: Unsettled,
@@ -61,8 +61,10 @@ impl Receiver {
         self.last_serial += 1;
         let (address, room) = (self.address(consume.consumer), self.room(consume.auto_accept));
         let consumer = Consumer::start(cx, consume, address, self.last_serial, room)?;
+        let named = consumer.feeds.values().find(|feed| feed.source.queue.name == consume.queue);
+        let seat = named.map(|feed| (Arc::downgrade(&feed.source.queue), feed.key));
+        self.shown.consumers.lock().insert(consume.consumer, (ConsumerView::of(consume), seat));
         self.consumers.insert(consume.consumer, Box::new(consumer));
-        self.shown.consumers.lock().insert(consume.consumer, ConsumerView::of(consume));
         Ok(())
     }
 

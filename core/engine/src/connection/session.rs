@@ -16,6 +16,7 @@ use crate::errors::out_of_order;
 use crate::mailbox::{Address, Ticket};
 use crate::producers::{Tracker, superseded};
 use crate::queue::Guard;
+use crate::roster::Channel;
 
 /// What a command has come to.
 pub(super) enum Step {
@@ -99,6 +100,11 @@ impl Session {
         if let Some(tracker) = &mut self.tracker {
             tracker.end_turn(cx.work, &cx.client.host.name);
         }
+    }
+
+    /// Its entry in the roster.
+    pub(super) fn shown(&self) -> &Channel {
+        &self.receiver.shown
     }
 
     /// Gives the weight that was delivered.

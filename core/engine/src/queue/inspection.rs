@@ -11,7 +11,7 @@ use crossdock_session::Error;
 use super::lane::{Entry, Place};
 use super::state::State;
 use super::waiting::Bookmark;
-use super::{Filter, Queue};
+use super::{ConsumerKey, Filter, Queue};
 use crate::admin::{QueueCounts, QueueView, Totals, WaitingMessage};
 use crate::work::Work;
 
@@ -74,6 +74,10 @@ impl Queue {
             oldest_age: waiting.oldest().map(|arrival| now.since(arrival)),
             totals: state.totals,
         }
+    }
+
+    pub(crate) fn stands_by(&self, consumer: ConsumerKey) -> bool {
+        self.state.lock().consumers.active().is_some_and(|active| active != consumer)
     }
 
     pub(crate) fn totals(&self) -> Totals {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use crossdock_message::{Name, Table, Timestamp};
 use crossdock_session::{ConsumerId, SessionId};
@@ -12,6 +12,7 @@ use super::{ChannelView, ConnectionView, ConsumerView};
 use crate::access::{Principal, Standing};
 use crate::hooks::{Caller, Peer};
 use crate::mailbox::Mailbox;
+use crate::queue::{ConsumerKey, Queue};
 use crate::store::ObjectId;
 use crate::timers::Timed;
 use crate::work::Work;
@@ -40,7 +41,29 @@ pub(crate) struct Member {
 #[derive(Default)]
 pub(crate) struct Channel {
     pub(crate) unacknowledged: AtomicU64,
-    pub(crate) consumers: Mutex<BTreeMap<ConsumerId, ConsumerView>>,
+    pub(crate) wants_confirms: AtomicBool,
+    pub(crate) unconfirmed: AtomicU64,
+    pub(crate) consumers: Mutex<BTreeMap<ConsumerId, (ConsumerView, Option<Seat>)>>,
+}
+
+/// A consumer's place in the queue that it has named.
+pub(crate) type Seat = (Weak<Queue>, ConsumerKey);
+
+impl Channel {
+    fn view(&self, session: SessionId) -> ChannelView {
+        let consumers: Vec<_> = self.consumers.lock().values().cloned().collect();
+        let with_activity = |(view, seat): (ConsumerView, Option<Seat>)| {
+            let stands_by = seat.is_some_and(|(queue, key)| queue.upgrade().is_some_and(|queue| queue.stands_by(key)));
+            ConsumerView { is_active: !stands_by, ..view }
+        };
+        ChannelView {
+            number: session.0,
+            unacknowledged: self.unacknowledged.load(Relaxed),
+            wants_confirms: self.wants_confirms.load(Relaxed),
+            unconfirmed: self.unconfirmed.load(Relaxed),
+            consumers: consumers.into_iter().map(with_activity).collect(),
+        }
+    }
 }
 
 impl Member {
@@ -116,11 +139,8 @@ impl Member {
 
     pub(super) fn view(&self) -> ConnectionView {
         let Peer { address, local_address, is_encrypted, protocol, .. } = self.peer;
-        let channel = |(session, channel): (&SessionId, &Arc<Channel>)| ChannelView {
-            number: session.0,
-            unacknowledged: channel.unacknowledged.load(Relaxed),
-            consumers: channel.consumers.lock().values().cloned().collect(),
-        };
+        // Copied, because no queue may be locked under this lock.
+        let channels = self.channels.lock().clone();
         ConnectionView {
             id: self.id.0,
             name: match address.zip(local_address) {
@@ -140,7 +160,7 @@ impl Member {
             is_blocked: self.is_blocked.load(Relaxed),
             sent: self.sent.load(Relaxed),
             delivered: self.delivered.load(Relaxed),
-            channels: self.channels.lock().iter().map(channel).collect(),
+            channels: channels.iter().map(|(session, channel)| channel.view(*session)).collect(),
         }
     }
 }

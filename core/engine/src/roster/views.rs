@@ -34,6 +34,10 @@ pub struct ConnectionView {
 pub struct ChannelView {
     pub number: u32,
     pub unacknowledged: u64,
+    /// It has asked to be told that a message has arrived.
+    pub wants_confirms: bool,
+    /// Answers that wait for the log.
+    pub unconfirmed: u64,
     pub consumers: Vec<ConsumerView>,
 }
 
@@ -45,6 +49,8 @@ pub struct ConsumerView {
     pub queue: Name,
     pub acknowledges: bool,
     pub exclusive: bool,
+    /// False while it stands by for another.
+    pub is_active: bool,
     pub prefetch: Option<u32>,
     pub arguments: Table,
 }
@@ -56,6 +62,7 @@ impl ConsumerView {
             queue: consume.queue.clone(),
             acknowledges: !consume.auto_accept,
             exclusive: consume.exclusive,
+            is_active: true,
             prefetch: if let Credit::Window(count) = consume.credit { Some(count) } else { None },
             arguments: consume.arguments.clone(),
         }

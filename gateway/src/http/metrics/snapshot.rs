@@ -106,8 +106,6 @@ fn by_protocol(app: &App) -> Vec<(Labels, Connections)> {
     protocols.into_iter().map(|(protocol, counts)| (labels([("protocol", protocol)]), counts)).collect()
 }
 
-/// `prometheus-client` writes a value as it is given, so a queue's name could otherwise forge a series.
 fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
-    let escape = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-    pairs.into_iter().map(|(name, value)| (name, escape(value))).collect()
+    pairs.into_iter().map(|(name, value)| (name, value.to_owned())).collect()
 }

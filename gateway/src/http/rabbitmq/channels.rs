@@ -56,6 +56,9 @@ impl Channel<'_> {
             "connection_details": merged(json!({ "name": connection.name }), connections::peer(connection)),
             "consumer_count": view.consumers.len(),
             "messages_unacknowledged": view.unacknowledged,
+            "messages_unconfirmed": view.unconfirmed,
+            "confirm": view.wants_confirms,
+            "prefetch_count": view.consumers.last().and_then(|consumer| consumer.prefetch).unwrap_or(0),
         });
         merged(self.identity(), state)
     }
@@ -67,6 +70,8 @@ impl Channel<'_> {
             "queue": { "name": consumer.queue, "vhost": self.connection.host },
             "channel_details": merged(self.identity(), connection),
             "ack_required": consumer.acknowledges,
+            "active": consumer.is_active,
+            "activity_status": if consumer.is_active { "up" } else { "waiting" },
             "exclusive": consumer.exclusive,
             "prefetch_count": consumer.prefetch.unwrap_or(0),
             "arguments": table_to_json(&consumer.arguments),

@@ -2,18 +2,20 @@
 
 use std::time::Duration;
 
+use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, State};
 use axum::routing::post;
-use axum::{Json, Router};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use crossdock_engine::access::Duty;
 use crossdock_message::{Annotations, BodyBuilder, Name, Properties, Table, Timestamp, Value};
 use crossdock_session::{Command, Delivery, Outcome, Reply, Target};
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value as JsonValue, json};
 
+use super::Routes;
+use super::request::parse;
 use crate::http::App;
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
@@ -26,10 +28,8 @@ const PERSISTENT: u64 = 2;
 const ENVELOPE_BYTES: usize = 256 << 10;
 const MAX_COUNT: u64 = 10_000;
 
-pub(super) fn router() -> Router<App> {
-    Router::new()
-        .route("/api/exchanges/{vhost}/{name}/publish", post(publish))
-        .route("/api/queues/{vhost}/{name}/get", post(get))
+pub(super) fn routes() -> Routes {
+    vec![("exchanges/{vhost}/{name}/publish", post(publish)), ("queues/{vhost}/{name}/get", post(get))]
 }
 
 #[derive(Deserialize)]
@@ -103,7 +103,7 @@ async fn publish(
     messages::check_room(&app.engine)?;
     let (mut text, limit) = (Vec::new(), app.limits.max_message_size.saturating_mul(2).saturating_add(ENVELOPE_BYTES));
     messages::read_body(request, limit, |piece| text.extend_from_slice(piece)).await?;
-    let Publication { routing_key, payload, payload_encoding, properties, .. } = parse(text.into())?;
+    let Publication { routing_key, payload, payload_encoding, properties, .. } = parse(&text)?;
 
     let mut body = BodyBuilder::default();
     match payload_encoding {
@@ -115,10 +115,6 @@ async fn publish(
     let properties = properties.apply(&mut annotations)?;
     let message = messages::compose(annotations, &properties, body, &app.limits)?;
     Ok(Json(json!({ "routed": messages::send(&mut session, message, None).await? })))
-}
-
-fn parse<T: DeserializeOwned>(text: Bytes) -> Result<T> {
-    Json::from_bytes(&text).map(|Json(value)| value).map_err(|mistake| Failure::bad_request(mistake.body_text()))
 }
 
 fn decode(payload: &str) -> Result<Vec<u8>> {
@@ -210,7 +206,7 @@ async fn get(
     request: Bytes,
 ) -> Result<Json<Vec<JsonValue>>> {
     caller.require(Duty::Manage)?;
-    let wish: Wish = parse(request)?;
+    let wish: Wish = parse(&request)?;
     let max_bytes = wish.truncate.and_then(|Number(bytes)| bytes.try_into().ok()).unwrap_or(usize::MAX);
     let mut session = Session::open(&caller, &host).await?;
     let (mut shown, mut bytes) = (Vec::new(), 0);

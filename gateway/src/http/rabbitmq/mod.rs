@@ -13,6 +13,7 @@ mod exchanges;
 mod figures;
 mod hosts;
 mod listing;
+mod messages;
 mod node;
 mod overview;
 mod permissions;
@@ -46,6 +47,7 @@ pub(super) fn router() -> Router<App> {
         definitions::routes(),
         exchanges::routes(),
         hosts::routes(),
+        messages::routes(),
         node::routes(),
         overview::routes(),
         permissions::routes(),

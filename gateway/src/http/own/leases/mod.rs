@@ -80,7 +80,10 @@ async fn nack(State(app): State<App>, caller: Caller, Path(lease): Path<Lease>, 
     responses((status = 204, description = "It has left its queue"), Failures)
 )]
 async fn reject(State(app): State<App>, caller: Caller, Path(lease): Path<Lease>, _: NoQuery) -> Result<StatusCode> {
-    lease.ask(&app, &caller, Wish::Settle(Outcome::Reject)).await
+    let status = lease.ask(&app, &caller, Wish::Settle(Outcome::Reject)).await?;
+    // Even a transient dead letter goes through the log, and the client may look for it next.
+    app.engine.synced().await;
+    Ok(status)
 }
 
 /// Give a message back untried

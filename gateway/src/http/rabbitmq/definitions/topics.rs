@@ -4,6 +4,7 @@
 //! whole exchange, and keeps all else.
 
 use crossdock_engine::access::Permission;
+use crossdock_engine::split_look_ahead;
 use crossdock_message::Name;
 use serde::Deserialize;
 
@@ -48,20 +49,18 @@ fn restricts(keys: &str) -> bool {
     !MATCHING_EVERY_KEY.contains(&keys)
 }
 
-/// A pattern that matches what `names` does, but not `exchange`.
-fn excluding(exchange: &str, names: &str) -> String {
-    let exclusion = format!("^(?!{}$)", regex::escape(exchange));
-    // An empty pattern matches nothing.
-    if names.is_empty() || is_excluded(&exclusion, names) {
-        return names.into();
-    }
-    format!("{exclusion}{SEARCH}{names})")
-}
-
 /// Between an exclusion and the pattern that it guards, which may match anywhere in a name.
 const SEARCH: &str = "(?s:.*?)(?:";
 
-/// Keeps a second import from wrapping a pattern again.
-fn is_excluded(exclusion: &str, names: &str) -> bool {
-    names.strip_prefix(exclusion).is_some_and(|rest| rest.starts_with(SEARCH))
+/// A pattern that matches what `names` does, but not `exchange`. There can be only one look-ahead, so it adds to any.
+fn excluding(exchange: &str, names: &str) -> String {
+    let exchange = format!("{}$", regex::escape(exchange));
+    match split_look_ahead(names) {
+        // An empty pattern matches nothing.
+        None if names.is_empty() => String::new(),
+        None => format!("^(?!{exchange}){SEARCH}{names})"),
+        // A second import changes nothing.
+        Some((ruled_out, _)) if format!("|{ruled_out}|").contains(&format!("|{exchange}|")) => names.into(),
+        Some((ruled_out, rest)) => format!("^(?!{ruled_out}|{exchange})(?:{rest})"),
+    }
 }
