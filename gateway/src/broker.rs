@@ -171,7 +171,8 @@ fn open(config: &Config, Hooks { authenticator, interceptors }: Hooks) -> Result
     let logins = Logins::new(chain, Arc::clone(&audit));
     let options = Options { authenticator: Arc::new(logins.clone()), interceptors, ..options };
     let (engine, committer) = Engine::open(options, open_store(config).map_err(Error::Store)?).map_err(Error::Store)?;
-    let app = App { audit, ..App::new(engine, config.limits()) };
+    let mut app = App::new(engine, config.limits());
+    app.audit = audit;
     *app.origins.write() = config.origins().clone();
     Ok(Opened { app, committer, logins, hashes })
 }

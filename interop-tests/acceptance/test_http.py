@@ -82,6 +82,32 @@ def test_each_way_to_give_a_message_back(broker, channel, name):
     assert drain(channel, f"{name}.dead") == ["job"]
 
 
+def test_a_poll_does_not_take_an_auto_delete_queue_with_it(broker, channel, name):
+    channel.queue_declare(name, durable=True, auto_delete=True)
+    publish(channel, name, "first", "second")
+    assert settle(broker, receive(broker, name)[0], "ack") == 204
+    assert bodies(receive(broker, name)) == ["second"]
+
+
+def test_a_delayed_message_waits_for_a_topics_later_subscriber(start):
+    broker = start()
+    broker.call("POST", f"{HOST}/send?destination=/topic/news&delay_ms=600000", data="later")
+    assert bodies(broker.call("GET", f"{HOST}/scheduled")) == ["later"]
+
+
+def test_a_replay_does_not_follow_a_clients_own_death_header(broker, channel, queue):
+    death = {"queue": queue, "reason": "rejected", "count": 1, "exchange": "", "routing-keys": [queue]}
+    publish(channel, declare(channel, f"{queue}.dead"), "forged", headers={"x-death": [death]})
+    assert broker.call("POST", f"{HOST}/queues/{queue}.dead/replay", json={"all": True})["skipped"] == 1
+    assert depth(channel, queue) == 0
+
+
+def test_a_name_filter_may_rule_names_out(broker, channel, queue):
+    declare(channel, f"{queue}.DLQ")
+    found = broker.call("GET", "api/queues", params={"use_regex": "true", "name": f"^(?!.*dlq){queue}"})
+    assert [each["name"] for each in found] == [queue]
+
+
 def test_a_lease_is_of_no_use_to_another_user(broker, channel, queue):
     broker.call("PUT", f"api/users/{queue}", json={"password": PASSWORD, "tags": "administrator"})
     publish(channel, queue, "job")

@@ -16,7 +16,7 @@ import pika
 import pytest
 import requests
 from clients import declare, eventually, get, publish, refused
-from configured import PASSWORD, make_certificates, rule, user
+from configured import HOST, PASSWORD, make_certificates, rule, user
 
 pytest_plugins = ["clients", "configured"]
 pytestmark = pytest.mark.timeout(120, func_only=True)
@@ -245,10 +245,13 @@ def test_a_token_that_is_wrong_in_any_way_is_refused(broker, issuer):
 def test_a_connection_ends_with_its_token_unless_it_is_updated(broker, clients, issuer):
     brief = issuer.token(exp=int(time.time()) + 4)
     idle, updated = (clients.amqp(broker.url("any", brief)) for _ in range(2))
+    publish(updated, declare(updated, "app.leased"), "job")
+    (leased,) = broker.call("POST", f"{HOST}/receive?queue=app.leased", auth=("", brief))
     updated.connection.update_secret(issuer.token(), "renewal")
     with pytest.raises(pika.exceptions.ConnectionClosedByBroker, match=r"320.*token has expired"):
         idle.connection.sleep(15)
     works_within_its_rules(updated)
+    broker.call("POST", f"v1/leases/{leased['lease']}/ack", auth=("", issuer.token()))
 
 
 @pytest.fixture

@@ -179,6 +179,12 @@ def test_a_request_gets_its_reply_with_no_rule_for_temporaries(clients, reply_to
     assert client.receive().text == "reply"
 
 
+def test_another_users_temporary_queue_is_not_to_be_managed(broker, admin):
+    queue = admin.queue_declare("", exclusive=True).method.queue
+    for method, path in ("DELETE", f"api/queues/%2F/{queue}"), ("POST", f"{HOST}/queues/{queue}/pause"):
+        assert "exclusive" in broker.ask(method, path, ANA).json()["reason"]
+
+
 GET = {"count": 1, "ackmode": "ack_requeue_false", "encoding": "auto"}
 PUBLISH = {"routing_key": "secret", "payload": "forged", "payload_encoding": "string", "properties": {}}
 ALL = {"all": True}
@@ -209,6 +215,7 @@ HTTP = [
     ("POST", "api/bindings/%2F/e/app.x/e/secrets", {}),
     ("DELETE", "api/bindings/%2F/e/secrets/q/secret/secret", None),
     ("PUT", "api/policies/%2F/p", {"pattern": "^app", "definition": {"dead-letter-exchange": "secrets"}}),
+    ("PUT", "api/policies/%2F/p", {"pattern": "^secret", "definition": {"dead-letter-queue": "app.own"}}),
     ("PUT", "api/users/ana2", {"password": "x", "tags": "administrator"}),
     ("PUT", "api/permissions/%2F/ana", {"configure": ".*", "write": ".*", "read": ".*"}),
     ("PUT", "api/vhosts/new", {}),

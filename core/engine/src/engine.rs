@@ -97,9 +97,10 @@ impl Engine {
         Connection::new(Arc::clone(&self.0), peer)
     }
 
-    /// A connection that has logged in already, so its first command is `Attach`. It is not listed, nor counted.
+    /// A connection that has logged in already, so its first command is `Attach`. It serves one request, so it is
+    /// not listed or counted, and outlasts its token.
     pub fn connect_as(&self, peer: Peer, who: Principal) -> Connection {
-        Connection::logged_in(Arc::clone(&self.0), peer, who)
+        Connection::logged_in(Arc::clone(&self.0), peer, Principal { expires_at: None, ..who })
     }
 
     /// Does a bounded part of what is due, and gives the time until more is. `waker` is woken if that gets shorter.

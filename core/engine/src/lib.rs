@@ -38,5 +38,5 @@ pub use connection::Connection;
 pub use engine::{Engine, Options};
 pub use hooks::{Authenticator, Caller, Interceptor, Peer, Verdict};
 pub use log::Committer;
-pub use name_pattern::split_look_ahead;
+pub use name_pattern::{NamePattern, split_look_ahead};
 pub use settings::{InvalidArgument, QueueRule};

@@ -9,7 +9,7 @@ const MAX_BYTES: usize = 1024;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 const MATCHES_NOTHING: &str = r"[^\s\S]";
 
-pub(crate) struct NamePattern {
+pub struct NamePattern {
     usual: Regex,
     /// The look-ahead, and what is left of the pattern for the names that it rules out: any other alternatives.
     exception: Option<(Regex, Regex)>,
@@ -17,7 +17,16 @@ pub(crate) struct NamePattern {
 
 impl NamePattern {
     /// The error says what is wrong with the text.
-    pub(crate) fn new(text: &str) -> Result<Self, String> {
+    pub fn new(text: &str) -> Result<Self, String> {
+        Self::with_flags("", text)
+    }
+
+    pub fn ignoring_case(text: &str) -> Result<Self, String> {
+        Self::with_flags("(?i)", text)
+    }
+
+    fn with_flags(flags: &str, text: &str) -> Result<Self, String> {
+        let compile = |text: &str| compile(&[flags, text].concat());
         if text.len() > MAX_BYTES {
             return Err(format!("it has {} bytes, and the limit is {MAX_BYTES}", text.len()));
         }
@@ -29,7 +38,7 @@ impl NamePattern {
     }
 
     /// Anywhere in the name, unless the pattern is anchored.
-    pub(crate) fn matches(&self, name: &str) -> bool {
+    pub fn matches(&self, name: &str) -> bool {
         match &self.exception {
             Some((ruled_out, others)) if ruled_out.is_match(name) => others.is_match(name),
             _ => self.usual.is_match(name),

@@ -14,6 +14,7 @@ use futures_util::StreamExt;
 
 use super::error::{Failure, Result};
 use super::session::Session;
+use super::uploads::Upload;
 
 /// An answer takes no further message once it holds this many bytes of them.
 pub(super) const ANSWER_BYTES: usize = 16 << 20;
@@ -25,7 +26,12 @@ pub(super) fn check_room(engine: &Engine) -> Result<()> {
 }
 
 /// Hands on a request's body piece by piece. One that announces more than `limit` bytes is refused unread.
-pub(super) async fn read_body(body: Body, limit: usize, mut keep: impl FnMut(&[u8])) -> Result<()> {
+pub(super) async fn read_body(
+    body: Body,
+    limit: usize,
+    upload: &mut Upload,
+    mut keep: impl FnMut(&[u8]),
+) -> Result<()> {
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large(limit));
     }
@@ -33,6 +39,7 @@ pub(super) async fn read_body(body: Body, limit: usize, mut keep: impl FnMut(&[u
     while let Some(piece) = pieces.next().await {
         let piece = piece.map_err(|error| Failure::bad_request(format!("the body did not arrive whole: {error}")))?;
         room = room.checked_sub(piece.len()).ok_or_else(|| too_large(limit))?;
+        upload.grow(piece.len())?;
         keep(&piece);
     }
     Ok(())
@@ -66,9 +73,14 @@ fn is_textual(content_type: &str) -> bool {
     essence.starts_with("text/") || ["/json", "+json", "/xml", "+xml"].iter().any(|end| essence.ends_with(end))
 }
 
-/// Tells whether a queue took the message, once that is as durable as the message asks.
-pub(super) async fn send(session: &mut Session, message: Message, create: Option<QueueSpec>) -> Result<bool> {
-    let send = Send { message, mandatory: true, transaction: None, create: create.map(Arc::new) };
+/// False if it is `mandatory` and no queue took it. Otherwise it is as durable as it asks to be.
+pub(super) async fn send(
+    session: &mut Session,
+    message: Message,
+    mandatory: bool,
+    create: Option<QueueSpec>,
+) -> Result<bool> {
+    let send = Send { message, mandatory, transaction: None, create: create.map(Arc::new) };
     Ok(!matches!(session.call(Command::Send(send)).await?, Reply::Returned(_)))
 }
 

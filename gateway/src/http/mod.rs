@@ -11,6 +11,7 @@ mod own;
 mod pace;
 mod rabbitmq;
 mod session;
+mod uploads;
 mod values;
 
 use std::sync::Arc;
@@ -50,6 +51,7 @@ pub(crate) struct App {
     pub(crate) bridges: Arc<RwLock<Vec<BridgeHandle>>>,
     pub(crate) listeners: Arc<RwLock<Vec<(Listener, std::net::SocketAddr)>>>,
     pub(crate) leases: Arc<own::Leases>,
+    uploads: Arc<uploads::Uploads>,
     pub(crate) origins: Arc<RwLock<Origins>>,
     pub(crate) audit: Arc<Audit>,
     pub(crate) started: std::time::Instant,
@@ -57,7 +59,7 @@ pub(crate) struct App {
 
 impl App {
     pub(crate) fn new(engine: Engine, limits: Limits) -> Self {
-        let (statistics, bridges, listeners, leases, origins, audit) = Default::default();
+        let (statistics, bridges, listeners, leases, uploads, origins, audit) = Default::default();
         Self {
             engine,
             limits,
@@ -65,6 +67,7 @@ impl App {
             bridges,
             listeners,
             leases,
+            uploads,
             origins,
             audit,
             started: std::time::Instant::now(),

@@ -98,12 +98,17 @@ impl Engine {
         })
     }
 
-    /// A user who then no longer reaches the virtual host loses its connections there.
+    /// A user who then no longer reaches the virtual host loses its connections there. One who would then be free to do
+    /// everything gets an empty permission instead.
     pub fn delete_permission(&self, user: &str, host: &str) -> Result<(), Error> {
         let key = (Name::from(user), Name::from(host));
         self.0.access.change(&self.0, |registry, records| match registry.grants.remove(&key) {
             Some((id, _)) => {
                 records.push(Record::Remove { id });
+                if registry.is_unbounded(&key.0, &key.1) {
+                    let nothing = Permission { user: key.0, host: key.1, ..Permission::default() };
+                    registry.store_grant(&self.0, Grant::new(nothing)?, records);
+                }
                 Ok(())
             }
             None if registry.is_implied(&key) => {

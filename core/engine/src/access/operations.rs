@@ -8,7 +8,7 @@ use crossdock_session::{Binding, Bound, Destination, Error, ExchangeSpec, QueueS
 
 use super::Right::{self, Create, Read, Write};
 use super::rights::{Resource, Rights};
-use crate::host::VirtualHost;
+use crate::host::{Owner, VirtualHost};
 use crate::queue::SCHEDULE;
 use crate::routing::ALTERNATE;
 
@@ -123,8 +123,23 @@ impl May<'_> {
         }
     }
 
+    /// Its pattern may fit any queue, now or later. An administrator could give itself the right to read those.
+    pub(crate) fn set_policy(self, arguments: &Table) -> Result<(), Error> {
+        let diverts = self.forward(arguments)? && !self.rights.is_administrator;
+        if diverts { self.rights.check(Read, Resource::Everything) } else { Ok(()) }
+    }
+
+    /// For an operator, who is no client and so owns no queue.
+    pub(crate) fn manage_queue(self, right: Right, name: &str) -> Result<(), Error> {
+        self.use_queue(right, name)?;
+        match self.host.queue(name) {
+            Ok(queue) if !self.rights.is_administrator => queue.check_access(Owner::NOBODY),
+            _ => Ok(()),
+        }
+    }
+
     /// Checks the places to which arguments send messages on, and tells whether there is any.
-    pub(crate) fn forward(self, arguments: &Table) -> Result<bool, Error> {
+    fn forward(self, arguments: &Table) -> Result<bool, Error> {
         let text = |name| arguments.get(name).and_then(Value::as_str);
         match (text(argument::DEAD_LETTER_EXCHANGE), text(argument::DEAD_LETTER_ROUTING_KEY)) {
             (Some(exchange), Some(key)) => self.send_to(exchange, key)?,

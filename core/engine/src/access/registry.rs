@@ -30,6 +30,9 @@ pub(super) struct Registry {
 
 impl Registry {
     pub(super) fn configure(&mut self, settings: Settings, configured_hosts: &[Name]) {
+        if !self.of_file.is_empty() && settings.accounts.is_empty() && self.guest_retired.is_none() {
+            tracing::warn!("the file no longer names a user, so the administrator guest is back, for this machine");
+        }
         self.of_file = settings.accounts.into_iter().map(|account| (account.name.clone(), account)).collect();
         (self.rules, self.quotas) = (Arc::new(Rules::new(settings.rules)), settings.quotas);
         self.guest_hosts = configured_hosts.iter().filter(|name| *name != DEFAULT_HOST).cloned().collect();
@@ -72,6 +75,11 @@ impl Registry {
             Standing::Account => self.account(&who.name).is_some_and(|account| duty.is_among(&account.roles)),
             Standing::External { .. } | Standing::Embedded => duty.is_among(&who.roles),
         }
+    }
+
+    pub(super) fn is_unbounded(&self, user: &Name, host: &Name) -> bool {
+        let who = Principal { name: user.clone(), roles: Vec::new(), standing: Standing::Account, expires_at: None };
+        self.rights(&who, host).is_ok_and(|rights| rights.limits.is_none())
     }
 
     /// Fails if it does not reach the virtual host.

@@ -25,6 +25,7 @@ pub(super) enum Resource<'a> {
     SubscriptionQueue(&'a str),
     /// It holds messages for any destination.
     Schedule,
+    Everything,
     Exchange(&'a str),
     /// Rules go by the queues that it leads to instead.
     DefaultExchange,
@@ -42,7 +43,7 @@ impl<'a> Resource<'a> {
             Self::Queue(name) | Self::TemporaryQueue(name) | Self::SubscriptionQueue(name) | Self::Exchange(name) => {
                 name
             }
-            Self::Schedule => SCHEDULE,
+            Self::Schedule | Self::Everything => SCHEDULE,
             Self::DefaultExchange | Self::AnyQueue => DEFAULT_EXCHANGE,
             Self::Topic(_) | Self::Topics(_) => Destination::TOPIC_EXCHANGE,
             Self::TemporaryTopic => Destination::TEMP_TOPIC_EXCHANGE,
@@ -54,7 +55,7 @@ impl fmt::Display for Resource<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = match self {
             Self::Topic(name) | Self::Topics(name) => return write!(f, "topic '{name}'"),
-            Self::AnyQueue => return f.write_str("every queue"),
+            Self::AnyQueue | Self::Everything => return f.write_str("every queue"),
             Self::Queue(_) | Self::TemporaryQueue(_) | Self::SubscriptionQueue(_) | Self::Schedule => "queue",
             Self::Exchange(_) | Self::DefaultExchange | Self::TemporaryTopic => "exchange",
         };
@@ -78,6 +79,11 @@ impl Grant {
         let Permission { configure, read, write, .. } = &permission;
         let patterns = [compile("configure", configure)?, compile("read", read)?, compile("write", write)?];
         Ok(Self { permission, patterns })
+    }
+
+    fn covers_all(&self, right: Right) -> bool {
+        let Permission { configure, read, write, .. } = &self.permission;
+        [configure, read, write][right as usize].trim_start_matches('^').trim_end_matches('$') == ".*"
     }
 
     fn covers(&self, right: Right, name: &str) -> bool {
@@ -125,6 +131,7 @@ impl Limits {
             Resource::TemporaryQueue(name) if name.starts_with(Destination::DIRECT_REPLY_PREFIX) => {
                 right != Right::Write || grant.covers(right, name)
             }
+            Resource::Schedule | Resource::Everything => grant.covers_all(right),
             _ => grant.covers(right, resource.name_in_permissions()),
         }
     }
@@ -134,7 +141,7 @@ impl Limits {
         match resource {
             Resource::Queue(name) | Resource::Exchange(name) | Resource::Topic(name) => rules.grant(roles, right, name),
             Resource::Topics(pattern) => rules.grant_all(roles, right, pattern),
-            Resource::AnyQueue => rules.grant_all(roles, right, "#"),
+            Resource::AnyQueue | Resource::Everything => rules.grant_all(roles, right, "#"),
             Resource::Schedule => {
                 rules.verdict_on_just(roles, right, SCHEDULE).unwrap_or_else(|| rules.grant_all(roles, right, "#"))
             }

@@ -57,6 +57,7 @@ impl Engine {
         for host in dropped.filter_map(|name| self.0.host(name, false).ok()) {
             if host.close_if_vacant() {
                 self.0.remove_host(&host.name);
+                self.0.access.forget_host(&self.0, &host.name);
                 host.delete(&mut work);
             } else {
                 tracing::info!(vhost = ?host.name, "a vhost that is no longer configured stays, because it is in use");

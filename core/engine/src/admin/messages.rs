@@ -13,8 +13,8 @@ use foldhash::HashSet;
 
 use super::transfer::Transfer;
 use super::{Acted, Action, Choice, WaitingMessage};
-use crate::access::{Duty, Principal, Right};
-use crate::host::{Owner, VirtualHost};
+use crate::access::{Principal, Right};
+use crate::host::VirtualHost;
 use crate::queue::{Filter, Queue, SCHEDULE, Scan, Sighting};
 use crate::work::Work;
 use crate::{Caller, Engine, Peer, filters};
@@ -103,7 +103,7 @@ impl Engine {
 
     /// Gives nothing for the schedule of a virtual host that has never had one.
     fn search(&self, who: &Principal, host: &VirtualHost, name: &str, choice: Choice) -> Result<Option<Search>, Error> {
-        self.0.access.rights(who, &host.name)?.within(host).use_queue(Right::Read, name)?;
+        self.0.access.rights(who, &host.name)?.within(host).manage_queue(Right::Read, name)?;
         self.ask_interceptors(who, host, name)?;
         let text = choice.selector.unwrap_or_default();
         let filter = Filter {
@@ -116,9 +116,6 @@ impl Engine {
             Err(_) if name == SCHEDULE => return Ok(None),
             found => found?,
         };
-        if !self.has_duty(who, Duty::Administer) {
-            queue.check_access(Owner::NOBODY)?;
-        }
         let (scan, to_find) = (queue.begin_scan(filter), choice.limit.unwrap_or(u64::MAX));
         Ok(Some(Search { queue, scan, ids, to_skip: 0, to_find }))
     }

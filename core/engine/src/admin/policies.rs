@@ -20,7 +20,7 @@ impl Engine {
     pub fn put_policy(&self, who: &Principal, policy: Policy) -> Result<(bool, Vec<Name>), Error> {
         let (host, name) = (self.0.host(&policy.host, false)?, policy.name.clone());
         let decree = Decree::new(policy)?;
-        self.0.access.rights(who, &host.name)?.within(&host).forward(&decree.as_declared)?;
+        self.0.access.rights(who, &host.name)?.within(&host).set_policy(&decree.as_declared)?;
         let ignored = decree.ignored_keys.clone();
         let is_new = host.put_policy(&mut Work::new(&self.0), decree)?;
         if !ignored.is_empty() {

@@ -8,7 +8,7 @@ use crate::queue::Guard;
 use crate::work::Work;
 
 impl Engine {
-    /// Like a session's, but also for a queue that is exclusive to a connection.
+    /// Like a session's, but an administrator may delete a queue that is exclusive to a connection.
     pub fn delete_queue(
         &self,
         who: &Principal,
@@ -18,14 +18,14 @@ impl Engine {
         if_empty: bool,
     ) -> Result<u64, Error> {
         let host = self.0.host(host, false)?;
-        self.0.access.rights(who, &host.name)?.within(&host).use_queue(Right::Create, name)?;
+        self.0.access.rights(who, &host.name)?.within(&host).manage_queue(Right::Create, name)?;
         host.delete_queue(&mut Work::new(&self.0), &host.queue(name)?, Guard { if_unused, if_empty, if_expired: false })
     }
 
     /// A paused queue takes messages and delivers none. It stays so through a restart. Needs the right to create it.
     pub fn set_paused(&self, who: &Principal, host: &str, queue: &str, paused: bool) -> Result<(), Error> {
         let host = self.0.host(host, false)?;
-        self.0.access.rights(who, &host.name)?.within(&host).use_queue(Right::Create, queue)?;
+        self.0.access.rights(who, &host.name)?.within(&host).manage_queue(Right::Create, queue)?;
         host.queue(queue)?.set_paused(&mut Work::new(&self.0), paused)
     }
 }

@@ -145,19 +145,16 @@ impl Passage {
     }
 }
 
-/// One that has died in another broker, or that a client has sent on, has only the headers to say so.
+/// Only the broker's own record counts: a client could name any queue in an `x-death` header.
 fn last_death(message: &Message) -> Result<Death, Error> {
-    let death = match &message.annotations().extras().history {
-        Some(history) => history.deaths().first().cloned(),
-        None => History::from_headers(&message.properties().headers).deaths().first().cloned(),
-    };
-    death.ok_or_else(|| {
-        let cause = format!("message {} is no dead letter; move it instead", message.annotations().identity);
+    let annotations = message.annotations();
+    annotations.extras().history.as_ref().and_then(|history| history.deaths().first().cloned()).ok_or_else(|| {
+        let cause = format!("message {} is no dead letter of this broker's; move it instead", annotations.identity);
         Error::new(ErrorKind::InvalidArgument, cause)
     })
 }
 
-/// A client can write anything in `x-death`.
+/// A death may have been merged with one from a client's `x-death`.
 fn is_an_address(exchange: &Name, keys: &[Name]) -> bool {
     (1..=MAX_ROUTING_KEYS).contains(&keys.len()) && keys.iter().chain([exchange]).all(|it| it.len() <= MAX_NAME_BYTES)
 }

@@ -125,8 +125,8 @@ impl Consumer {
         cx.client.may().use_queue(Right::Read, &queue.name)?;
         cx.intercept(|interceptor, caller| interceptor.on_consume(caller, &queue.name))?;
         let (address, room) = (Address { queue: Some(queue.id), ..self.options.address }, self.room(room));
-        let key =
-            queue.add_consumer(cx.work, ConsumerOptions { address, room, by_wildcard, ..self.options.clone() })?;
+        let is_passing = by_wildcard || !cx.client.member.is_listed;
+        let key = queue.add_consumer(cx.work, ConsumerOptions { address, room, is_passing, ..self.options.clone() })?;
         if room == 0 {
             // The visit notes that it is waiting for room.
             cx.ready.push_back(address);
@@ -186,7 +186,7 @@ fn read_options(cx: &Context<'_, '_>, consume: &Consume, address: Address) -> Re
             not_from: filters::flag(arguments, argument::NO_LOCAL)?.then_some(cx.client.origin),
         },
         room: 0,
-        by_wildcard: false,
+        is_passing: false,
     })
 }
 

@@ -26,8 +26,8 @@ pub(crate) struct ConsumerOptions {
     pub(crate) credit: Credit,
     pub(crate) priority: i64,
     pub(crate) filter: Filter,
-    /// It did not ask for this queue by name.
-    pub(crate) by_wildcard: bool,
+    /// Its leaving deletes no queue: it has come by a wildcard, or only for one request.
+    pub(crate) is_passing: bool,
     /// The most that the consumer's session can take now.
     pub(crate) room: usize,
 }

@@ -62,7 +62,7 @@ impl Queue {
             if single_active && options.role == Role::Competing {
                 options.role = Role::ActiveOrStandby;
             }
-            state.has_had_consumer |= !options.by_wildcard && options.role != Role::Browser;
+            state.has_had_consumer |= !options.is_passing && options.role != Role::Browser;
             let key = state.consumers.add(options, state.next_position());
             if state.consumers.active() == Some(key) {
                 state.backlog.groups.disown(|_| true);

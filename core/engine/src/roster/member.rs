@@ -23,7 +23,7 @@ pub(crate) struct Member {
     pub(crate) host: Name,
     pub(super) has_account: bool,
     /// An HTTP request is not, but can be ended like any other.
-    pub(super) is_listed: bool,
+    pub(crate) is_listed: bool,
     client_id: Option<Name>,
     peer: Peer,
     client_properties: Table,

@@ -184,6 +184,31 @@ fn a_permission_for_the_default_exchange_sends_to_any_queue_but_binds_none() {
 }
 
 #[test]
+fn a_permission_reaches_the_schedule_only_if_it_covers_everything() {
+    let broker = ruled(&[]);
+    put_user(&broker.engine, "cy", "/", ["", "", r"^amq\."]);
+    refuse(&mut user(&broker, "cy"), fetch("amq.scheduled"));
+}
+
+#[test]
+fn deleting_a_permission_never_widens_access() {
+    let broker = ruled(&[]);
+    let (user_name, host) = (Name::from("ana"), Name::from("/"));
+    broker.engine.put_permission(Permission { read: "^own".into(), user: user_name, host, ..<_>::default() }).unwrap();
+    broker.engine.delete_permission("ana", "/").unwrap();
+    refuse(&mut user(&broker, "ana"), declare(durable("any", "")));
+}
+
+#[test]
+fn a_virtual_host_that_leaves_the_file_takes_its_permissions_with_it() {
+    let broker = ruled(&[]);
+    broker.engine.reconfigure(vec!["v".into()], Vec::new(), usize::MAX);
+    put_user(&broker.engine, "cy", "v", [".*"; 3]);
+    broker.engine.reconfigure(Vec::new(), Vec::new(), usize::MAX);
+    assert!(broker.engine.permissions().is_empty());
+}
+
+#[test]
 fn a_changed_rule_reaches_open_connections_and_ends_only_those_that_read_what_they_may_not() {
     let broker = ruled(&["jobs ana bo ana"]);
     let (mut ana, mut bo) = (user(&broker, "ana"), user(&broker, "bo"));

@@ -4,17 +4,22 @@
 //! version unless older releases can read it too.
 
 use std::fmt::Write;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdock_engine::store::{Definition, ObjectId, Record, Store};
-use crossdock_message::{Annotations, BodyKind, Death, DeathReason, Identity, Message, Table, Timestamp, Value};
-use crossdock_session::{Binding, Bound, ExchangeSpec, QueueSpec};
+use crossdock_engine::access::{self, Account, PasswordHash, Permission};
+use crossdock_engine::admin::{self, HostSpec, Policy};
+use crossdock_engine::store::{Definition, Mark, ObjectId, Record, Settlement, Store};
+use crossdock_message::{Annotations, BodyKind, Death, DeathReason, Identity, Message, Name, Table, Timestamp, Value};
+use crossdock_session::{Binding, Bound, ExchangeSpec, Outcome, QueueSpec, Retry, Xid};
 
 use super::fixtures::*;
 use super::simulated::{Files, SimulatedDisk};
 
 const FORMAT_1: &str = include_str!("format-1.hex");
+/// Has every other kind of definition.
+const FORMAT_1_DEFINITIONS: &str = include_str!("format-1-definitions.hex");
 const ROW: usize = 48;
 
 #[test]
@@ -38,6 +43,56 @@ fn format_1_is_written() {
     journal.close().unwrap();
     let written = dump(&disk.files());
     assert!(written == FORMAT_1, "the journal now writes:\n{written}");
+}
+
+#[test]
+fn format_1_has_every_kind_of_definition() {
+    let disk = SimulatedDisk::default();
+    let mut journal = open(&disk).unwrap();
+    replay(&mut journal).unwrap();
+    journal.commit(&other_definitions()).unwrap();
+    journal.close().unwrap();
+    let written = dump(&disk.files());
+    assert!(written == FORMAT_1_DEFINITIONS, "the journal now writes:\n{written}");
+
+    let (records, _) = replay(&mut open(&SimulatedDisk::with_files(parse(FORMAT_1_DEFINITIONS))).unwrap()).unwrap();
+    assert_eq!(records, described(&other_definitions()));
+}
+
+fn other_definitions() -> Vec<Record> {
+    let (host, user, xid) = (Name::from("/"), Name::from("ana"), Xid { format: 1, global: vec![2], branch: vec![3] });
+    let settled = vec![Settlement { queue: 1, message: NonZeroU64::MIN, outcome: Outcome::Retry(Retry::Failed) }];
+    let password = Some(PasswordHash { algorithm: "argon2".into(), text: "hash".into() });
+    let account = Account { name: user.clone(), password, roles: vec!["admin".into()], ..Account::default() };
+    let policy = Policy {
+        host: host.clone(),
+        name: "cap".into(),
+        pattern: "^a".into(),
+        apply_to: "queues".into(),
+        priority: -1,
+        definition: Table::from_iter([("max-length", 9_i64)]),
+    };
+    let definitions = [
+        Definition::Schedule { host: host.clone() },
+        Definition::DuplicateId { queue: 1, digest: u128::MAX },
+        Definition::Producer { host: host.clone(), id: u128::MAX, mark: Mark { last: 5, failed: [4].into() } },
+        Definition::Branch { host: host.clone(), xid, user: user.clone(), sends: vec![vec![1]], settled },
+        Definition::Access(access::Stored::Account(account)),
+        Definition::Access(access::Stored::Permission(Permission::full(user, host.clone()))),
+        Definition::Access(access::Stored::GuestRetired),
+        Definition::Admin(admin::Stored::Host(HostSpec {
+            name: host,
+            description: "d".into(),
+            tags: vec!["t".into()],
+        })),
+        Definition::Admin(admin::Stored::Policy(policy)),
+        Definition::Admin(admin::Stored::Pause { queue: 1 }),
+    ];
+    definitions
+        .into_iter()
+        .zip(1..)
+        .map(|(it, id)| Record::Define { id: ObjectId(id), definition: Arc::new(it) })
+        .collect()
 }
 
 fn definitions() -> [Record; 3] {

@@ -72,7 +72,7 @@ struct RawBody(Vec<u8>);
         (status = 204, description = "It is in its queues, and on the disk if it and they are durable"),
         Failures,
         (status = 413, description = "The body is over `max-message-size`", body = Error),
-        (status = 429, description = "A queue is full, though others may have taken it", body = Error),
+        (status = 429, description = "A queue is full, though others may have taken it; or the user has too much on its way", body = Error),
         (status = 503, description = "Messages have reached `limits.memory`", body = Error),
     )
 )]
@@ -91,19 +91,20 @@ async fn send_message(
 
     let mut session = Session::open(&caller, &vhost).await?;
     messages::check_room(&app.engine)?;
-    let mut body = BodyBuilder::default();
-    messages::read_body(request, app.limits.max_message_size, |piece| body.copy(piece)).await?;
+    let (mut body, mut upload) = (BodyBuilder::default(), app.uploads.begin(&caller.who.name, &app.limits));
+    messages::read_body(request, app.limits.max_message_size, &mut upload, |piece| body.copy(piece)).await?;
     let message = messages::compose(annotations, &properties, body, &app.limits)?;
 
     let create = match &destination {
         Destination::Queue(name) => Some(target::queue_on_demand(name.clone())),
         _ => None,
     };
-    if messages::send(&mut session, message, create).await? {
+    // A topic may have no subscriber now, and one by the time that a delayed message is due.
+    let mandatory = !matches!(destination, Destination::Topic(_));
+    if messages::send(&mut session, message, mandatory, create).await? {
         return Ok(StatusCode::NO_CONTENT);
     }
     let cause = match &destination {
-        Destination::Topic(_) => return Ok(StatusCode::NO_CONTENT),
         Destination::Exchange { name, key } => format!("exchange '{name}' routes the key '{key}' to no queue"),
         _ => "there is no such queue".to_owned(),
     };

@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use regex::{Regex, RegexBuilder};
+use crossdock_engine::NamePattern;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
 
@@ -20,7 +20,6 @@ use crate::http::error::{Failure, Result};
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 500;
 const MAX_COLUMNS: usize = 100;
-const MAX_COMPILED_PATTERN: usize = 1 << 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -70,7 +69,7 @@ impl Listing {
     ) -> Result<Response> {
         let total_count = items.len();
         if let Some(filter) = self.filter()? {
-            items.retain(|item| filter.is_match(name_of(item)));
+            items.retain(|item| filter.matches(name_of(item)));
         }
         if !self.sort.is_empty() {
             let key_of = |item: &T| field(&render(item), &self.sort).cloned().unwrap_or_default();
@@ -94,12 +93,12 @@ impl Listing {
         Ok(json(&Page { items, item_count, filtered_count, total_count, page, page_count, page_size }))
     }
 
-    fn filter(&self) -> Result<Option<Regex>> {
+    fn filter(&self) -> Result<Option<NamePattern>> {
         if self.name.is_empty() {
             return Ok(None);
         }
         let pattern = if self.use_regex { self.name.clone() } else { regex::escape(&self.name) };
-        let built = RegexBuilder::new(&pattern).case_insensitive(true).size_limit(MAX_COMPILED_PATTERN).build();
+        let built = NamePattern::ignoring_case(&pattern);
         built.map(Some).map_err(|error| Failure::bad_request(format!("name is no regular expression: {error}")))
     }
 

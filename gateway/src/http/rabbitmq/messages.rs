@@ -102,7 +102,8 @@ async fn publish(
     let mut session = Session::open(&caller, &host).await?;
     messages::check_room(&app.engine)?;
     let (mut text, limit) = (Vec::new(), app.limits.max_message_size.saturating_mul(2).saturating_add(ENVELOPE_BYTES));
-    messages::read_body(request, limit, |piece| text.extend_from_slice(piece)).await?;
+    let mut upload = app.uploads.begin(&caller.who.name, &app.limits);
+    messages::read_body(request, limit, &mut upload, |piece| text.extend_from_slice(piece)).await?;
     let Publication { routing_key, payload, payload_encoding, properties, .. } = parse(&text)?;
 
     let mut body = BodyBuilder::default();
@@ -114,7 +115,7 @@ async fn publish(
     let mut annotations = Annotations::new(exchange, routing_key);
     let properties = properties.apply(&mut annotations)?;
     let message = messages::compose(annotations, &properties, body, &app.limits)?;
-    Ok(Json(json!({ "routed": messages::send(&mut session, message, None).await? })))
+    Ok(Json(json!({ "routed": messages::send(&mut session, message, true, None).await? })))
 }
 
 fn decode(payload: &str) -> Result<Vec<u8>> {
