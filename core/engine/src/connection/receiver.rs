@@ -131,6 +131,10 @@ impl Receiver {
     }
 
     pub(super) fn set_paused(&mut self, cx: &mut Context<'_, '_>, paused: bool) {
+        if paused && !self.paused {
+            // The visit tells each queue that there is no room, before it sets anything more aside for this session.
+            cx.ready.extend(self.consumers.values().flat_map(|consumer| consumer.addresses()));
+        }
         self.paused = paused;
         self.revisit_restrained(cx);
     }

@@ -189,3 +189,17 @@ fn what_a_closing_sessions_consumers_held_goes_back_in_one_order() {
     drop(leaver);
     assert_eq!(texts(&survivor.received()), ["a", "b", "c", "d"]);
 }
+
+#[test]
+fn nothing_is_set_aside_for_a_paused_session() {
+    let broker = Fixture::new();
+    let (mut paused, mut other) = (broker.client(), broker.client());
+    paused.declare("q", "");
+    paused.consume(consume(1, "q", Credit::Unlimited));
+    paused.ok(Command::SetPaused(true));
+    assert!(paused.received().is_empty());
+    other.fill("q", "waits");
+    assert_eq!(broker.engine.queue("/", "q").unwrap().counts.ready, 1);
+    paused.ok(Command::SetPaused(false));
+    assert_eq!(texts(&paused.received()), ["waits"]);
+}
