@@ -77,7 +77,8 @@ test("the worker rejects a message that is no parcel, and carries on", async (t)
   worker.child.kill("SIGINT");
 
   assert.equal(await worker.status, 0, worker.output);
-  assert.deepEqual([worker.output.match(/^Rejected/gm)?.length, sorted(worker)], [3, [1]]);
+  // Two of its threads print at the start, so a line may begin inside another.
+  assert.deepEqual([worker.output.match(/Rejected a message/g)?.length, sorted(worker)], [3, [1]]);
   assert.equal(await channel.get(QUEUE), false);
 });
 
