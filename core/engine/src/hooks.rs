@@ -12,7 +12,7 @@ use subtle::ConstantTimeEq;
 use crate::Engine;
 use crate::access::{Principal, Standing};
 
-pub(crate) const GUEST: &str = "guest";
+pub const GUEST: &str = "guest";
 
 /// Where a connection comes from. The default is this process.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

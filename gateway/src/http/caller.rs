@@ -10,14 +10,13 @@ use axum::middleware::Next;
 use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use crossdock_engine::access::{Duty, Principal};
-use crossdock_engine::{Engine, Peer};
+use crossdock_engine::{Engine, GUEST, Peer};
 use crossdock_session::{Credentials, Secret};
 use tokio::time::timeout;
 
 use super::error::{Failure, Result};
 use super::{App, origin};
 use crate::audit::Audit;
-use crate::login::GUEST;
 
 #[derive(Clone)]
 pub(super) struct Caller {

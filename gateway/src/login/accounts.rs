@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use crossdock_engine::GUEST;
 use crossdock_engine::access::{Account, Origin, PasswordHash, Principal, Standing};
 use crossdock_message::{MAX_NAME_BYTES, Name};
 use futures_util::future::BoxFuture;
@@ -13,7 +14,6 @@ use super::{Attempt, Denial, Method, Outcome, hashing};
 use crate::config::FileUser;
 use crate::{ConfigError, http};
 
-pub(crate) const GUEST: &str = "guest";
 const REMEMBERED_FOR: Duration = Duration::from_secs(10 * 60);
 
 pub(super) struct Accounts {

@@ -1,9 +1,10 @@
 //! Logs in a client that gives no password as the user that its certificate names. TLS has verified the certificate.
 
+use crossdock_engine::GUEST;
 use futures_util::future::BoxFuture;
 use x509_parser::extensions::GeneralName;
 
-use super::accounts::{GUEST, as_principal, vouched};
+use super::accounts::{as_principal, vouched};
 use super::{Attempt, Denial, Method, Outcome};
 use crate::config::{CertificateSettings, NameFrom};
 

@@ -14,7 +14,7 @@ mod token;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use accounts::{FileHashes, GUEST};
+pub(crate) use accounts::FileHashes;
 use crossdock_engine::access::{Principal, Standing};
 use crossdock_engine::{Engine, Peer, Verdict};
 use crossdock_message::Name;

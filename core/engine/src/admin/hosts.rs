@@ -17,6 +17,10 @@ impl Engine {
         specs
     }
 
+    pub fn host(&self, name: &str) -> Result<HostSpec, Error> {
+        Ok(self.0.host(name, false)?.spec())
+    }
+
     /// Tells whether it is new.
     pub fn put_host(&self, spec: HostSpec) -> Result<bool, Error> {
         check_name_length("vhost name", &spec.name)?;

@@ -43,7 +43,7 @@ use crate::store::{MessageId, ObjectId, Record};
 use crate::work::Work;
 
 /// The name by which clients browse a virtual host's scheduled messages, or take them to cancel them.
-pub(crate) const SCHEDULE: &str = "amq.scheduled";
+pub const SCHEDULE: &str = "amq.scheduled";
 
 pub(crate) struct Queue {
     pub(crate) id: ObjectId,

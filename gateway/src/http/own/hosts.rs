@@ -12,7 +12,7 @@ use super::document::Failures;
 use super::extract::{InHost, NoQuery, Path};
 use crate::http::App;
 use crate::http::caller::Caller;
-use crate::http::error::{Failure, Result};
+use crate::http::error::Result;
 use crate::statistics::{Rates, Subject};
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -71,11 +71,6 @@ async fn get_vhost_history(
     _: NoQuery,
 ) -> Result<Json<Vec<Sample>>> {
     caller.require_sight(&vhost)?;
-    require_host(&app, &vhost)?;
+    app.engine.host(&vhost)?;
     Ok(counts::history(&app, Subject::Host(&vhost)))
-}
-
-pub(super) fn require_host(app: &App, name: &str) -> Result<()> {
-    let exists = app.engine.hosts().iter().any(|host| host.name == name);
-    exists.then_some(()).ok_or_else(|| Failure::not_found(format!("vhost {name} not found")))
 }

@@ -12,7 +12,6 @@ use utoipa_axum::routes;
 
 use super::document::Failures;
 use super::extract::{InHost, NoQuery, Path};
-use super::hosts::require_host;
 use crate::http::App;
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
@@ -35,7 +34,7 @@ async fn list_traces(
     _: NoQuery,
 ) -> Result<Json<Vec<String>>> {
     caller.require_sight(&vhost)?;
-    require_host(&app, &vhost)?;
+    app.engine.host(&vhost)?;
     let traces = app.engine.traces().into_iter().filter(|trace| trace.host == vhost);
     Ok(Json(traces.map(|trace| trace.destination).collect()))
 }

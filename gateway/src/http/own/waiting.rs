@@ -1,6 +1,7 @@
 //! Messages that wait in a queue or in the schedule: looking at them, and deleting, moving or replaying them.
 
 use axum::Json;
+use crossdock_engine::SCHEDULE;
 use crossdock_engine::admin::{Action, Choice};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -16,7 +17,6 @@ use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
 use crate::http::messages::ANSWER_BYTES;
 
-const SCHEDULE: &str = "amq.scheduled";
 const DEFAULT_LIMIT: u64 = 100;
 const MAX_LIMIT: u64 = 1000;
 const DEFAULT_MAX_BODY: usize = 64 << 10;

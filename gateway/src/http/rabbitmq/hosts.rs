@@ -78,8 +78,7 @@ pub(super) fn save(caller: &Caller, name: &str, fields: HostFields) -> Result<bo
 }
 
 pub(super) fn find(caller: &Caller, name: &str) -> Result<HostSpec> {
-    let found = caller.engine.hosts().into_iter().find(|host| host.name == name);
-    found.ok_or_else(|| Failure::not_found(format!("vhost {name} not found")))
+    Ok(caller.engine.host(name)?)
 }
 
 pub(super) fn definition(host: &HostSpec) -> Value {

@@ -15,6 +15,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value as JsonValue, json};
 
 use super::Routes;
+use super::exchanges::name_in_path;
 use super::request::parse;
 use crate::http::App;
 use crate::http::caller::Caller;
@@ -95,7 +96,7 @@ impl<'de> Deserialize<'de> for Number {
 async fn publish(
     State(app): State<App>,
     caller: Caller,
-    Path((host, exchange)): Path<(String, String)>,
+    Path((host, exchange)): Path<(String, Name)>,
     request: Body,
 ) -> Result<Json<JsonValue>> {
     caller.require(Duty::Manage)?;
@@ -111,8 +112,7 @@ async fn publish(
         PayloadEncoding::String => body.copy(payload.as_bytes()),
         PayloadEncoding::Base64 => body.copy(&decode(&payload)?),
     }
-    let exchange = if exchange == "amq.default" { "" } else { &exchange };
-    let mut annotations = Annotations::new(exchange, routing_key);
+    let mut annotations = Annotations::new(name_in_path(exchange), routing_key);
     let properties = properties.apply(&mut annotations)?;
     let message = messages::compose(annotations, &properties, body, &app.limits)?;
     Ok(Json(json!({ "routed": messages::send(&mut session, message, true, None).await? })))

@@ -84,8 +84,7 @@ impl Scope {
 /// Fails unless the virtual host exists, and the caller may look into it.
 pub(super) fn require_host(caller: &Caller, host: &str) -> Result<()> {
     caller.require_sight(host)?;
-    // The cheapest question that only a virtual host which exists can answer.
-    caller.engine.policies(host)?;
+    caller.engine.host(host)?;
     Ok(())
 }
 
