@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use crossdock_session::{self as broker, Outcome};
 
-use crate::channel::{Duty, Handle};
+use crate::channel::{Answered, Duty, Handle};
 use crate::{Error, Message, Result, Session};
 
 /// A received [`Message`], which it dereferences to, and the means to settle it from any task.
@@ -21,13 +21,19 @@ pub struct Delivery {
     handle: Handle,
     redelivered: bool,
     attempts: u32,
+    /// The length of a body that the broker has kept back, for a download.
+    pub(crate) withheld: u64,
 }
 
 impl Delivery {
     #[inline]
     pub(crate) fn new(session: Session, delivery: broker::Delivery, handle: Handle) -> Self {
-        let broker::Delivery { message, redelivered, attempts, .. } = delivery;
-        Self { message: Message::received(message), session, handle, redelivered, attempts }
+        let broker::Delivery { message, redelivered, attempts, withheld, .. } = delivery;
+        Self { message: Message::received(message), session, handle, redelivered, attempts, withheld }
+    }
+
+    pub(crate) fn read_from(&self, offset: u64) -> Result<Answered> {
+        self.session.channel().with(|state| state.read(self.handle, offset))
     }
 
     /// The message. A clone shares its body, and can be sent on.

@@ -59,6 +59,10 @@ pub enum ErrorKind {
     InvalidBody,
     /// A full queue did not take the message.
     QueueFull,
+    /// The broker's disk is nearly full. It takes messages again once consumers have made room.
+    DiskFull,
+    /// A body could not be read: from the application's reader, or from the broker's store.
+    Unreadable,
     /// A message or a transaction is larger than the broker allows.
     LimitExceeded,
     /// The broker has rolled the XA branch back (`XA_RB*`).
@@ -92,6 +96,7 @@ impl Error {
         use ErrorKind::*;
         let retry = match kind {
             Unreachable | Locked | QueueFull | RolledBack | TransactionCutOff | StaleDelivery => Retry::NotDone,
+            DiskFull | Unreadable => Retry::NotDone,
             ConnectionLost | TimedOut => Retry::OutcomeUnknown,
             _ => Retry::Permanent,
         };
@@ -124,6 +129,11 @@ impl Error {
         Self::new(ErrorKind::TransactionCutOff, cause)
     }
 
+    pub(crate) fn upload_cut_off() -> Self {
+        let cause = "the connection broke before the broker had the whole message; send it again from its start";
+        Self::new(ErrorKind::ConnectionLost, cause).with_retry(Retry::NotDone)
+    }
+
     pub(crate) fn stale() -> Self {
         let cause =
             "the delivery is no longer held; unless the session has acknowledged or committed it, it comes again";
@@ -146,6 +156,8 @@ impl Error {
             Theirs::InvalidArgument | Theirs::UnknownExchangeKind => ErrorKind::InvalidArgument,
             Theirs::UnknownDelivery => ErrorKind::StaleDelivery,
             Theirs::QueueFull => ErrorKind::QueueFull,
+            Theirs::DiskFull => ErrorKind::DiskFull,
+            Theirs::Unreadable => ErrorKind::Unreadable,
             Theirs::LimitExceeded => ErrorKind::LimitExceeded,
             Theirs::OutOfOrder => ErrorKind::InvalidState,
             Theirs::RolledBack => ErrorKind::RolledBack,

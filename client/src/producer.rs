@@ -7,10 +7,12 @@ use std::task::{Poll, ready};
 
 use crossdock_message::{self as wire, Name};
 use crossdock_session::{Command, Destination as Part, QueueSpec};
+use tokio::io::AsyncRead;
 
 use crate::channel::{Outgoing, Repeat};
 use crate::destination::route_of;
 use crate::topology::usual_queue;
+use crate::upload::Uploading;
 use crate::{Confirmation, Destination, Error, ErrorKind, Message, Result, Session};
 
 /// Sends messages to one [`Destination`]. To one with several parts, each message goes to all or to none.
@@ -51,7 +53,7 @@ impl Route {
 
     #[inline]
     fn carrying(&self, message: wire::Message) -> Outgoing {
-        Outgoing { message, mandatory: self.mandatory, create: self.create.clone() }
+        Outgoing { message, mandatory: self.mandatory, create: self.create.clone(), upload: None }
     }
 }
 
@@ -100,6 +102,38 @@ impl Producer {
     #[inline]
     pub fn send(&self, message: impl Into<Message>) -> impl Future<Output = Result<Confirmation>> + Send {
         self.submit(message.into(), true)
+    }
+
+    /// Sends `message`, which must be empty, with all that `body` gives for its body. However large that is, about a
+    /// mebibyte of it is in memory at once.
+    ///
+    /// If this future is dropped or fails, the broker keeps nothing. A break cannot be mended by resending, since the
+    /// reader has moved on, so it is an error that says [`NotDone`](crate::Retry::NotDone).
+    ///
+    /// ```no_run
+    /// # use crossdock_client::{Message, Producer};
+    /// # async fn run(producer: Producer, scan: impl tokio::io::AsyncRead) -> crossdock_client::Result<()> {
+    /// producer.send_from(Message::bytes("").with_property("name", "scan.tiff"), scan).await?.await
+    /// # }
+    /// ```
+    pub async fn send_from(&self, message: Message, body: impl AsyncRead) -> Result<Confirmation> {
+        let [route] = &self.routes[..] else {
+            return Err(Error::invalid("a body from a reader goes to one destination; use a topic or an exchange"));
+        };
+        if !message.as_bytes().is_empty() {
+            return Err(Error::invalid("the reader gives the body, so the message must have none of its own"));
+        }
+        let mut outgoing = Some(route.carrying(self.encode(message)?));
+        let channel = self.session.channel();
+        let uploading = Uploading::from_reader(channel, std::pin::pin!(body)).await?;
+        poll_fn(|cx| {
+            channel.with(|state| {
+                ready!(state.poll_credit(cx, outgoing.as_slice()))?;
+                let outgoing = outgoing.take().expect("it is polled no more once ready");
+                Poll::Ready(state.send(Outgoing { upload: Some(uploading.id(state)?), ..outgoing }, true))
+            })
+        })
+        .await
     }
 
     /// Unless it is `transacted`, the send is outside the session's transaction.

@@ -11,7 +11,7 @@ use crate::channel::{Declaration, Plan, Purpose};
 use crate::destination::route_of;
 use crate::topology::{temporary_queue, usual_queue};
 use crate::value::{check_arguments, checked_name};
-use crate::{Browser, Consumer, Destination, Error, Result, Session, Value};
+use crate::{Browser, Consumer, Destination, Downloads, Error, Mode, Result, Session, Value};
 
 const DEFAULT_PREFETCH: u32 = 1000;
 
@@ -101,6 +101,27 @@ impl ConsumerBuilder {
     pub fn queue_argument(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.queue_arguments.set(name, value.into().into_wire());
         self
+    }
+
+    /// Starts a consumer whose messages' bodies are read as they are needed, so that they may be of any size. The
+    /// session's mode must be [`Client`](Mode::Client) or [`Transacted`](Mode::Transacted): the others would
+    /// acknowledge a message that had not been read to its end.
+    ///
+    /// ```no_run
+    /// # async fn run(session: crossdock_client::Session) -> Result<(), Box<dyn std::error::Error>> {
+    /// # let mut file = tokio::io::sink();
+    /// let mut scan = session.consumer("/queue/scans").downloads().await?.receive().await?;
+    /// tokio::io::copy(&mut scan, &mut file).await?;
+    /// scan.ack()?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn downloads(self) -> Result<Downloads> {
+        if !matches!(self.session.channel().state.lock().mode, Mode::Client | Mode::Transacted) {
+            return Err(Error::misplaced("downloads need a session in `Mode::Client` or `Mode::Transacted`"));
+        }
+        let mut plan = self.plan(Purpose::Consuming)?;
+        plan.arguments.set(argument::WITHHOLD, true);
+        Consumer::start(self.session, plan).await.map(Downloads)
     }
 
     fn named(mut self, name: &str, durable: bool, shared: bool) -> Self {

@@ -8,7 +8,7 @@
  * @property {number} uptime_ms
  * @property {number} memory
  * @property {number} memory_limit
- * @property {boolean} is_alarmed
+ * @property {{resource: "memory" | "disk" | "store"}[]} alarms
  * @property {{ protocol: string, address: string }[]} listeners
  * @property {Record<string, number>} connections
  */

@@ -9,16 +9,15 @@ use std::thread;
 use std::time::Duration;
 
 use crossdock_bridge::BridgeHandle;
-use crossdock_engine::store::{Store, StoreError};
+use crossdock_engine::store::StoreError;
 use crossdock_engine::{Committer, Engine, Options};
-use crossdock_message::Format;
-use crossdock_store::{Journal, MemoryStore};
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{Instant, sleep};
 
 use crate::audit::Audit;
-use crate::config::{StoreKind, ThisBroker};
+use crate::config::ThisBroker;
+use crate::data::open_store;
 use crate::embed::Hooks;
 use crate::error::internal;
 use crate::http::App;
@@ -27,9 +26,6 @@ use crate::net::Server;
 use crate::reload::{Parts, Prepared};
 use crate::tls::Tls;
 use crate::{BrokerBuilder, CertificateReloader, Config, Error, Listener, Reloader};
-
-/// Every format that a stored message may be in.
-static FORMATS: [&dyn Format; 3] = [crossdock_amqp::FORMAT, crossdock_stomp::FORMAT, crossdock_native::FORMAT];
 
 /// Timers are set by the wall clock, which may jump, so a long sleep is taken in steps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
@@ -57,17 +53,17 @@ impl Broker {
     }
 
     pub(crate) async fn start_with(config: Config, hooks: Hooks) -> Result<Self, Error> {
-        let (limits, stomp, addresses) = (config.limits(), config.stomp(), config.addresses());
+        let (stomp, addresses) = (config.stomp(), config.addresses());
         let embedded = hooks.authenticator.clone();
         let opening = spawn_blocking(move || open(&config, hooks).map(|opened| (opened, Tls::open(&config), config)));
         let (Opened { app, committer, logins, hashes }, tls, config) = opening.await.map_err(internal)??;
-        let mut server = Server::new(app.clone(), limits, stomp);
+        let mut server = Server::new(app.clone(), app.engine.limits(), stomp);
         let store_closed = spawn_committer(committer, server.cut_off())?;
         let (engine, statistics) = (app.engine.clone(), Arc::clone(&app.statistics));
         let timers = tokio::spawn(run_timers(engine.clone()));
         let sampler = tokio::spawn(async move { statistics.sample(&engine).await });
 
-        let listening = tls.and_then(|tls| server.listen(addresses, tls));
+        let listening = spawn_pagers(&app.engine).and(tls).and_then(|tls| server.listen(addresses, tls));
         *app.listeners.write() = server.addresses().to_vec();
         let (certificates, this_broker) = (CertificateReloader(server.tls().cloned()), this_broker(&server));
         let parts = Parts { app: app.clone(), logins, embedded, certificates, this_broker, started_with: config };
@@ -170,8 +166,8 @@ fn open(config: &Config, Hooks { authenticator, interceptors }: Hooks) -> Result
     audit.switch_to(writer);
     let logins = Logins::new(chain, Arc::clone(&audit));
     let options = Options { authenticator: Arc::new(logins.clone()), interceptors, ..options };
-    let (engine, committer) = Engine::open(options, open_store(config).map_err(Error::Store)?).map_err(Error::Store)?;
-    let mut app = App::new(engine, config.limits());
+    let (engine, committer) = Engine::open(options, open_store(config.store())?).map_err(Error::Store)?;
+    let mut app = App::new(engine);
     app.audit = audit;
     *app.origins.write() = config.origins().clone();
     Ok(Opened { app, committer, logins, hashes })
@@ -196,14 +192,12 @@ fn spellings(mut address: SocketAddr) -> Vec<String> {
     vec![format!("{host}:{}", address.port()), address.to_string()]
 }
 
-fn open_store(config: &Config) -> Result<Box<dyn Store>, StoreError> {
-    Ok(match config.store_kind() {
-        StoreKind::Journal => Box::new(Journal::open(config.data_dir(), &FORMATS)?),
-        StoreKind::Memory => {
-            tracing::info!("the store is in memory: no data folder is used, and nothing outlives this process");
-            Box::new(MemoryStore::default())
-        }
-    })
+/// They end when the committer does.
+fn spawn_pagers(engine: &Engine) -> Result<(), Error> {
+    for pager in engine.pagers() {
+        thread::Builder::new().name("crossdock-page".into()).spawn(|| pager.run()).map_err(internal)?;
+    }
+    Ok(())
 }
 
 /// If the store fails, clients must not be left waiting for confirms, even if nobody is watching the broker.

@@ -15,6 +15,7 @@
 mod audit;
 mod broker;
 mod config;
+mod data;
 mod embed;
 mod error;
 mod http;
@@ -29,6 +30,7 @@ pub use broker::Broker;
 pub use config::{ClientCertificates, Config, ConfigError, ListenAddress, Listener};
 pub use crossdock_bridge as bridge;
 pub use crossdock_client as client;
+pub use data::{Data, DataReport};
 pub use embed::{Authenticator, BrokerBuilder, Caller, Incoming, Interceptor, Login, MessageView, Refusal, User};
 pub use error::Error;
 pub use login::hash_password_blocking as hash_password;

@@ -11,6 +11,7 @@ mod receiving;
 mod recovery;
 mod sending;
 mod starting;
+mod streaming;
 mod transaction;
 mod writing;
 
@@ -22,11 +23,12 @@ use crossdock_session::{Command, ConsumerId, ProducerId, Reply, SessionId};
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
-use op::{Answered, Call, Fence, Op};
-pub(crate) use op::{Outgoing, Repeat};
+pub(crate) use op::{Answered, Outgoing, Repeat};
+use op::{Call, Fence, Op};
 use receiving::Inbox;
 pub(crate) use receiving::{Duty, Handle};
 pub(crate) use starting::{Declaration, Plan, Purpose};
+pub(crate) use streaming::Upload;
 use transaction::Transactions;
 
 use crate::confirmation::Confirmations;
@@ -74,6 +76,7 @@ pub(crate) struct State {
     written_cost: usize,
     waiting_for_credit: Vec<Waker>,
     pub(crate) confirmations: Confirmations,
+    last_upload: u32,
 
     inboxes: BTreeMap<ConsumerId, Inbox>,
     last_consumer: u32,
@@ -154,6 +157,7 @@ impl State {
             written_cost: 0,
             waiting_for_credit: Vec::new(),
             confirmations: Confirmations::default(),
+            last_upload: 0,
             inboxes: BTreeMap::new(),
             last_consumer: 0,
             fences: 0,

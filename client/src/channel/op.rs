@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use crossdock_message::Message;
-use crossdock_session::{Command, ConsumerId, DeliveryId, QueueSpec, Reply, Settle, TransactionId, Xid};
+use crossdock_session::{Command, ConsumerId, DeliveryId, QueueSpec, Reply, Settle, TransactionId, UploadId, Xid};
 use tokio::sync::oneshot;
 
 use crate::confirmation::Ticket;
@@ -35,6 +35,8 @@ pub(crate) struct Outgoing {
     pub(crate) message: Message,
     pub(crate) mandatory: bool,
     pub(crate) create: Option<Arc<QueueSpec>>,
+    /// Its body, which the broker holds already, and loses in a break.
+    pub(crate) upload: Option<UploadId>,
 }
 
 pub(super) struct Sending {
@@ -60,7 +62,7 @@ pub(crate) enum Repeat {
     Freely,
     /// It fails if it had been written.
     Never,
-    /// It fails: it names deliveries of the old connection.
+    /// It fails: it names a delivery or an upload of the old connection.
     Stale,
     /// It succeeds: the break has done the same.
     Moot,

@@ -48,8 +48,8 @@ pub(super) enum Stage {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Handle {
     consumer: ConsumerId,
-    id: DeliveryId,
-    epoch: u64,
+    pub(super) id: DeliveryId,
+    pub(super) epoch: u64,
     pub(crate) duty: Duty,
 }
 

@@ -53,6 +53,9 @@ impl State {
     fn carry_over(&mut self, op: Op, was_written: bool) {
         match op {
             Op::Send(sending) if sending.transaction.is_some() => self.finish_send(sending, Err(Error::cut_off())),
+            Op::Send(sending) if sending.outgoing.upload.is_some() && sending.sequence == 0 => {
+                self.finish_send(sending, Err(Error::upload_cut_off()));
+            }
             Op::Send(_) => self.unwritten.push_back(op),
             Op::Call(call) => self.carry_call_over(call, was_written),
             Op::Conclude(conclusion) => self.carry_conclusion_over(conclusion, was_written),
@@ -111,6 +114,9 @@ impl State {
                         && !sending.outgoing.message.annotations().exchange.is_empty() =>
                 {
                     self.finish_send(sending, Err(lost("before the broker had said why it refused the message")));
+                }
+                Op::Send(sending) if sending.outgoing.upload.is_some() => {
+                    self.finish_send(sending, Err(Error::upload_cut_off()));
                 }
                 Op::Send(mut sending) => {
                     sending.sequence = 0;

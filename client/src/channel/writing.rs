@@ -28,9 +28,9 @@ impl Writer<'_> {
 
     #[inline]
     fn send(&mut self, sending: &Sending) {
-        let Outgoing { message, mandatory, create } = &sending.outgoing;
-        let send =
-            LentSend { message, mandatory: *mandatory, transaction: sending.transaction, create: create.as_ref() };
+        let Outgoing { message, mandatory, create, upload } = &sending.outgoing;
+        let (transaction, create) = (sending.transaction, create.as_ref());
+        let send = LentSend { message, mandatory: *mandatory, transaction, create, upload: *upload };
         self.socket.put_send(self.session, RequestId(sending.sequence), send);
     }
 }

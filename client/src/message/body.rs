@@ -78,6 +78,10 @@ impl Message {
         self.body.as_deref().or_else(|| self.received.as_ref()?.body().as_inline()).unwrap_or_default()
     }
 
+    pub(crate) fn to_bytes(&self) -> Bytes {
+        self.body.clone().unwrap_or_else(|| Bytes::copy_from_slice(self.as_bytes()))
+    }
+
     /// The body, if it is UTF-8. Its kind does not matter, since AMQP cannot mark text.
     pub fn as_text(&self) -> Result<&str> {
         str::from_utf8(self.as_bytes()).map_err(|error| invalid_body("is not text", error))

@@ -2,6 +2,7 @@
 //!
 //! A small body is copied next to its frames; a large one is shared with the message.
 
+use bytes::Bytes;
 use crossdock_message::{Body, MAX_NAME_BYTES, Message};
 use crossdock_session::{Delivery, Wire};
 
@@ -66,31 +67,45 @@ impl ContentWriter<'_> {
         let payload_max = self.frame_max - frame::OVERHEAD;
         if let Some(mut rest) = body.as_inline() {
             while let Some(piece) = rest.split_off(..rest.len().min(payload_max)).filter(|piece| !piece.is_empty()) {
-                self.next_body_frame(piece.len());
+                next_body_frame(self.channel, piece.len(), self.wire);
                 self.wire.put(piece);
             }
             return;
         }
-        // Chunks and frames are cut in different places.
-        let (mut unframed, mut room) = (body.len(), 0);
-        for chunk in body.chunks() {
-            let mut rest = chunk.clone();
-            while !rest.is_empty() {
-                if room == 0 {
-                    room = unframed.min(payload_max);
-                    unframed -= room;
-                    self.next_body_frame(room);
-                }
-                let piece = rest.split_to(room.min(rest.len()));
-                room -= piece.len();
-                self.wire.share(piece);
-            }
+        let mut cutter = Cutter { channel: self.channel, payload_max, unframed: body.len(), room: 0 };
+        match body.extent() {
+            Some(extent) => self.wire.defer(extent.clone(), move |piece, wire| cutter.write(piece, wire)),
+            None => body.chunks().iter().for_each(|chunk| cutter.write(chunk.clone(), self.wire)),
         }
     }
+}
 
-    /// Ends the frame before, too.
-    fn next_body_frame(&mut self, size: usize) {
-        self.wire.put(&pack::<8>(&[&[END], &prefix(BODY, self.channel, size)]));
+/// Ends the frame before, too.
+fn next_body_frame(channel: u16, size: usize, wire: &mut Wire) {
+    wire.put(&pack::<8>(&[&[END], &prefix(BODY, channel, size)]));
+}
+
+/// Spreads a body over full frames, wherever its pieces are cut.
+struct Cutter {
+    channel: u16,
+    payload_max: usize,
+    unframed: usize,
+    /// What the current frame still lacks.
+    room: usize,
+}
+
+impl Cutter {
+    fn write(&mut self, mut rest: Bytes, wire: &mut Wire) {
+        while !rest.is_empty() {
+            if self.room == 0 {
+                self.room = self.unframed.min(self.payload_max);
+                self.unframed -= self.room;
+                next_body_frame(self.channel, self.room, wire);
+            }
+            let piece = rest.split_to(self.room.min(rest.len()));
+            self.room -= piece.len();
+            wire.share(piece);
+        }
     }
 }
 

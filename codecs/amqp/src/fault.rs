@@ -113,6 +113,8 @@ impl From<Error> for Fault {
             | ErrorKind::UnknownExchangeKind
             | ErrorKind::UnknownDelivery
             | ErrorKind::QueueFull
+            | ErrorKind::DiskFull
+            | ErrorKind::Unreadable
             | ErrorKind::RolledBack
             | ErrorKind::LimitExceeded => Code::PreconditionFailed,
             ErrorKind::OutOfOrder => Code::CommandInvalid,

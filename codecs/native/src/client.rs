@@ -14,7 +14,7 @@ use crate::record::request::{self, LentSend};
 use crate::writer::Writer;
 
 /// Not the broker's own limit on messages, which may have been higher when one was stored.
-const BOUNDS: Bounds = Bounds { fields: 4 << 20, body: 2 << 30, unfinished: u32::MAX as usize };
+const BOUNDS: Bounds = Bounds { fields: 4 << 20, body: 2 << 30, unspooled: usize::MAX, unfinished: u32::MAX as usize };
 
 /// What a broker says.
 #[derive(Debug)]
@@ -96,7 +96,7 @@ impl ClientCodec {
                 false => Header::peek(input, MAX_EARLY_FRAME_BYTES).map_err(|_| ProtocolError::Foreign)?,
             };
             let Some(header) = header.filter(|header| HEADER_BYTES + header.len <= input.len()) else { return Ok(()) };
-            self.reader.read_frame(header, input, BOUNDS, |record| self.expected.accept(record, &mut out))?;
+            self.reader.read_frame(header, input, BOUNDS, None, |record| self.expected.accept(record, &mut out))?;
         }
     }
 }

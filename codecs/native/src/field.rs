@@ -8,7 +8,7 @@
 use std::time::Duration;
 
 use crossdock_message::{Identity, MAX_NAME_BYTES, Name, Timestamp};
-use crossdock_session::{ClientKey, ConsumerId, DeliveryId, ProducerId, RequestId, TransactionId};
+use crossdock_session::{ClientKey, ConsumerId, DeliveryId, ProducerId, RequestId, TransactionId, UploadId};
 
 use crate::error::{ProtocolError, Result};
 
@@ -194,7 +194,7 @@ macro_rules! ids {
         }
     )*};
 }
-ids!(ClientKey, ConsumerId, DeliveryId, ProducerId, RequestId, TransactionId);
+ids!(ClientKey, ConsumerId, DeliveryId, ProducerId, RequestId, TransactionId, UploadId);
 
 impl Field for Name {
     fn encode(&self, out: &mut Vec<u8>) {

@@ -4,7 +4,7 @@
 //! that has been admitted can be finished, but takes memory only as it arrives.
 
 use bytes::{Buf, BytesMut};
-use crossdock_message::BodyBuilder;
+use crossdock_message::{BodyBuilder, Spool};
 use crossdock_session::SessionId;
 use foldhash::HashMap;
 
@@ -18,7 +18,9 @@ use crate::record::Recent;
 pub(crate) struct Bounds {
     pub(crate) fields: usize,
     pub(crate) body: usize,
-    /// Of all the connection's unfinished records together.
+    /// The most of one body that is held in memory.
+    pub(crate) unspooled: usize,
+    /// What all the connection's unfinished records together may hold there.
     pub(crate) unfinished: usize,
 }
 
@@ -47,6 +49,7 @@ pub(crate) struct Reader {
 struct Unfinished {
     head: Head,
     admitted: bool,
+    reserved: usize,
     fields_missing: usize,
     body_missing: usize,
     fields: Vec<u8>,
@@ -61,11 +64,12 @@ impl Reader {
         Header { mut len, session }: Header,
         input: &mut BytesMut,
         bounds: Bounds,
+        spool: Option<&dyn Spool>,
         mut handle: impl FnMut(Record<'_>) -> Result<()>,
     ) -> Result<()> {
         input.advance(HEADER_BYTES);
         if !self.unfinished.is_empty() {
-            len -= self.resume(session, input, len, &mut handle)?;
+            len -= self.resume(session, input, len, spool, &mut handle)?;
         }
 
         self.recent.forget();
@@ -83,21 +87,22 @@ impl Reader {
         input.advance(len - left);
         if let Some(head) = cut {
             self.begin(session, head, bounds);
-            self.resume(session, input, left, &mut handle)?;
+            self.resume(session, input, left, spool, &mut handle)?;
         }
         Ok(())
     }
 
     fn begin(&mut self, session: SessionId, head: Head, bounds: Bounds) {
+        let held = head.fields_len.saturating_add(head.body_len.min(bounds.unspooled));
         let admitted = head.fields_len <= bounds.fields
             && head.body_len <= bounds.body
-            && self.reserved.saturating_add(head.len()) <= bounds.unfinished;
-        if admitted {
-            self.reserved += head.len();
-        }
+            && self.reserved.saturating_add(held) <= bounds.unfinished;
+        let reserved = if admitted { held } else { 0 };
+        self.reserved += reserved;
         let (fields_missing, body_missing) = (head.fields_len, head.body_len);
         let (fields, body) = Default::default();
-        self.unfinished.insert(session, Unfinished { head, admitted, fields_missing, body_missing, fields, body });
+        self.unfinished
+            .insert(session, Unfinished { head, admitted, reserved, fields_missing, body_missing, fields, body });
     }
 
     /// Gives up to `available` bytes to the session's unfinished record, if it has one, and tells how many it took.
@@ -106,14 +111,16 @@ impl Reader {
         session: SessionId,
         input: &mut BytesMut,
         available: usize,
+        spool: Option<&dyn Spool>,
         handle: &mut dyn FnMut(Record<'_>) -> Result<()>,
     ) -> Result<usize> {
         let Some(record) = self.unfinished.get_mut(&session) else { return Ok(0) };
         let taken = record.take_from(input, available);
+        record.body.spool_if_large(spool);
         if (record.fields_missing, record.body_missing) == (0, 0)
-            && let Some(Unfinished { head, admitted, fields, body, .. }) = self.unfinished.remove(&session)
+            && let Some(Unfinished { head, admitted, reserved, fields, body, .. }) = self.unfinished.remove(&session)
         {
-            self.reserved -= if admitted { head.len() } else { 0 };
+            self.reserved -= reserved;
             self.recent.forget();
             let body = if admitted { Payload::Joined(body) } else { Payload::Dropped };
             handle(Record { session, head, fields: &fields, body, recent: &mut self.recent })?;

@@ -3,6 +3,9 @@
 //! A frame stays open while one session's small records follow each other, and its length is filled in when it ends.
 //! Until then nothing may be taken from the wire, or shared into it.
 
+use std::ops::Range;
+
+use bytes::Bytes;
 use crossdock_message::{Body, SHARE_FROM};
 use crossdock_session::{SessionId, Wire};
 
@@ -52,9 +55,10 @@ impl Writer {
         let fields_start = self.staged.field(&body_len).len();
         let kind = fill(&mut self.staged, &mut self.recent);
         let head = Head { kind, fields_len: self.staged.len() - fields_start, body_len };
-        if head.fields_len < 0x80 && body_len < SHARE_FROM {
+        let is_small = body_len < SHARE_FROM && body.and_then(Body::extent).is_none();
+        if head.fields_len < 0x80 && is_small {
             self.staged[start..start + 2].copy_from_slice(&[kind, head.fields_len as u8]);
-        } else if body_len < SHARE_FROM && head.len() <= MAX_FRAME_BYTES - BATCH_BYTES - Head::MAX_BYTES {
+        } else if is_small && head.len() <= MAX_FRAME_BYTES - BATCH_BYTES - Head::MAX_BYTES {
             self.staged.splice(start..fields_start, head.bytes());
         } else {
             let fields = self.staged.split_off(fields_start);
@@ -115,40 +119,43 @@ impl Writer {
     fn write_large(&mut self, session: SessionId, wire: &mut Wire, head: Head, fields: &[u8], body: Option<Body<'_>>) {
         self.end_frame(wire);
         let head_bytes = head.bytes();
-        let mut cutter = Cutter { wire, session, unframed: head_bytes.len() + head.len(), room: 0 };
+        let mut cutter = Cutter { session, unframed: head_bytes.len() + head.len(), room: 0 };
         for copied in [&head_bytes, fields, body.and_then(Body::as_inline).unwrap_or_default()] {
-            cutter.write(copied.len(), |wire, range| wire.put(&copied[range]));
+            cutter.write(copied.len(), wire, |wire, range| wire.put(&copied[range]));
         }
-        for chunk in body.iter().flat_map(|body| body.chunks()) {
-            cutter.write(chunk.len(), |wire, range| wire.share(chunk.slice(range)));
+        let mut share = move |piece: Bytes, wire: &mut Wire| {
+            cutter.write(piece.len(), wire, |wire, range| wire.share(piece.slice(range)));
+        };
+        match body.and_then(Body::extent) {
+            Some(extent) => wire.defer(extent.clone(), share),
+            None => body.iter().flat_map(|body| body.chunks()).for_each(|chunk| share(chunk.clone(), wire)),
         }
     }
 }
 
 /// Spreads a known number of bytes over full frames.
-struct Cutter<'a> {
-    wire: &'a mut Wire,
+struct Cutter {
     session: SessionId,
     unframed: usize,
     /// What the current frame still lacks.
     room: usize,
 }
 
-impl Cutter<'_> {
-    fn write(&mut self, len: usize, mut write_piece: impl FnMut(&mut Wire, std::ops::Range<usize>)) {
+impl Cutter {
+    fn write(&mut self, len: usize, wire: &mut Wire, mut write_piece: impl FnMut(&mut Wire, Range<usize>)) {
         let mut start = 0;
         while start < len {
             if self.room == 0 {
                 self.room = self.unframed.min(MAX_FRAME_BYTES);
                 self.unframed -= self.room;
-                self.wire.put(&Header { len: self.room, session: self.session }.to_bytes());
+                wire.put(&Header { len: self.room, session: self.session }.to_bytes());
             }
             let piece = self.room.min(len - start);
-            write_piece(self.wire, start..start + piece);
+            write_piece(wire, start..start + piece);
             start += piece;
             self.room -= piece;
             if self.room == 0 {
-                self.wire.end_frame();
+                wire.end_frame();
             }
         }
     }

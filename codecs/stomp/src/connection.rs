@@ -68,7 +68,7 @@ impl Stomp {
     /// False if the next frame has not all arrived.
     fn read_frame(&mut self, input: &mut BytesMut, out: &mut Output) -> Result<bool, Box<Failure>> {
         if matches!(self.stage, Stage::AwaitingConnect) {
-            let greeting = self.reader.read(input, |head, _| login::connect(head, &mut out.requests))?;
+            let greeting = self.reader.read(input, None, |head, _| login::connect(head, &mut out.requests))?;
             let Some((terms, client_id)) = greeting else { return Ok(false) };
             self.client.subscriptions.client_id = client_id;
             self.version = terms.version;
@@ -76,7 +76,8 @@ impl Stomp {
             self.stage = Stage::LoggingIn(terms);
             return Ok(true);
         }
-        match self.reader.read(input, |head, payload| self.client.handle_frame(head, payload, &mut out.requests))? {
+        let (spool, requests) = (out.spool.as_deref(), &mut out.requests);
+        match self.reader.read(input, spool, |head, payload| self.client.handle_frame(head, payload, requests))? {
             Some(Some(Goodbye { receipt })) => self.close(LastWord::Receipt(receipt), out),
             Some(None) => {}
             None => return Ok(false),

@@ -4,7 +4,7 @@
 //! A head stays in the input until it is whole; a body that is large or unfinished is taken out as it arrives.
 
 use bytes::{Buf, BytesMut};
-use crossdock_message::{BodyBuilder, SHARE_FROM};
+use crossdock_message::{BodyBuilder, SHARE_FROM, Spool};
 use memchr::{memchr, memchr2};
 
 use crate::escape::{Version, has_valid_escapes};
@@ -75,6 +75,7 @@ impl Reader {
     pub(crate) fn read<T>(
         &mut self,
         input: &mut BytesMut,
+        spool: Option<&dyn Spool>,
         handle: impl FnOnce(&Head<'_>, Payload<'_>) -> Result<T, Fault>,
     ) -> Result<Option<T>, Box<Failure>> {
         let mut frame = match self.unfinished.take() {
@@ -105,7 +106,9 @@ impl Reader {
             keys: frame.keys,
             escaped: frame.escaped,
         };
-        if !frame.body.collect(input).map_err(|fault| head.blame(fault))? {
+        let is_whole = frame.body.collect(input).map_err(|fault| head.blame(fault))?;
+        frame.body.collected.spool_if_large(spool);
+        if !is_whole {
             self.unfinished = Some(frame);
             return Ok(None);
         }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdock_message::{Annotations, Body, BodyKind, Directive, MAX_NAME_BYTES, Message, Timestamp, Value};
+use crossdock_message::{Annotations, BodyKind, Directive, MAX_NAME_BYTES, Message, Timestamp, Value};
 use crossdock_session::{Command, Destination, QueueSpec, Send, TransactionId};
 
 use crate::fault::{Fault, quote};
@@ -43,7 +43,8 @@ impl Target {
             // Found at the commit, a missing queue would be reported after the rest had taken effect.
             requests.push(Command::InspectQueue { name: route.key.clone(), any_owner: true });
         }
-        requests.push(Command::Send(Send { message, mandatory: *mandatory, transaction, create: create.clone() }));
+        let (mandatory, create) = (*mandatory, create.clone());
+        requests.push(Command::Send(Send { message, mandatory, transaction, create, upload: None }));
     }
 }
 
@@ -63,7 +64,7 @@ impl Producer {
             Payload::Whole(body) => Message::new(annotations, FORMAT, &self.properties, body),
             Payload::Collected(body) => Message::from_builder(annotations, FORMAT, &self.properties, body),
         };
-        if !head.has(Key::ContentLength) && is_utf8(message.body()) {
+        if !head.has(Key::ContentLength) && message.body().is_text() {
             message = message.with_body_kind(BodyKind::Text);
         }
 
@@ -188,27 +189,4 @@ fn apply_directives(head: &Head<'_>, annotations: &mut Annotations) -> Result<()
         }
     }
     Ok(())
-}
-
-/// A character may straddle the body's pieces.
-fn is_utf8(body: Body<'_>) -> bool {
-    let mut straddling = Vec::new();
-    for mut slice in body.slices() {
-        while !straddling.is_empty()
-            && let Some(byte) = slice.split_off_first()
-        {
-            straddling.push(*byte);
-            match str::from_utf8(&straddling) {
-                Ok(_) => straddling.clear(),
-                Err(error) if error.error_len().is_some() => return false,
-                Err(_) => {}
-            }
-        }
-        match str::from_utf8(slice) {
-            Ok(_) => {}
-            Err(error) if error.error_len().is_some() => return false,
-            Err(error) => straddling.extend_from_slice(&slice[error.valid_up_to()..]),
-        }
-    }
-    straddling.is_empty()
 }

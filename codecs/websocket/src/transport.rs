@@ -48,6 +48,8 @@ pub struct WebSocket<S> {
     ending: Option<io::Result<()>>,
     /// The rest of a message that is going out in fragments.
     unwritten: Bytes,
+    /// That message goes on in the wire's next frame.
+    is_partial: bool,
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
@@ -55,7 +57,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
         if native {
             return Self::new(stream, received, Role::Server, MAX_NATIVE_MESSAGE_BYTES);
         }
-        let limit_after_login = Some(limits.max_message_size.saturating_add(HEADER_ALLOWANCE));
+        let limit_after_login = Some(limits.max_whole_size().saturating_add(HEADER_ALLOWANCE));
         Self { native, limit_after_login, ..Self::new(stream, received, Role::Server, MAX_LOGIN_MESSAGE_BYTES) }
     }
 
@@ -78,6 +80,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
             unread: Bytes::new(),
             ending: None,
             unwritten: Bytes::new(),
+            is_partial: false,
         }
     }
 
@@ -114,15 +117,18 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
     }
 
     fn next_fragment(&mut self, wire: &mut Wire) -> Option<Frame> {
-        let kind = if self.unwritten.is_empty() {
-            self.unwritten = wire.pop_frame()?;
-            // A browser drops the connection over text that is not UTF-8.
-            if !self.native && str::from_utf8(&self.unwritten).is_ok() { Data::Text } else { Data::Binary }
-        } else {
-            Data::Continue
-        };
+        let mut kind = Data::Continue;
+        if self.unwritten.is_empty() {
+            let (is_first, is_partial) = (!self.is_partial, wire.next_is_partial());
+            (self.unwritten, self.is_partial) = (wire.pop_frame()?, is_partial);
+            if is_first {
+                // A browser drops the connection over text that is not UTF-8.
+                let is_text = !self.native && !is_partial && str::from_utf8(&self.unwritten).is_ok();
+                kind = if is_text { Data::Text } else { Data::Binary };
+            }
+        }
         let fragment = take_front(&mut self.unwritten, FRAGMENT_BYTES);
-        Some(Frame::message(fragment, OpCode::Data(kind), self.unwritten.is_empty()))
+        Some(Frame::message(fragment, OpCode::Data(kind), self.unwritten.is_empty() && !self.is_partial))
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -2,8 +2,10 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::sync::Arc;
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
+use crossdock_message::{Blob, CHUNK_BYTES, Extent, Format, FormatTag, Properties};
 use crossdock_session::{Limits, Transport, Wire};
 use crossdock_websocket::{WebSocket, accept, connect};
 use futures_util::{FutureExt, SinkExt, StreamExt};
@@ -17,6 +19,29 @@ type Client = WebSocketStream<DuplexStream>;
 
 const UPGRADE: &str = "Host: h\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
     Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n";
+
+/// A chunk of each letter.
+#[derive(Debug)]
+struct Letters;
+
+impl Blob for Letters {
+    fn read_chunk(&self, index: u64) -> io::Result<Bytes> {
+        Ok(vec![b'a' + index as u8; CHUNK_BYTES].into())
+    }
+}
+
+#[derive(Debug)]
+struct Plain;
+
+impl Format for Plain {
+    fn tag(&self) -> FormatTag {
+        FormatTag(200)
+    }
+
+    fn decode(&self, _: &[u8]) -> Properties {
+        Properties::default()
+    }
+}
 
 async fn pair(pipe_bytes: usize) -> (Server, Client) {
     let (near, far) = duplex(pipe_bytes);
@@ -87,6 +112,30 @@ async fn each_frame_is_one_message_and_is_text_only_if_it_can_be() {
     let receive = async { [next(&mut client).await, next(&mut client).await, next(&mut client).await] };
     let ((), received) = tokio::join!(write(&mut server, &frames), receive);
     assert_eq!(received, [Message::text("\n"), Message::text(large), Message::binary(&b"\xff\0"[..])]);
+}
+
+#[tokio::test]
+async fn a_frame_with_a_deferred_body_is_one_binary_message() {
+    let (mut server, mut client) = pair(1024).await;
+    let body = Extent::whole(Arc::new(Letters), CHUNK_BYTES + 5);
+    let mut wire = wire_of(&[b"before"]);
+    wire.put(b"head");
+    wire.put_body(crossdock_message::Message::new(<_>::default(), &Plain, b"", b"").with_extent(body).body());
+    for end in [&b"end"[..], b"after"] {
+        wire.put(end);
+        wire.end_frame();
+    }
+    let send = async {
+        let mut deferred = wire.deferred().pop_front().unwrap();
+        while deferred.rest.len > 0 {
+            deferred.feed(deferred.rest.read(0).unwrap());
+            poll_fn(|cx| server.poll_write(cx, &mut deferred.front)).await.unwrap();
+        }
+        poll_fn(|cx| server.poll_write(cx, &mut wire)).await.unwrap();
+    };
+    let receive = async { [next(&mut client).await, next(&mut client).await, next(&mut client).await] };
+    let whole = format!("head{}bbbbbend", "a".repeat(CHUNK_BYTES));
+    assert!(tokio::join!(send, receive).1 == [Message::text("before"), Message::binary(whole), Message::text("after")]);
 }
 
 #[tokio::test]

@@ -96,7 +96,7 @@ fn prepare(case: &Case, bindings: usize) -> (Connection, Vec<Name>) {
 fn time(case: &Case, (connection, keys): &mut (Connection, Vec<Name>)) -> Duration {
     let send = |key: &Name| {
         let message = Message::new(Annotations::new(case.exchange, key.clone()), &Plain, b"", &[0; 16]);
-        Command::Send(Send { message, mandatory: true, transaction: None, create: None })
+        Command::Send(Send { message, mandatory: true, transaction: None, create: None, upload: None })
     };
     let start = Instant::now();
     keys.chunks(BATCH).for_each(|batch| run(connection, 1, batch.iter().map(send)));

@@ -1,7 +1,7 @@
 //! The engine's handle, and the state that all its connections share.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -13,14 +13,15 @@ use parking_lot::{Mutex, RwLock};
 use crate::access::{self, Access, Principal};
 use crate::clock::{Clock, SystemClock};
 use crate::connection::Connection;
+use crate::errands::Errands;
 use crate::hooks::{Authenticator, Guest, Interceptor, Peer};
 use crate::host::{QueueCount, VirtualHost};
 use crate::log::{Batch, Committer, Ending, Log};
-use crate::memory::MemoryGauge;
 use crate::recovery;
+use crate::resources::{DiskGauge, MemoryGauge, Squeezer};
 use crate::roster::Roster;
 use crate::settings::{QueueRule, QueueRules};
-use crate::store::{ObjectId, Store, StoreError};
+use crate::store::{Archive, ObjectId, Store, StoreError};
 use crate::timers::Timers;
 use crate::trace::Tracer;
 use crate::work::Work;
@@ -35,7 +36,7 @@ pub struct Options {
     pub limits: Limits,
     pub queue_rules: Vec<QueueRule>,
     pub access: access::Settings,
-    /// Producers are blocked while messages take more bytes than this.
+    /// Messages are paged to keep them under this many bytes. If that cannot, producers are blocked.
     pub memory_limit: usize,
     pub clock: Arc<dyn Clock>,
     /// By default, only `guest` from this machine.
@@ -60,21 +61,30 @@ impl Default for Options {
     }
 }
 
-/// Starts no thread and no task. Its owner runs the [`Committer`], the timers and each [`Connection`].
+/// Starts no thread and no task. Its owner runs the [`Committer`], the [pagers](Engine::pagers), the timers and each
+/// [`Connection`].
 #[derive(Clone)]
 pub struct Engine(pub(crate) Arc<Core>);
 
 impl Engine {
     /// Recovers what the store holds.
     pub fn open(options: Options, mut store: Box<dyn Store>) -> Result<(Self, Committer), StoreError> {
-        let core = Arc::new(Core {
+        let (holdings, archive) = (store.recover()?, store.archive());
+        let core = Arc::new_cyclic(|this| Core {
+            this: Weak::clone(this),
             hosts: RwLock::default(),
             configured_hosts: Mutex::new(options.virtual_hosts.clone()),
             queue_count: QueueCount::default(),
             log: Log::default(),
             timers: Timers::default(),
             memory: MemoryGauge::new(options.memory_limit),
-            limits: options.limits,
+            disk: DiskGauge::default(),
+            squeezer: Squeezer::default(),
+            errands: Errands::default(),
+            outage: Mutex::default(),
+            can_page: archive.can_spool(),
+            limits: options.limits.spooling(archive.can_spool()),
+            archive,
             queue_rules: RwLock::new(QueueRules::new(options.queue_rules)),
             access: Access::new(options.access, &options.virtual_hosts),
             roster: Roster::default(),
@@ -82,15 +92,21 @@ impl Engine {
             clock: options.clock,
             authenticator: options.authenticator,
             interceptors: options.interceptors,
-            next_object: AtomicU64::new(0),
+            next_object: AtomicU64::new(holdings.next_object.0),
             stopping: AtomicBool::new(false),
         });
         for name in options.virtual_hosts.iter().map(Name::as_str).chain([DEFAULT_HOST]) {
             core.add_host(name);
         }
-        let recovered = recovery::recover(&core, store.as_mut())?;
-        core.next_object.store(recovered.next_object.0, Ordering::Relaxed);
-        Ok((Self(Arc::clone(&core)), Committer::new(core, store, recovered.next_message)))
+        let next_message = holdings.next_message;
+        core.measure_disk();
+        recovery::recover(&core, holdings)?;
+        Ok((Self(Arc::clone(&core)), Committer::new(core, store, next_message)))
+    }
+
+    /// Those of its options, as its store bears on them. Codecs keep to these.
+    pub fn limits(&self) -> Limits {
+        self.0.limits
     }
 
     pub fn connect(&self, peer: Peer) -> Connection {
@@ -112,16 +128,6 @@ impl Engine {
         self.0.timers.next(waker).map(|time| time.since(work.now))
     }
 
-    /// Roughly how many bytes messages take.
-    pub fn memory_used(&self) -> usize {
-        self.0.memory.used()
-    }
-
-    /// Whether producers are blocked for want of memory.
-    pub fn is_alarmed(&self) -> bool {
-        self.0.memory.is_alarmed()
-    }
-
     /// From now on, a consumer that leaves costs no message an attempt and deletes no queue: it is not its doing.
     pub fn begin_shutdown(&self) {
         self.0.stopping.store(true, Ordering::Relaxed);
@@ -139,6 +145,7 @@ impl Engine {
 }
 
 pub(crate) struct Core {
+    pub(crate) this: Weak<Core>,
     hosts: RwLock<HashMap<Name, Arc<VirtualHost>>>,
     /// Those that the file names. Whoever adds or removes a virtual host holds this, before any other lock.
     pub(crate) configured_hosts: Mutex<Vec<Name>>,
@@ -146,6 +153,13 @@ pub(crate) struct Core {
     pub(crate) log: Log,
     pub(crate) timers: Timers,
     pub(crate) memory: MemoryGauge,
+    pub(crate) disk: DiskGauge,
+    pub(crate) squeezer: Squeezer,
+    pub(crate) errands: Errands,
+    /// Why the store takes no commit at present.
+    pub(crate) outage: Mutex<Option<String>>,
+    pub(crate) archive: Arc<dyn Archive>,
+    pub(crate) can_page: bool,
     pub(crate) limits: Limits,
     pub(crate) queue_rules: RwLock<QueueRules>,
     pub(crate) access: Access,
@@ -190,9 +204,9 @@ impl Core {
         if batch.is_empty() {
             return;
         }
-        self.memory.change(0, batch.weight());
+        self.memory.change_in_transit(0, batch.weight());
         if let Some((mailbox, _)) = &batch.waiter {
-            mailbox.weight_in_log.fetch_add(batch.weight(), Ordering::Relaxed);
+            mailbox.weight_in_transit.fetch_add(batch.weight(), Ordering::Relaxed);
         }
         self.log.submit(batch);
     }

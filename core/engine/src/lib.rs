@@ -1,7 +1,7 @@
 //! Crossdock's exchanges, queues, transactions and timers. It knows no protocol, no socket and no file.
 //!
 //! Locks are taken in this order: one of a virtual host's registries (branches, clients, subscribing), its topology,
-//! one queue, and then any of the small ones that lead nowhere else (the log, the timers, the memory gauge, a mailbox).
+//! one queue, and then any of the small ones that lead nowhere else (the log, the timers, a blob, a gauge, a mailbox).
 //!
 //! This crate is internal to Crossdock, and promises no stable interface.
 
@@ -10,17 +10,18 @@ pub mod admin;
 mod clock;
 mod connection;
 mod engine;
+mod errands;
 mod errors;
 mod filters;
 mod hooks;
 mod host;
 mod log;
 mod mailbox;
-mod memory;
 mod name_pattern;
 mod producers;
 mod queue;
 mod recovery;
+mod resources;
 pub mod roster;
 mod routing;
 mod settings;
@@ -36,8 +37,10 @@ mod xa;
 pub use clock::{Clock, SystemClock};
 pub use connection::Connection;
 pub use engine::{Engine, Options};
+pub use errands::Pager;
 pub use hooks::{Authenticator, Caller, GUEST, Interceptor, Peer, Verdict};
 pub use log::Committer;
 pub use name_pattern::{NamePattern, split_look_ahead};
 pub use queue::SCHEDULE;
+pub use resources::Alarm;
 pub use settings::{InvalidArgument, QueueRule};

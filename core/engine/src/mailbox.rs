@@ -1,8 +1,10 @@
 //! How queues and the log reach a connection. It carries hints, never messages, so it is bounded by the number of
 //! the connection's consumers.
 
+use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::task::Waker;
+use std::sync::{Arc, Weak};
+use std::task::{Poll, Waker};
 
 use atomic_waker::AtomicWaker;
 use crossdock_session::{ConsumerId, SessionId};
@@ -29,8 +31,10 @@ pub(crate) struct Mailbox {
     ready: Mutex<Vec<Address>>,
     issued: AtomicU64,
     completed: AtomicU64,
-    /// The weight of the messages in batches that are not yet complete.
-    pub(crate) weight_in_log: AtomicUsize,
+    /// The weight of the messages in batches that are not yet complete, and of uploads that are not yet written.
+    pub(crate) weight_in_transit: AtomicUsize,
+    /// That of unsettled deliveries' bodies on their way to the spool.
+    pub(crate) weight_being_shed: AtomicUsize,
     signalled: AtomicBool,
     waker: AtomicWaker,
 }
@@ -73,5 +77,51 @@ impl Mailbox {
     pub(crate) fn take_signal(&self, waker: &Waker) -> bool {
         self.waker.register(waker);
         self.signalled.swap(false, Ordering::AcqRel)
+    }
+}
+
+/// Connections that wait for the same thing.
+#[derive(Default)]
+pub(crate) struct Waiters(Vec<Weak<Mailbox>>);
+
+impl Waiters {
+    pub(crate) fn add(&mut self, mailbox: &Arc<Mailbox>) {
+        self.0.retain(|other| other.strong_count() > 0 && other.as_ptr() != Arc::as_ptr(mailbox));
+        self.0.push(Arc::downgrade(mailbox));
+    }
+
+    pub(crate) fn wake(&mut self) {
+        self.0.drain(..).filter_map(|mailbox| mailbox.upgrade()).for_each(|mailbox| mailbox.signal());
+    }
+}
+
+/// A result that another thread is working out.
+pub(crate) struct Promise<T> {
+    value: Arc<Mutex<Option<T>>>,
+    mailbox: Arc<Mailbox>,
+}
+
+impl<T: Send> Promise<T> {
+    /// Also gives the function that keeps it, which signals `mailbox`.
+    pub(crate) fn new(mailbox: Arc<Mailbox>) -> (Self, impl FnOnce(T) + Send) {
+        let promise = Self { value: Arc::default(), mailbox };
+        let (value, mailbox) = (Arc::clone(&promise.value), Arc::clone(&promise.mailbox));
+        (promise, move |result| {
+            *value.lock() = Some(result);
+            mailbox.signal();
+        })
+    }
+
+    pub(crate) fn take(&self) -> Option<T> {
+        self.value.lock().take()
+    }
+
+    /// For one whose mailbox is its own.
+    pub(crate) async fn wait(self) -> T {
+        poll_fn(|cx| {
+            self.mailbox.take_signal(cx.waker());
+            self.take().map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
     }
 }

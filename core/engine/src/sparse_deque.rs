@@ -105,9 +105,10 @@ impl<T: Keyed> SparseDeque<T> {
         self.slots.iter().filter_map(Slot::item)
     }
 
-    /// Keys must stay as they are.
-    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.slots.iter_mut().filter_map(|slot| if let Slot::Full(item) = slot { Some(item) } else { None })
+    /// Like [`SparseDeque::iter_from`]. Keys must stay as they are.
+    pub(crate) fn iter_mut_from(&mut self, key: u64) -> impl Iterator<Item = &mut T> {
+        let first = self.slots.partition_point(|slot| slot.key() < key);
+        self.slots.range_mut(first..).filter_map(|slot| if let Slot::Full(item) = slot { Some(item) } else { None })
     }
 
     /// From the first key that is not below `key`.

@@ -57,7 +57,9 @@ impl Tracer {
         if !self.traced.read().iter().any(|(host, destination)| *host == caller.virtual_host && fits(destination)) {
             return;
         }
-        let excerpt: Vec<u8> = message.body().slices().flatten().take(EXCERPT_BYTES).copied().collect();
+        // A body that is on the disk is not waited for.
+        let body = Some(message.body()).filter(|body| body.extent().is_none());
+        let excerpt = body.and_then(|body| body.read(0, EXCERPT_BYTES).ok()).unwrap_or_default();
         tracing::info!(
             target: "trace",
             id = %annotations.identity,

@@ -5,7 +5,7 @@
 
 use bytes::{Buf, BufMut, Bytes, TryGetError};
 
-use crate::{Annotations, BodyBuilder, BodyKind, Format, Identity, Message, Name, SHARE_FROM, Timestamp};
+use crate::{Annotations, BodyBuilder, BodyKind, Extent, Format, Identity, Message, Name, SHARE_FROM, Timestamp};
 
 const PERSISTENT: u8 = 1;
 const HAS_PRIORITY: u8 = 2;
@@ -52,6 +52,15 @@ impl Message {
 
     /// Reads a head and its body from the front of `input`. The message shares no memory with it.
     pub fn decode(input: &mut &[u8], formats: &[&'static dyn Format]) -> Result<Self, DecodeError> {
+        Self::decode_with(input, formats, None)
+    }
+
+    /// Like [`Message::decode`], but with an `extent` no body follows the head: it is there.
+    pub fn decode_with(
+        input: &mut &[u8],
+        formats: &[&'static dyn Format],
+        extent: Option<Extent>,
+    ) -> Result<Self, DecodeError> {
         let [tag, kind, flags, priority] = input.try_get_u32()?.to_be_bytes();
         let format = *formats.iter().find(|format| format.tag().0 == tag).ok_or(DecodeError::UnknownFormat(tag))?;
         let kind = BodyKind::from_number(kind).ok_or(DecodeError::Invalid("body kind"))?;
@@ -69,6 +78,11 @@ impl Message {
         };
         let properties = take_sized(input)?;
         let body_len = input.try_get_u64_le()?;
+        if let Some(extent) = extent {
+            let message = Self::new(annotations, format, properties, &[]).with_body_kind(kind);
+            let is_its_own = extent.len as u64 == body_len;
+            return is_its_own.then(|| message.with_extent(extent)).ok_or(DecodeError::Invalid("length"));
+        }
         let body = take(input, body_len)?;
         let message = if body.len() < SHARE_FROM {
             Self::new(annotations, format, properties, body)

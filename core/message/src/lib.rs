@@ -7,6 +7,7 @@
 
 mod amendments;
 mod annotations;
+mod blob;
 mod body;
 mod directive;
 mod encoding;
@@ -16,11 +17,13 @@ mod probe;
 mod properties;
 mod schedule;
 mod selector;
+mod text;
 mod time;
 mod value;
 
 pub use amendments::Amendments;
 pub use annotations::{Annotations, Extras, Identity};
+pub use blob::{Blob, CHUNK_BYTES, Draft, Extent, MAX_UNSPOOLED_BYTES, Spool};
 pub use body::{Body, BodyBuilder, BodyKind, SHARE_FROM};
 pub use directive::{Directive, InvalidDirective};
 pub use encoding::DecodeError;

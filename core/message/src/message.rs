@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use triomphe::Arc;
 
-use crate::{Annotations, Body, BodyBuilder, BodyKind, Extras, Format, FormatTag, Properties};
+use crate::body::Apart;
+use crate::{Annotations, Body, BodyBuilder, BodyKind, Extent, Extras, Format, FormatTag, Properties};
 
 /// Cloning shares everything, so a message costs the same in one queue as in a thousand.
 #[derive(Clone, Debug)]
@@ -15,7 +16,7 @@ struct Inner {
     format: &'static dyn Format,
     /// The encoded properties, and then the body if it is inline.
     bytes: Box<[u8]>,
-    chunks: Box<[Bytes]>,
+    apart: Option<Box<Apart>>,
     properties_len: usize,
     body_len: usize,
     body_kind: BodyKind,
@@ -24,7 +25,7 @@ struct Inner {
 impl Message {
     /// Copies `body`, which suits one under [`SHARE_FROM`](crate::SHARE_FROM) bytes.
     pub fn new(annotations: Annotations, format: &'static dyn Format, properties: &[u8], body: &[u8]) -> Self {
-        Self::from_parts(annotations, format, properties, body, Vec::new())
+        Self::from_parts(annotations, format, properties, body, None)
     }
 
     pub fn from_builder(
@@ -33,8 +34,26 @@ impl Message {
         properties: &[u8],
         body: BodyBuilder,
     ) -> Self {
-        let (inline, chunks) = body.finish();
-        Self::from_parts(annotations, format, properties, &inline, chunks)
+        let (inline, apart) = body.finish();
+        Self::from_parts(annotations, format, properties, &inline, apart)
+    }
+
+    /// The same message with another body, of the same kind.
+    #[must_use]
+    pub fn with_body(&self, body: BodyBuilder) -> Self {
+        let (inline, apart) = body.finish();
+        self.with_parts(&inline, apart)
+    }
+
+    /// The same message, with its body somewhere else.
+    #[must_use]
+    pub fn with_extent(&self, extent: Extent) -> Self {
+        self.with_parts(&[], Some(Apart::Extent { extent, is_text: false }))
+    }
+
+    fn with_parts(&self, inline: &[u8], apart: Option<Apart>) -> Self {
+        Self::from_parts(self.annotations().clone(), self.0.format, self.encoded_properties(), inline, apart)
+            .with_body_kind(self.0.body_kind)
     }
 
     fn from_parts(
@@ -42,16 +61,21 @@ impl Message {
         format: &'static dyn Format,
         properties: &[u8],
         inline: &[u8],
-        chunks: Vec<Bytes>,
+        apart: Option<Apart>,
     ) -> Self {
+        let body_len = match &apart {
+            None => inline.len(),
+            Some(Apart::Chunks(chunks)) => chunks.iter().map(Bytes::len).sum(),
+            Some(Apart::Extent { extent, .. }) => extent.len,
+        };
         Self(Arc::new(Inner {
             annotations,
             format,
             bytes: [properties, inline].concat().into(),
             properties_len: properties.len(),
-            body_len: inline.len() + chunks.iter().map(Bytes::len).sum::<usize>(),
+            body_len,
             body_kind: BodyKind::Bytes,
-            chunks: chunks.into(),
+            apart: apart.map(Box::new),
         }))
     }
 
@@ -74,6 +98,11 @@ impl Message {
         self.0.format.tag()
     }
 
+    /// What [`Message::decode`] needs, to read this message back.
+    pub fn decoder(&self) -> &'static dyn Format {
+        self.0.format
+    }
+
     /// The properties as the producer's codec gave them, for passing on in the same protocol.
     ///
     /// They need the [`Amendments`](crate::Amendments) of a message that [is amended](Annotations::is_amended).
@@ -93,12 +122,17 @@ impl Message {
     }
 
     pub fn body(&self) -> Body<'_> {
-        let Inner { bytes, chunks, properties_len, body_len, body_kind, .. } = &*self.0;
-        Body { inline: &bytes[*properties_len..], chunks, len: *body_len, kind: *body_kind }
+        let Inner { bytes, apart, properties_len, body_len, body_kind, .. } = &*self.0;
+        Body { inline: &bytes[*properties_len..], apart: apart.as_deref(), len: *body_len, kind: *body_kind }
     }
 
     /// Roughly the memory that holding this message takes, in bytes.
     pub fn weight(&self) -> usize {
+        self.size() - self.body().extent().map_or(0, |extent| extent.len)
+    }
+
+    /// Its weight, if its body were in memory.
+    pub fn size(&self) -> usize {
         let extras = self.0.annotations.extras.as_deref().map_or(0, Extras::weight);
         size_of::<Inner>() + extras + self.0.properties_len + self.0.body_len
     }

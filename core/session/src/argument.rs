@@ -47,6 +47,7 @@ names! {
     /// - `PRIORITY`, a number.
     /// - `SELECTOR`, text.
     /// - `WILDCARD`, a flag: a name with `*` or `#` as a word stands for every present and future queue that it fits.
+    /// - `WITHHOLD`, a flag: large bodies are [withheld](crate::Delivery::withheld). Only the native protocol has it.
     OF_CONSUMERS:
     ALSO_FROM = "x-also-from",
     BROWSE = "x-browse",
@@ -55,4 +56,5 @@ names! {
     PRIORITY = "x-priority",
     SELECTOR = "x-selector",
     WILDCARD = "x-wildcard",
+    WITHHOLD = "x-withhold",
 }

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use crossdock_message::{Identity, Message, Name, Table};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Binding, ClientKey, ConsumerId, DeliveryId, ExchangeSpec, IfExists, ProducerId, QueueSpec, RequestId, SessionId,
-    Subscription, TransactionId, Xa,
+    Subscription, TransactionId, UploadId, Xa,
 };
 
 #[derive(Debug)]
@@ -102,6 +103,15 @@ pub enum Command {
     },
     /// Answered by `Done`, `Returned` or `Refused`.
     Send(Send),
+    /// Adds to a body that a later `Send` names. An `offset` of 0 begins it, and any other must be its length so far.
+    /// After a failure the upload is gone.
+    Append {
+        upload: UploadId,
+        offset: u64,
+        bytes: Box<Bytes>,
+    },
+    /// Succeeds if there is no such upload.
+    Discard(UploadId),
     Consume(Box<Consume>),
     /// Succeeds if there is no such consumer.
     Cancel {
@@ -113,6 +123,11 @@ pub enum Command {
     Fetch {
         queue: Name,
         auto_accept: bool,
+    },
+    /// Answered by `Chunk`: up to [`CHUNK_BYTES`](crossdock_message::CHUNK_BYTES) of an unsettled delivery's body.
+    Read {
+        delivery: DeliveryId,
+        offset: u64,
     },
     Settle(Settle),
     /// Adds to the credit of a consumer that has [`Credit::Granted`].
@@ -173,6 +188,8 @@ pub struct Send {
     pub transaction: Option<TransactionId>,
     /// A queue to make first if it is missing. Reusing one `Arc` spares the engine the look-up.
     pub create: Option<Arc<QueueSpec>>,
+    /// It replaces the message's body, and is then gone.
+    pub upload: Option<UploadId>,
 }
 
 #[derive(Debug)]

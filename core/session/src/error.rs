@@ -38,6 +38,10 @@ pub enum ErrorKind {
     UnknownDelivery,
     /// Nothing was stored in that queue, so sending to it again is safe.
     QueueFull,
+    /// Nothing was stored, and sending again is safe.
+    DiskFull,
+    /// The body of a message could not be read back.
+    Unreadable,
     /// One of the stated limits, such as the size of a transaction.
     LimitExceeded,
     /// The command makes no sense now, as on a session that is not open.

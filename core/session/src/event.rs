@@ -20,7 +20,8 @@ pub enum EventKind {
     BrowseEnded(ConsumerId),
     /// The consumer has no credit left after a drain.
     Drained(ConsumerId),
-    /// For the connection: it has sent while the broker is short of something, and its sends wait until `Unblocked`.
+    /// For the connection: it has sent while the broker is short of something, and its sends wait or are
+    /// refused until `Unblocked`.
     Blocked(&'static str),
     Unblocked,
 }
@@ -41,6 +42,8 @@ pub enum Reply {
         remaining: u64,
     },
     Empty,
+    /// Empty at the end of the body.
+    Chunk(Vec<u8>),
     /// The producer's requests up to `last` have taken effect, except the `failed`. None after it has.
     Resumed {
         last: RequestId,
@@ -54,7 +57,7 @@ pub enum Reply {
     InDoubt(Vec<Xid>),
     /// No queue took a mandatory message.
     Returned(Message),
-    /// A full queue did not take the message, though other queues may have. The session goes on.
+    /// The disk is nearly full. Or a full queue did not take the message, though others may have. The session goes on.
     Refused(Error),
     Failed(Error),
 }
@@ -69,4 +72,6 @@ pub struct Delivery {
     pub attempts: u32,
     /// The queue acts on `attempts`, so a protocol that would not otherwise show them should.
     pub attempts_matter: bool,
+    /// If not 0, the message comes without its body of this many bytes, which [`Read`](crate::Command::Read) gives.
+    pub withheld: u64,
 }

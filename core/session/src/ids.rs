@@ -23,6 +23,10 @@ pub struct ConsumerId(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TransactionId(pub u32);
 
+/// Chosen by the codec, and unique among the session's unfinished uploads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct UploadId(pub u32);
+
 /// Counts a session's deliveries from 1 without gaps.
 ///
 /// It means nothing outside its session and is never reused there, so a stale acknowledgement cannot remove another

@@ -31,11 +31,13 @@ pub use destination::{Destination, InvalidDestination};
 pub use error::{Error, ErrorKind};
 pub use event::{Delivery, Event, EventKind, Reply};
 pub use heartbeat::{Heartbeat, Pulse};
-pub use ids::{ClientKey, ConsumerId, DeliveryId, ProducerId, RequestId, SessionId, TransactionId, unique_name};
+pub use ids::{
+    ClientKey, ConsumerId, DeliveryId, ProducerId, RequestId, SessionId, TransactionId, UploadId, unique_name,
+};
 pub use limits::Limits;
 pub use protocol::{Output, Protocol};
 pub use subscription::Subscription;
 pub use topology::{Binding, Bound, ExchangeSpec, IfExists, QueueSpec};
 pub use transport::Transport;
-pub use wire::Wire;
+pub use wire::{Deferred, Wire};
 pub use xa::{Xa, Xid};

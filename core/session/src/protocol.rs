@@ -1,9 +1,11 @@
 //! A protocol as a state machine: it takes bytes, events and time as arguments, and never waits.
 
+use std::sync::Arc;
 use std::time::Instant;
 use std::vec::Drain;
 
 use bytes::BytesMut;
+use crossdock_message::Spool;
 
 use crate::{Event, Request, Wire};
 
@@ -12,6 +14,8 @@ use crate::{Event, Request, Wire};
 pub struct Output {
     pub wire: Wire,
     pub requests: Vec<Request>,
+    /// Set by the driver: where the protocol puts large bodies as they arrive.
+    pub spool: Option<Arc<dyn Spool>>,
     /// The protocol has finished. The driver still runs `requests` and writes `wire`, then closes the connection in
     /// the engine and hangs up. It makes no further call.
     pub finished: bool,

@@ -7,7 +7,7 @@ use std::time::Instant;
 use crossdock_engine::store::{Definition, MessageId, ObjectId, Record, Store, StoreError};
 use crossdock_message::{Annotations, Format, FormatTag, Message, Properties};
 use crossdock_session::QueueSpec;
-use crossdock_store::Journal;
+use crossdock_store::{DiskSettings, Journal};
 
 const QUEUE: ObjectId = ObjectId(1);
 
@@ -25,17 +25,21 @@ impl Format for Opaque {
 }
 
 fn main() -> Result<(), StoreError> {
-    measure("one message a commit", 1, 5_000, true)?;
-    measure("500 a commit, flowing", 500, 1_000, true)?;
-    measure("500 a commit, piling up", 500, 1_000, false)
+    for (writer, io_uring) in [("portable", false), ("io_uring", true)] {
+        let settings = DiskSettings { io_uring, ..DiskSettings::default() };
+        measure(&format!("{writer}, one message a commit"), settings, 1, 5_000, true)?;
+        measure(&format!("{writer}, 500 a commit, flowing"), settings, 500, 1_000, true)?;
+        measure(&format!("{writer}, 500 a commit, piling up"), settings, 500, 1_000, false)?;
+    }
+    Ok(())
 }
 
 /// With `flowing`, each commit also settles the messages of the one before.
-fn measure(name: &str, per_commit: u64, commits: u64, flowing: bool) -> Result<(), StoreError> {
+fn measure(name: &str, settings: DiskSettings, per_commit: u64, commits: u64, flowing: bool) -> Result<(), StoreError> {
     let folder = tempfile::tempdir()?;
     let opening = Instant::now();
-    let mut journal = Journal::open(folder.path(), &[&Opaque])?;
-    journal.recover(&mut drop)?;
+    let mut journal = Journal::open(folder.path(), &[&Opaque], settings)?;
+    journal.recover()?;
     let opening = opening.elapsed();
     let definition = Arc::new(Definition::Queue { host: "/".into(), spec: QueueSpec::default() });
     journal.commit(&[Record::Define { id: QUEUE, definition }])?;
@@ -59,7 +63,7 @@ fn measure(name: &str, per_commit: u64, commits: u64, flowing: bool) -> Result<(
     drop(journal);
 
     let restarting = Instant::now();
-    Journal::open(folder.path(), &[&Opaque])?.recover(&mut drop)?;
+    Journal::open(folder.path(), &[&Opaque], settings)?.recover()?;
     let restarting = restarting.elapsed();
     times.sort();
     let (median, p99) = (times[times.len() / 2], times[times.len() * 99 / 100]);

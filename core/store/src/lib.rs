@@ -1,12 +1,22 @@
-//! Crossdock's journal and memory stores. `docs/storage.md` has their promises and the format on disk.
+//! Crossdock's stores, and the tools that work on any of them. `docs/storage.md` has their promises and formats.
 //!
 //! This crate is internal to Crossdock, and promises no stable interface.
 
+mod bodies;
 mod journal;
 mod ledger;
 mod memory;
+mod record;
+mod sql;
 #[cfg(test)]
 mod tests;
+pub mod tools;
 
-pub use journal::{Journal, JournalError};
+pub use journal::{DiskSettings, Journal, JournalError};
+#[doc(hidden)]
+pub use journal::{Tuning, disk};
 pub use memory::MemoryStore;
+pub use sql::{NodeName, SqlError, SqlStore, SqlUrl};
+
+/// Every format that a stored message may be in.
+pub type Formats = &'static [&'static dyn crossdock_message::Format];

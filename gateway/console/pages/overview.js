@@ -28,6 +28,21 @@ import {
 
 /** @typedef {{ queue: Queue, trouble: Trouble }} Case */
 
+const ALARMS = {
+  memory: {
+    title: "Producers are blocked",
+    advice: "Messages fill the memory. Consume or delete some, or raise the limit.",
+  },
+  disk: {
+    title: "The disk is nearly full",
+    advice: "Persistent messages are refused. Consume or delete some, or free space on the disk.",
+  },
+  store: {
+    title: "The store is unavailable",
+    advice: "Confirms wait until it is back. The broker's log has the cause.",
+  },
+};
+
 /** How many of the deepest queues, and of those with the oldest messages, are examined. */
 const EXAMINED = 50;
 const SHOWN = 8;
@@ -109,12 +124,7 @@ export function overviewPage({ vhost }) {
       const { broker, host, history, cases } = data;
       return [
         heading("Overview", `Crossdock ${broker.version}, up for ${duration(broker.uptime_ms)}`, spanSwitch()),
-        broker.is_alarmed &&
-          callout(
-            "bad",
-            "Producers are blocked",
-            "Messages fill the memory. Consume or delete some, or raise the limit.",
-          ),
+        ...broker.alarms.map(({ resource }) => callout("bad", ALARMS[resource].title, ALARMS[resource].advice)),
         figures(broker, host),
         charts(history),
         attention(cases, host),

@@ -1,5 +1,7 @@
 //! Tells which of a new configuration's changes a running broker cannot take.
 
+use std::mem::discriminant;
+
 use super::{Config, Given, Listener};
 
 impl Config {
@@ -9,13 +11,19 @@ impl Config {
             old.as_ref().map(|it| &it.value) != new.as_ref().map(|it| &it.value)
         }
         let (tls, new_tls) = (self.tls(), new.tls());
+        let (store, new_store) = (self.store(), new.store());
+        let databases = store.database().zip(new_store.database());
         let fixed = [
             ("tls.certificate", differ(&tls.certificate, &new_tls.certificate)),
             ("tls.key", differ(&tls.key, &new_tls.key)),
             ("tls.client-ca", differ(&tls.client_ca, &new_tls.client_ca)),
             ("tls.client-certificates", differ(&tls.client_certificates, &new_tls.client_certificates)),
-            ("store.kind", self.store_kind() != new.store_kind()),
-            ("store.data-dir", self.data_dir() != new.data_dir()),
+            ("store.kind", discriminant(&store.kind) != discriminant(&new_store.kind)),
+            ("store.data-dir", store.data_dir() != new_store.data_dir()),
+            ("store.min-free-disk", store.disk.min_free != new_store.disk.min_free),
+            ("store.io-uring", store.disk.io_uring != new_store.disk.io_uring),
+            ("store.url", databases.is_some_and(|(old, new)| old.url().ok() != new.url().ok())),
+            ("store.node", databases.is_some_and(|(old, new)| old.node != new.node)),
             ("limits.max-message-size", self.limits().max_message_size != new.limits().max_message_size),
             ("limits.login-timeout", self.limits().login_timeout != new.limits().login_timeout),
             ("stomp.nack", self.file.stomp.nack != new.file.stomp.nack),

@@ -15,6 +15,7 @@ use super::logins::{LoginSettings, LoginTable};
 use super::mistake::{Given, Source};
 use super::origins::Origins;
 use super::queue_settings::{self, QueueSettings};
+use super::store::{StoreSettings, StoreTable};
 use super::tls::{TlsSettings, TlsTable};
 use super::units::{ShortName, Size, Span};
 use super::users::{self, FileUser, RuleTable, UserTable};
@@ -25,7 +26,7 @@ use super::{ConfigError, ListenAddress, Listener};
 pub(super) struct File {
     listeners: BTreeMap<Listener, Spanned<ListenAddress>>,
     tls: TlsTable,
-    pub(super) store: Store,
+    store: StoreTable,
     pub(super) limits: Limits,
     pub(super) stomp: Stomp,
     pub(super) virtual_hosts: Vec<VirtualHost>,
@@ -36,6 +37,9 @@ pub(super) struct File {
     login: LoginTable,
     pub(super) web: Web,
     audit: Audit,
+    /// What `store` comes to.
+    #[serde(skip)]
+    pub(super) store_settings: StoreSettings,
     /// What `users` come to.
     #[serde(skip)]
     pub(super) file_users: Vec<FileUser>,
@@ -66,21 +70,6 @@ pub(super) struct File {
     /// The first line, to blame for what is missing.
     #[serde(skip)]
     pub(super) start: Given<()>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
-pub(super) struct Store {
-    pub(super) kind: StoreKind,
-    pub(super) data_dir: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum StoreKind {
-    #[default]
-    Journal,
-    Memory,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -134,7 +123,7 @@ impl File {
         let mut file: Self = toml::from_str(source.text()).map_err(|error| source.explain(&error))?;
         // Relative to the file, so that it means the same wherever the broker is started.
         let folder = path.with_file_name("");
-        file.store.data_dir = file.store.data_dir.map(|data_dir| folder.join(data_dir));
+        file.store_settings = file.store.to_settings(&source, &folder)?;
         file.tls_settings = file.tls.to_settings(&source, &folder);
         let given = |address: &Spanned<ListenAddress>| source.given(address.span().start, *address.get_ref());
         file.addresses = file.listeners.iter().map(|(listener, address)| (*listener, given(address))).collect();

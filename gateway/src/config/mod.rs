@@ -12,6 +12,7 @@ mod mistake;
 mod origins;
 mod queue_settings;
 mod secret;
+mod store;
 mod tls;
 mod units;
 mod users;
@@ -25,7 +26,6 @@ use crossdock_bridge::Bridge;
 use crossdock_engine::Options;
 use crossdock_engine::access::{self, Account, Quotas};
 use crossdock_session::Limits;
-pub(crate) use file::StoreKind;
 use file::{File, Nack};
 pub(crate) use jwt::{JwtSettings, KeySource, ProviderSettings};
 pub(crate) use ldap::LdapSettings;
@@ -35,13 +35,15 @@ pub(crate) use logins::{CertificateSettings, NameFrom};
 pub use mistake::ConfigError;
 pub(crate) use mistake::Given;
 pub(crate) use origins::{Origins, is_loopback};
+pub(crate) use store::{StoreKind, StoreSettings};
 pub use tls::ClientCertificates;
 pub(crate) use tls::TlsSettings;
 pub(crate) use users::FileUser;
 
 use crate::machine;
 
-const DEFAULT_DATA_DIR: &str = "crossdock-data";
+/// More would gain little, since what does not fit is paged, and the system caches what was written lately.
+const DEFAULT_MEMORY: u64 = 256 << 20;
 
 /// A broker's settings. The default serves every protocol on loopback, with a journal in `./crossdock-data`.
 #[derive(Clone, Debug, Default)]
@@ -59,19 +61,19 @@ impl Config {
     pub(crate) fn self_contained() -> Self {
         let mut config =
             Listener::ALL.into_iter().fold(Self::default(), |it, one| it.with_listener(one, ListenAddress::OFF));
-        config.file.store.kind = StoreKind::Memory;
+        config.file.store_settings.kind = StoreKind::Memory;
         config
     }
 
     pub(crate) fn with_journal(mut self) -> Self {
-        self.file.store.kind = StoreKind::Journal;
+        self.file.store_settings.kind = StoreKind::Journal;
         self
     }
 
-    /// Sets the journal's folder.
+    /// Sets the folder of the journal, or of an SQL store's temporary files.
     #[must_use]
     pub fn with_data_dir(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.file.store.data_dir = Some(folder.into());
+        self.file.store_settings.data_dir = Some(folder.into());
         self
     }
 
@@ -115,6 +117,7 @@ impl Config {
                 return Err(address.mistake(format!("the listener `{listener}` needs `tls.certificate` and `tls.key`")));
             }
         }
+        self.store().database().map(|database| database.url()).transpose()?;
         crate::tls::check(self.tls())?;
         if let (Some(login), None) = (&self.logins().certificates, &self.tls().client_ca) {
             return Err(login.name_from.mistake("`login.certificates` needs `tls.client-ca`, to verify them with"));
@@ -167,12 +170,8 @@ impl Config {
         &self.file.tls_settings
     }
 
-    pub(crate) fn store_kind(&self) -> StoreKind {
-        self.file.store.kind
-    }
-
-    pub(crate) fn data_dir(&self) -> &Path {
-        self.file.store.data_dir.as_deref().unwrap_or(Path::new(DEFAULT_DATA_DIR))
+    pub(crate) fn store(&self) -> &StoreSettings {
+        &self.file.store_settings
     }
 
     pub(crate) fn addresses(&self) -> Vec<(Listener, SocketAddr)> {
@@ -188,6 +187,7 @@ impl Config {
         Limits {
             max_message_size: given.max_message_size.map_or(defaults.max_message_size, |size| size.bytes()),
             login_timeout: given.login_timeout.map_or(defaults.login_timeout, |span| span.0),
+            ..defaults
         }
     }
 
@@ -204,14 +204,18 @@ impl Config {
             channels_per_connection: limits.max_channels.map(NonZeroUsize::get),
             queues: limits.max_queues.map(NonZeroUsize::get),
         };
-        let share_of_machine = || usize::try_from(machine::memory() / 5 * 2).unwrap_or(usize::MAX);
         Options {
             virtual_hosts: self.file.virtual_hosts.iter().map(|host| host.name.0.clone()).collect(),
             limits: self.limits(),
             queue_rules: self.file.queue_rules.clone(),
             access: access::Settings { accounts, rules: self.file.rules.clone(), quotas },
-            memory_limit: limits.memory.map_or_else(share_of_machine, |size| size.bytes()),
+            memory_limit: limits.memory.map_or_else(|| self.default_memory(), |size| size.bytes()),
             ..Options::default()
         }
+    }
+
+    fn default_memory(&self) -> usize {
+        let most = if matches!(self.store().kind, StoreKind::Memory) { u64::MAX } else { DEFAULT_MEMORY };
+        usize::try_from(most.min(machine::memory() / 5 * 2)).unwrap_or(usize::MAX)
     }
 }

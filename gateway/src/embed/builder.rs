@@ -53,7 +53,7 @@ impl BrokerBuilder {
         self
     }
 
-    /// Recovers the store, opens the ports, and serves on the current Tokio runtime and one thread of its own.
+    /// Recovers the store, opens the ports, and serves on the current Tokio runtime and a few threads of its own.
     pub async fn start(self) -> Result<Broker, Error> {
         Broker::start_with(self.config, self.hooks).await
     }

@@ -87,9 +87,11 @@ impl MessageView<'_> {
         self.0.body().len()
     }
 
-    /// The body. A large one is copied, since it is held in pieces.
-    pub fn body(&self) -> Cow<'_, [u8]> {
-        self.0.body().as_inline().map_or_else(|| self.0.body().to_vec().into(), Cow::Borrowed)
+    /// The body, unless it has gone to disk, as one over 1 MiB does where the broker has a disk. A large one is
+    /// copied, since it is held in pieces.
+    pub fn body(&self) -> Option<Cow<'_, [u8]>> {
+        let body = self.0.body();
+        body.extent().is_none().then(|| body.as_inline().map_or_else(|| body.to_vec().into(), Cow::Borrowed))
     }
 
     /// A header that is text, a number or a boolean, as text. Each call decodes the properties.

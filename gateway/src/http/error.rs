@@ -43,6 +43,8 @@ impl From<crossdock_session::Error> for Failure {
             ErrorKind::AccessRefused => StatusCode::FORBIDDEN,
             ErrorKind::UnknownVirtualHost | ErrorKind::NotFound => StatusCode::NOT_FOUND,
             ErrorKind::QueueFull => StatusCode::TOO_MANY_REQUESTS,
+            ErrorKind::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+            ErrorKind::Unreadable => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_REQUEST,
         };
         Self::new(status, error.cause())

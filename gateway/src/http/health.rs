@@ -7,6 +7,7 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::App;
+use super::alarms::{cause, resource};
 use super::rabbitmq::node_name;
 
 pub(super) fn router() -> Router<App> {
@@ -19,10 +20,11 @@ async fn alive() -> Json<Value> {
 }
 
 pub(super) async fn alarms(State(app): State<App>) -> (StatusCode, Json<Value>) {
-    if !app.engine.is_alarmed() {
+    let raised = app.engine.alarms();
+    if raised.is_empty() {
         return (StatusCode::OK, alive().await);
     }
-    let reason = "messages have reached `limits.memory`, and producers are blocked";
-    let alarms = json!([{ "node": node_name(), "resource": "memory" }]);
+    let reason = raised.iter().map(cause).collect::<Vec<_>>().join("; ");
+    let alarms: Value = raised.iter().map(|it| json!({ "node": node_name(), "resource": resource(it) })).collect();
     (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "failed", "reason": reason, "alarms": alarms })))
 }

@@ -7,11 +7,13 @@ use std::sync::Arc;
 use axum::body::{Body, HttpBody as _};
 use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use crossdock_engine::Engine;
+use crossdock_engine::{Alarm, Engine};
 use crossdock_message::{Annotations, BodyBuilder, BodyKind, Message, Properties};
 use crossdock_session::{Command, Limits, QueueSpec, Reply, Send};
 use futures_util::StreamExt;
+use tokio::task::spawn_blocking;
 
+use super::alarms;
 use super::error::{Failure, Result};
 use super::session::Session;
 use super::uploads::Upload;
@@ -21,8 +23,10 @@ pub(super) const ANSWER_BYTES: usize = 16 << 20;
 
 /// The engine holds back a connection that has sent, but each request is a new one. So ask before reading a body.
 pub(super) fn check_room(engine: &Engine) -> Result<()> {
-    let reason = "messages have reached `limits.memory`, so this one was not taken; send it again later";
-    if engine.is_alarmed() { Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, reason)) } else { Ok(()) }
+    // A low disk refuses only what would be written to it.
+    let Some(alarm) = engine.alarms().into_iter().find(|alarm| *alarm != Alarm::Disk) else { return Ok(()) };
+    let reason = format!("{}; this message was not taken, so send it again later", alarms::cause(&alarm));
+    Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, reason))
 }
 
 /// Hands on a request's body piece by piece. One that announces more than `limit` bytes is refused unread.
@@ -46,7 +50,8 @@ pub(super) async fn read_body(
 }
 
 fn too_large(limit: usize) -> Failure {
-    let reason = format!("the body is over the limit of {limit} bytes; send less or raise `max-message-size`");
+    let way_out = if limit < Limits::MAX_WHOLE_SIZE { "raise `max-message-size`" } else { "use another protocol" };
+    let reason = format!("the body is over the limit of {limit} bytes; send less or {way_out}");
     Failure::new(StatusCode::PAYLOAD_TOO_LARGE, reason)
 }
 
@@ -80,7 +85,7 @@ pub(super) async fn send(
     mandatory: bool,
     create: Option<QueueSpec>,
 ) -> Result<bool> {
-    let send = Send { message, mandatory, transaction: None, create: create.map(Arc::new) };
+    let send = Send { message, mandatory, transaction: None, upload: None, create: create.map(Arc::new) };
     Ok(!matches!(session.call(Command::Send(send)).await?, Reply::Returned(_)))
 }
 
@@ -91,14 +96,26 @@ pub(super) struct Excerpt {
 }
 
 impl Excerpt {
-    pub(super) fn of(message: &Message, max_bytes: usize) -> Self {
-        let body = message.body();
-        let len = body.len().min(max_bytes);
-        let mut bytes = Vec::with_capacity(len);
-        for slice in body.slices() {
-            bytes.extend_from_slice(&slice[..slice.len().min(len - bytes.len())]);
+    /// Fails with 413 if that is more than HTTP carries.
+    pub(super) async fn read(message: &Message, max_bytes: usize) -> Result<Self> {
+        let (size, most) = (message.body().len(), Limits::MAX_WHOLE_SIZE);
+        if size.min(max_bytes) > most {
+            let reason = format!(
+                "the next message has {size} bytes, and HTTP carries at most {most}; receive it over another protocol"
+            );
+            return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, reason));
         }
-        Self { bytes, is_truncated: len < body.len() }
+        let read = if message.body().extent().is_some() && max_bytes > 0 {
+            let message = message.clone();
+            spawn_blocking(move || message.body().read(0, max_bytes)).await.unwrap_or_else(|error| Err(error.into()))
+        } else {
+            message.body().read(0, max_bytes)
+        };
+        let bytes = read.map_err(|error| {
+            tracing::error!(%error, "cannot read a message's body");
+            Failure::new(StatusCode::SERVICE_UNAVAILABLE, "a body cannot be read at present; the log has the cause")
+        })?;
+        Ok(Self { is_truncated: bytes.len() < size, bytes })
     }
 
     /// If it is UTF-8 without NUL. A character that the cut has split is left out.

@@ -1,5 +1,6 @@
 //! The HTTP port: health checks, RabbitMQ's management API, Crossdock's own, metrics and the console.
 
+mod alarms;
 mod caller;
 mod console;
 mod error;
@@ -58,7 +59,9 @@ pub(crate) struct App {
 }
 
 impl App {
-    pub(crate) fn new(engine: Engine, limits: Limits) -> Self {
+    pub(crate) fn new(engine: Engine) -> Self {
+        // A request's body is held whole.
+        let limits = Limits { max_message_size: engine.limits().max_whole_size(), ..engine.limits().spooling(false) };
         let (statistics, bridges, listeners, leases, uploads, origins, audit) = Default::default();
         Self {
             engine,

@@ -15,6 +15,7 @@ use crossdock_session::{Answer, Command, Protocol, Request, RequestId, SessionId
 use tokio::time::{Sleep, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::outflow::Outflow;
 use super::scratch::Buffers;
 
 /// Deliveries are taken from their queues while the wire holds less than this.
@@ -49,8 +50,8 @@ pub(super) async fn drive<P: Protocol, T: Transport>(
     })
     .await;
 
-    let Driver { transport, buffers, broken, .. } = driver;
-    if !broken && let Err(error) = Box::pin(hang_up(transport, buffers.out.wire, buffers.out.peer_hangs_up)).await {
+    let Driver { transport, outflow, buffers: Buffers { out, .. }, broken, .. } = driver;
+    if !broken && let Err(error) = Box::pin(hang_up(transport, outflow, out.wire, out.peer_hangs_up)).await {
         tracing::debug!(%error, "the connection did not close in good order");
     }
 }
@@ -58,6 +59,7 @@ pub(super) async fn drive<P: Protocol, T: Transport>(
 struct Driver<P, T> {
     protocol: P,
     transport: T,
+    outflow: Outflow,
     connection: Connection,
     buffers: Buffers,
     /// The protocol has left input that it was not ready for.
@@ -76,8 +78,9 @@ impl<P: Protocol, T: Transport> Driver<P, T> {
         if T::FRAMED {
             buffers.out.wire = Wire::framed();
         }
-        let (input_deferred, closing, broken) = (false, false, false);
-        Self { protocol, transport, connection, buffers, input_deferred, delivered_bytes: 0, closing, broken }
+        buffers.out.spool = connection.spool();
+        let (outflow, input_deferred, closing, broken) = Default::default();
+        Self { protocol, transport, outflow, connection, buffers, input_deferred, delivered_bytes: 0, closing, broken }
     }
 
     /// Ready once the engine has done all that the connection asked of it, and has closed it.
@@ -152,7 +155,11 @@ impl<P: Protocol, T: Transport> Driver<P, T> {
     }
 
     fn delivery_budget(&self) -> usize {
-        if self.closing || self.must_close() { 0 } else { DELIVERY_BUDGET.saturating_sub(self.buffers.out.wire.len()) }
+        let wire = &self.buffers.out.wire;
+        if self.closing || self.must_close() || wire.has_deferred() {
+            return 0;
+        }
+        DELIVERY_BUDGET.saturating_sub(wire.len())
     }
 
     fn exchange(&mut self, cx: &mut Context<'_>, now: Instant) {
@@ -181,14 +188,14 @@ impl<P: Protocol, T: Transport> Driver<P, T> {
     /// Gives the number of bytes that left the wire.
     fn write(&mut self, cx: &mut Context<'_>) -> usize {
         let wire = &mut self.buffers.out.wire;
-        let before = wire.len();
+        let before = self.outflow.written;
         if !self.broken
-            && let Poll::Ready(Err(error)) = self.transport.poll_write(cx, wire)
+            && let Poll::Ready(Err(error)) = self.outflow.poll_write(cx, &mut self.transport, wire)
         {
             tracing::debug!(%error, "the connection failed");
             self.broken = true;
         }
-        let written = before - wire.len();
+        let written = self.outflow.written.wrapping_sub(before);
         self.delivered_bytes = self.delivered_bytes.saturating_sub(written);
         written
     }
@@ -218,7 +225,12 @@ impl<P: Protocol, T: Transport> Driver<P, T> {
 
 /// Closing a socket that has unread input resets it, and the peer may then lose the error that says why. So this
 /// closes our half only, and discards input until the peer closes too.
-async fn hang_up<T: Transport>(mut transport: T, mut wire: Wire, peer_first: bool) -> io::Result<()> {
+async fn hang_up<T: Transport>(
+    mut transport: T,
+    mut outflow: Outflow,
+    mut wire: Wire,
+    peer_first: bool,
+) -> io::Result<()> {
     let mut discarded = BytesMut::new();
     let mut discard_input = |transport: &mut T, cx: &mut Context<'_>| {
         while ready!(transport.poll_read(cx, &mut discarded))? > 0 {
@@ -227,17 +239,17 @@ async fn hang_up<T: Transport>(mut transport: T, mut wire: Wire, peer_first: boo
         Poll::Ready(io::Result::Ok(()))
     };
     loop {
-        let before = wire.len();
+        let before = outflow.written;
         let flush = poll_fn(|cx| {
             // A peer that is stuck writing will not read until we do.
-            let written = transport.poll_write(cx, &mut wire);
+            let written = outflow.poll_write(cx, &mut transport, &mut wire);
             if written.is_pending() {
                 let _ = discard_input(&mut transport, cx);
             }
             written
         });
         match timeout(FLUSH_PATIENCE, flush).await {
-            Err(_) if wire.len() < before => {}
+            Err(_) if outflow.written != before => {}
             flushed => break flushed??,
         }
     }

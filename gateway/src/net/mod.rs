@@ -4,6 +4,7 @@ mod after_login;
 mod connections;
 mod driver;
 mod in_process;
+mod outflow;
 mod quic;
 mod scratch;
 mod server;

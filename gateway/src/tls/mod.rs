@@ -53,9 +53,9 @@ impl Tls {
             }
             return Ok(None);
         }
-        let folder: Option<&Path> = match config.store_kind() {
-            StoreKind::Journal => Some(config.data_dir()),
+        let folder: Option<&Path> = match config.store().kind {
             StoreKind::Memory => None,
+            _ => Some(config.store().data_dir()),
         };
         let self_signed = quic.filter(|_| settings.certificate.is_none());
         let self_signed = self_signed.map(|(_, address)| generated::identity(folder, address.ip())).transpose()?;

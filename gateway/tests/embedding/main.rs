@@ -95,7 +95,7 @@ struct Inspector(Arc<Mutex<Vec<String>>>);
 
 impl Interceptor for Inspector {
     fn on_send(&self, caller: Caller<'_>, message: &mut Incoming<'_>) -> Result<(), Refusal> {
-        match &*message.body() {
+        match &*message.body().unwrap_or_default() {
             b"contraband" => Err(Refusal::new("not through here")),
             b"panic" => panic!("the application's mistake"),
             _ => {

@@ -81,7 +81,7 @@ impl Channel {
         out: &mut Output,
     ) -> Result<(), Fault> {
         if frame.kind == frame::BODY {
-            let taken = self.publisher.take_body(input, frame.size, peer);
+            let taken = self.publisher.take_body(input, frame.size, peer, out.spool.as_deref());
             return self.send(taken, out);
         }
         let mut len = frame.len();
@@ -135,7 +135,7 @@ impl Channel {
         };
         let number = self.confirms.next_number();
         let answer = if number.is_some() { Answer::Always } else { Answer::OnFailure };
-        let send = Send { message, mandatory, transaction: self.transaction, create: None };
+        let send = Send { message, mandatory, transaction: self.transaction, create: None, upload: None };
         self.request(Origin::Publish(number.unwrap_or(0)), answer, Command::Send(send), out);
         Ok(())
     }

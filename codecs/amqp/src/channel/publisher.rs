@@ -1,10 +1,10 @@
 //! Puts a message together from its `basic.publish`, its header frame and its body frames.
 //!
-//! Memory grows only with bytes that have arrived, and all of them are counted in [`Peer::unfinished_bytes`] until the
-//! message is whole or abandoned.
+//! Memory grows only with bytes that have arrived, and those that are not spooled count in
+//! [`Peer::unfinished_bytes`] until the message is whole or abandoned.
 
 use bytes::{Buf, BytesMut};
-use crossdock_message::{Annotations, BodyBuilder, Message, Name, SHARE_FROM};
+use crossdock_message::{Annotations, BodyBuilder, Message, Name, SHARE_FROM, Spool};
 
 use super::envelope;
 use crate::FORMAT;
@@ -126,6 +126,7 @@ impl Publisher {
         input: &mut BytesMut,
         size: usize,
         peer: &mut Peer,
+        spool: Option<&dyn Spool>,
     ) -> Result<Option<Published>, Fault> {
         let unfinished = match self.make_room(size, peer) {
             Ok(unfinished) => unfinished,
@@ -136,6 +137,7 @@ impl Publisher {
         };
         input.advance(frame::PREFIX_LEN);
         unfinished.body.take_from(input, size);
+        unfinished.body.spool_if_large(spool);
         input.advance(1);
         if unfinished.body.len() < unfinished.body_size {
             return Ok(None);
@@ -162,8 +164,9 @@ impl Publisher {
             let cause = format!("the body is longer than the {} bytes that its header gave", unfinished.body_size);
             return Err(Code::FrameError.because(cause));
         }
-        count_unfinished(size, peer)?;
-        unfinished.counted += size;
+        let held = size.min(peer.limits.max_unspooled_size.saturating_sub(unfinished.body.len()));
+        count_unfinished(held, peer)?;
+        unfinished.counted += held;
         Ok(unfinished)
     }
 

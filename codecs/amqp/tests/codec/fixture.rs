@@ -211,7 +211,7 @@ pub(crate) fn table<'a>(entries: impl IntoIterator<Item = (&'a str, AMQPValue)>)
 }
 
 pub(crate) fn delivery(id: u64, message: Message) -> Delivery {
-    Delivery { id: DeliveryId(id), message, redelivered: false, attempts: 0, attempts_matter: false }
+    Delivery { id: DeliveryId(id), message, redelivered: false, attempts: 0, attempts_matter: false, withheld: 0 }
 }
 
 pub(crate) fn encode(channel: u16, method: AMQPClass) -> Vec<u8> {

@@ -6,4 +6,7 @@ mod content;
 mod fixture;
 mod fuzz;
 mod jms;
+mod large_bodies;
 mod publishing;
+#[path = "../../../test_spool.rs"]
+mod test_spool;

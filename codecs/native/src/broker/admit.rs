@@ -2,7 +2,7 @@
 //!
 //! Whatever passes here is stored and forwarded unread.
 
-use crossdock_message::{Body, BodyKind, Directive, MAX_NAME_BYTES, Message, Name};
+use crossdock_message::{BodyKind, Directive, MAX_NAME_BYTES, Message, Name};
 use crossdock_session::{Error, ErrorKind, Limits};
 
 use crate::properties::{Found, MAX_PROPERTIES_BYTES, inspect};
@@ -18,7 +18,7 @@ pub fn admit(mut message: Message, limits: &Limits) -> Result<Message, Error> {
         admit_properties(&mut message)?;
     }
     // STOMP ends a text body at its first NUL, and would take the rest for frames.
-    let is_mislabelled = message.body().kind() == BodyKind::Text && !is_text(message.body());
+    let is_mislabelled = message.body().kind() == BodyKind::Text && !message.body().is_text();
     Ok(if is_mislabelled { message.with_body_kind(BodyKind::Bytes) } else { message })
 }
 
@@ -59,30 +59,4 @@ fn admit_properties(message: &mut Message) -> Result<(), Error> {
     }
     let mut directives = directives.into_iter();
     directives.try_for_each(|(directive, value)| directive.apply(&value, message.annotations_mut())).map_err(invalid)
-}
-
-/// UTF-8 without NUL, wherever the body's pieces are cut.
-fn is_text(body: Body<'_>) -> bool {
-    let mut cut_character = Vec::new();
-    for mut piece in body.slices() {
-        if piece.contains(&0) {
-            return false;
-        }
-        while !cut_character.is_empty()
-            && let Some(byte) = piece.split_off_first()
-        {
-            cut_character.push(*byte);
-            match str::from_utf8(&cut_character) {
-                Ok(_) => cut_character.clear(),
-                Err(error) if error.error_len().is_some() => return false,
-                Err(_) => {}
-            }
-        }
-        match str::from_utf8(piece) {
-            Ok(_) => {}
-            Err(error) if error.error_len().is_some() => return false,
-            Err(error) => cut_character.extend_from_slice(&piece[error.valid_up_to()..]),
-        }
-    }
-    cut_character.is_empty()
 }

@@ -16,7 +16,8 @@ const MAX_FIELDS_BYTES: usize = 256 * 1024;
 const EXPANSION: usize = 32;
 
 pub(super) fn bounds(limits: &Limits) -> Bounds {
-    Bounds { fields: MAX_FIELDS_BYTES, body: limits.max_message_size, unfinished: limits.max_uncommitted_size() }
+    let (body, unspooled) = (limits.max_message_size, limits.max_unspooled_size);
+    Bounds { fields: MAX_FIELDS_BYTES, body, unspooled, unfinished: limits.max_uncommitted_size() }
 }
 
 /// The most memory that a request takes, apart from a send's cost, if this many bytes of its fields are decoded.

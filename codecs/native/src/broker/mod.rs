@@ -81,6 +81,7 @@ impl Native {
     }
 
     fn read_frames(&mut self, now: Instant, input: &mut BytesMut, out: &mut Output) -> Result<()> {
+        let spool = out.spool.clone();
         while self.wants_input() {
             let (max_frame, bounds) = match self.connection.stage {
                 Stage::Open => (MAX_FRAME_BYTES, intake::bounds(&self.connection.limits)),
@@ -93,7 +94,9 @@ impl Native {
             if input.len() < HEADER_BYTES + header.len {
                 break;
             }
-            self.reader.read_frame(header, input, bounds, |record| self.connection.accept(now, record, out))?;
+            self.reader.read_frame(header, input, bounds, spool.as_deref(), |record| {
+                self.connection.accept(now, record, out)
+            })?;
         }
         Ok(())
     }

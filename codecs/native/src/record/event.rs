@@ -26,9 +26,10 @@ const BROWSE_ENDED: u8 = 15;
 const DRAINED: u8 = 16;
 const BLOCKED: u8 = 17;
 const UNBLOCKED: u8 = 18;
+const CHUNK: u8 = 19;
 
 /// An event holds only static text, so a client knows a shortage by one of these, or else by the last.
-const SHORTAGES: [&str; 3] = ["low on memory", "low on disk", "short of resources"];
+const SHORTAGES: [&str; 4] = ["low on memory", "low on disk", "a queue is full", "short of resources"];
 
 /// `Done` for `count` requests of one session, whose ids rise by one from `first`.
 #[derive(Clone, Copy)]
@@ -108,6 +109,7 @@ fn encode_reply(reply: &Reply, out: &mut Vec<u8>) -> u8 {
         Reply::Removed(count) => (REMOVED, out.field(count)),
         Reply::Fetched { delivery, remaining } => (FETCHED, encode_delivery(delivery, out.field(remaining))),
         Reply::Empty => (EMPTY, out),
+        Reply::Chunk(bytes) => (CHUNK, out.sized(bytes)),
         Reply::Resumed { last, failed } => (RESUMED, out.field(last).list(failed)),
         Reply::Prepared { read_only } => (PREPARED, out.flags([*read_only])),
         Reply::InDoubt(xids) => (IN_DOUBT, out.list(xids)),
@@ -117,14 +119,17 @@ fn encode_reply(reply: &Reply, out: &mut Vec<u8>) -> u8 {
 
 #[inline(always)]
 fn encode_delivery<'a>(delivery: &Delivery, out: &'a mut Vec<u8>) -> &'a mut Vec<u8> {
-    out.field(&delivery.id).flags([delivery.redelivered, delivery.attempts_matter]).field(&delivery.attempts)
+    let withheld = Some(&delivery.withheld).filter(|len| **len > 0);
+    out.field(&delivery.id).flags([delivery.redelivered, delivery.attempts_matter, withheld.is_some()]);
+    out.field(&delivery.attempts).optional(withheld)
 }
 
 #[inline(always)]
 fn decode_delivery(input: &mut &[u8], body: Payload<'_>, recent: &mut Recent) -> Result<Delivery> {
-    let (id, [redelivered, attempts_matter], attempts) = (input.field()?, input.flags()?, input.field()?);
+    let (id, [redelivered, attempts_matter, is_withheld], attempts) = (input.field()?, input.flags()?, input.field()?);
+    let withheld = input.optional(is_withheld)?.unwrap_or(0);
     let message = message::decode(Author::Broker, input, body, recent)?;
-    Ok(Delivery { id, message, redelivered, attempts, attempts_matter })
+    Ok(Delivery { id, message, redelivered, attempts, attempts_matter, withheld })
 }
 
 #[inline(always)]
@@ -153,6 +158,7 @@ pub(crate) fn decode(Record { head, mut fields, body, recent, .. }: Record<'_>) 
             Reply::Fetched { remaining: input.field()?, delivery: decode_delivery(input, body, recent)? },
         ),
         EMPTY => EventKind::Reply(input.field()?, Reply::Empty),
+        CHUNK => EventKind::Reply(input.field()?, Reply::Chunk(input.sized()?.into())),
         RESUMED => EventKind::Reply(input.field()?, Reply::Resumed { last: input.field()?, failed: input.list()? }),
         PREPARED => EventKind::Reply(input.field()?, Reply::Prepared { read_only: input.flags::<1>()?[0] }),
         IN_DOUBT => EventKind::Reply(input.field()?, Reply::InDoubt(input.list()?)),

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use crossdock_message::Message;
 use crossdock_session::{
     Answer, Command, Credentials, IfExists, OnFailure, QueueSpec, Request, RequestId, Secret, Send, SessionId,
-    Subscription, TransactionId, Wire,
+    Subscription, TransactionId, UploadId, Wire,
 };
 
 use super::Recent;
@@ -47,6 +48,9 @@ const PURGE_QUEUE: u8 = 27;
 const DECLARE_SUBSCRIPTION: u8 = 28;
 const BIND: u8 = 29;
 const UNBIND: u8 = 30;
+const APPEND: u8 = 31;
+const DISCARD: u8 = 32;
+const READ: u8 = 33;
 
 /// A [`Send`] whose parts stay with a client that may have to send them again.
 #[derive(Clone, Copy)]
@@ -55,6 +59,7 @@ pub struct LentSend<'a> {
     pub mandatory: bool,
     pub transaction: Option<TransactionId>,
     pub create: Option<&'a Arc<QueueSpec>>,
+    pub upload: Option<UploadId>,
 }
 
 /// These are answered even if they ask to be quiet: credit, a session's id or the login depends on the answer.
@@ -66,8 +71,8 @@ pub(crate) fn is_always_answered(command: &Command) -> bool {
 #[inline]
 pub(crate) fn write(request: &Request, writer: &mut Writer, wire: &mut Wire) {
     let Request { session, id, answer, command } = request;
-    if let Command::Send(Send { message, mandatory, transaction, create }) = command {
-        let send = LentSend { message, mandatory: *mandatory, transaction: *transaction, create: create.as_ref() };
+    if let Command::Send(Send { ref message, mandatory, transaction, ref create, upload }) = *command {
+        let send = LentSend { message, mandatory, transaction, create: create.as_ref(), upload };
         return write_send(*session, *id, send, writer, wire);
     }
     let quiet = if *answer == Answer::OnFailure { QUIET } else { 0 };
@@ -107,8 +112,8 @@ impl Recent {
 fn encode_send(send: LentSend<'_>, message: &Outgoing<'_>, recent: &mut Recent, out: &mut Vec<u8>) {
     let repeats_queue = recent.repeats_queue(send);
     let queue = send.create.filter(|_| !repeats_queue);
-    out.flags([send.mandatory, send.transaction.is_some(), queue.is_some(), repeats_queue]);
-    out.optional(send.transaction.as_ref());
+    out.flags([send.mandatory, send.transaction.is_some(), queue.is_some(), repeats_queue, send.upload.is_some()]);
+    out.optional(send.transaction.as_ref()).optional(send.upload.as_ref());
     if let Some(queue) = queue {
         let mut described = Vec::new();
         out.sized(described.field(&**queue));
@@ -120,8 +125,8 @@ fn encode_send(send: LentSend<'_>, message: &Outgoing<'_>, recent: &mut Recent, 
 /// `input` is what follows the request's id.
 #[inline(always)]
 pub(crate) fn decode_send(input: &mut &[u8], body: Payload<'_>, recent: &mut Recent) -> Result<Send> {
-    let [mandatory, has_transaction, has_queue, repeats_queue] = input.flags()?;
-    let transaction = input.optional(has_transaction)?;
+    let [mandatory, has_transaction, has_queue, repeats_queue, has_upload] = input.flags()?;
+    let (transaction, upload) = (input.optional(has_transaction)?, input.optional(has_upload)?);
     if has_queue {
         recent.note_queue(input.sized()?);
     }
@@ -133,7 +138,7 @@ pub(crate) fn decode_send(input: &mut &[u8], body: Payload<'_>, recent: &mut Rec
     } else {
         None
     };
-    Ok(Send { message, mandatory, transaction, create })
+    Ok(Send { message, mandatory, transaction, create, upload })
 }
 
 fn encode_command(command: &Command, out: &mut Vec<u8>) -> u8 {
@@ -152,6 +157,9 @@ fn encode_command(command: &Command, out: &mut Vec<u8>) -> u8 {
         Command::Ping => (PING, out),
         Command::Identify { producer, epoch } => (IDENTIFY, out.field(producer).field(epoch)),
         Command::Send(_) => unreachable!("a send has a path of its own"),
+        Command::Append { upload, offset, bytes } => (APPEND, out.field(upload).field(offset).sized(bytes)),
+        Command::Discard(upload) => (DISCARD, out.field(upload)),
+        Command::Read { delivery, offset } => (READ, out.field(delivery).field(offset)),
         Command::Consume(consume) => (CONSUME, out.field(&**consume)),
         Command::Cancel { consumer, requeue } => (CANCEL, out.flags([*requeue]).field(consumer)),
         Command::Fetch { queue, auto_accept } => (FETCH, out.flags([*auto_accept]).field(queue)),
@@ -206,6 +214,13 @@ pub(crate) fn decode_command(kind: u8, input: &mut &[u8]) -> Result<Command> {
         CLOSE => Command::Close,
         PING => Command::Ping,
         IDENTIFY => Command::Identify { producer: input.field()?, epoch: input.field()? },
+        APPEND => Command::Append {
+            upload: input.field()?,
+            offset: input.field()?,
+            bytes: Box::new(Bytes::copy_from_slice(input.sized()?)),
+        },
+        DISCARD => Command::Discard(input.field()?),
+        READ => Command::Read { delivery: input.field()?, offset: input.field()? },
         CONSUME => Command::Consume(Box::new(input.field()?)),
         CANCEL => Command::Cancel { requeue: flag(input)?, consumer: input.field()? },
         FETCH => Command::Fetch { auto_accept: flag(input)?, queue: input.field()? },

@@ -169,6 +169,8 @@ error_codes! {
     11 => LimitExceeded,
     12 => OutOfOrder,
     13 => RolledBack,
+    14 => DiskFull,
+    15 => Unreadable,
 }
 
 impl Field for Xid {

@@ -142,7 +142,7 @@ pub(crate) fn reply(session: u32, id: u64, reply: Reply) -> Event {
 }
 
 pub(crate) fn delivery(id: u64, message: Message) -> Delivery {
-    Delivery { id: DeliveryId(id), message, redelivered: false, attempts: 0, attempts_matter: false }
+    Delivery { id: DeliveryId(id), message, redelivered: false, attempts: 0, attempts_matter: false, withheld: 0 }
 }
 
 pub(crate) fn message(body: &[u8]) -> Message {
@@ -160,7 +160,7 @@ pub(crate) fn with_header(name: &str, value: impl Into<Value>) -> Message {
 }
 
 pub(crate) fn send(message: Message) -> Command {
-    Command::Send(Send { message, mandatory: false, transaction: None, create: None })
+    Command::Send(Send { message, mandatory: false, transaction: None, create: None, upload: None })
 }
 
 pub(crate) fn sent(request: &Request) -> &Message {

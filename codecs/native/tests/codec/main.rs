@@ -4,6 +4,9 @@ mod bytes_on_the_wire;
 mod credit;
 mod fixture;
 mod garbage;
+mod large_bodies;
 mod lifecycle;
 mod messages;
 mod round_trips;
+#[path = "../../../test_spool.rs"]
+mod test_spool;

@@ -57,7 +57,13 @@ pub(crate) fn requests() -> Vec<Request> {
     };
     let creating = |create: QueueSpec| {
         let create = Some(Arc::new(create));
-        Command::Send(Send { message: annotated(), mandatory: true, transaction: Some(transaction), create })
+        Command::Send(Send {
+            message: annotated(),
+            mandatory: true,
+            transaction: Some(transaction),
+            create,
+            upload: None,
+        })
     };
     let exchange = ExchangeSpec { name: "x".into(), kind: "topic".into(), internal: true, ..ExchangeSpec::default() };
     let private = QueueSpec { generated_name: true, exclusive: true, jms_priorities: true, ..QueueSpec::default() };
@@ -123,7 +129,21 @@ pub(crate) fn requests() -> Vec<Request> {
         Command::Close,
     ];
     let numbered = commands.into_iter().zip(1000..).map(|(command, id)| request(2047, id, command));
-    numbered.chain([quiet(1, u64::MAX, Command::Ping)]).collect()
+    let upload = UploadId(300);
+    let of_large_bodies = [
+        Command::Append { upload, offset: 1 << 32, bytes: Box::new("piece".into()) },
+        Command::Discard(upload),
+        Command::Read { delivery: DeliveryId(77), offset: 1 << 32 },
+        Command::Send(Send {
+            message: message(b""),
+            mandatory: false,
+            transaction: Some(transaction),
+            create: None,
+            upload: Some(upload),
+        }),
+    ];
+    let of_large_bodies = of_large_bodies.into_iter().zip(1..).map(|(command, id)| request(5, id, command));
+    numbered.chain([quiet(1, u64::MAX, Command::Ping)]).chain(of_large_bodies).collect()
 }
 
 pub(crate) fn events() -> Vec<Event> {
@@ -159,7 +179,16 @@ pub(crate) fn events() -> Vec<Event> {
         EventKind::Unblocked,
     ];
     let replies = replies.into_iter().chain(failures).zip(1..).map(|(answer, id)| reply(3, id, answer));
-    replies.chain(others.map(|kind| event(4, kind))).collect()
+    let of_large_bodies = [
+        event(5, EventKind::Delivery(ConsumerId(1), Delivery { withheld: 1 << 32, ..again() })),
+        reply(5, 1, Reply::Chunk(b"piece".into())),
+        reply(5, 2, Reply::Chunk(Vec::new())),
+        reply(5, 3, Reply::Failed(Error::new(Unreadable, "why"))),
+        reply(5, 4, Reply::Refused(Error::new(DiskFull, "why"))),
+        event(0, EventKind::Blocked("low on disk")),
+        event(0, EventKind::Blocked("a queue is full")),
+    ];
+    replies.chain(others.map(|kind| event(4, kind))).chain(of_large_bodies).collect()
 }
 
 #[test]
@@ -220,7 +249,8 @@ fn a_queue_to_create_is_one_allocation_from_frame_to_frame() {
     let mut pair = Pair::attached();
     let mut arrive = |id| {
         let create = Some(Arc::new(queue()));
-        let command = Command::Send(Send { message: message(b""), mandatory: false, transaction: None, create });
+        let command =
+            Command::Send(Send { message: message(b""), mandatory: false, transaction: None, create, upload: None });
         match pair.ask([request(1, id, command)]).remove(0).command {
             Command::Send(send) => send.create.unwrap(),
             other => panic!("{other:?}"),

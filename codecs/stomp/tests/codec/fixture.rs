@@ -26,8 +26,12 @@ impl Fixture {
     }
 
     pub(crate) fn with_settings(settings: Settings) -> Self {
+        Self::new(Limits { max_message_size: MAX_BODY, ..Limits::default() }, settings)
+    }
+
+    pub(crate) fn new(limits: Limits, settings: Settings) -> Self {
         let now = Instant::now();
-        let stomp = Stomp::new(now, Limits { max_message_size: MAX_BODY, ..Limits::default() }, settings);
+        let stomp = Stomp::new(now, limits, settings);
         let out = Output { wire: Wire::framed(), ..Output::default() };
         Self { stomp, input: BytesMut::new(), out, now, deliveries: 0 }
     }
@@ -92,7 +96,7 @@ impl Fixture {
     pub(crate) fn deliver(&mut self, consumer: ConsumerId, message: &Message) {
         self.deliveries += 1;
         let (id, message) = (DeliveryId(self.deliveries), message.clone());
-        let delivery = Delivery { id, message, redelivered: false, attempts: 0, attempts_matter: false };
+        let delivery = Delivery { id, message, redelivered: false, attempts: 0, attempts_matter: false, withheld: 0 };
         self.event(EventKind::Delivery(consumer, delivery));
     }
 

@@ -140,7 +140,8 @@ fn a_redelivery_says_how_often_in_both_spellings() {
     let mut fixture = identified();
     let message = fixture.send("SEND\ndestination:q\n\n\0").message;
     let consumer = fixture.subscribe("destination:q");
-    let delivery = Delivery { id: DeliveryId(1), message, redelivered: true, attempts: 2, attempts_matter: false };
+    let delivery =
+        Delivery { id: DeliveryId(1), message, redelivered: true, attempts: 2, attempts_matter: false, withheld: 0 };
     fixture.event(EventKind::Delivery(consumer, delivery));
     let frame = fixture.frame();
     assert_eq!([header(&frame, "x-delivery-count"), header(&frame, "JMSXDeliveryCount")], [["2"], ["3"]]);

@@ -4,6 +4,9 @@ mod client_side;
 mod fixture;
 mod framing;
 mod jms;
+mod large_bodies;
 mod lifecycle;
 mod messages;
 mod subscriptions;
+#[path = "../../../test_spool.rs"]
+mod test_spool;

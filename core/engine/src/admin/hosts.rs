@@ -73,8 +73,4 @@ impl Engine {
         self.0.all_hosts().iter().for_each(|host| host.reconfigure_queues(&mut work));
         self.0.memory.set_limit(memory_limit);
     }
-
-    pub fn memory_limit(&self) -> usize {
-        self.0.memory.limit()
-    }
 }

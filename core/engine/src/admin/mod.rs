@@ -8,6 +8,7 @@ mod listing;
 mod messages;
 mod policies;
 mod queues;
+mod search;
 mod transfer;
 mod views;
 
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use foldhash::HashMap;
+pub use messages::Browsing;
 use serde::{Deserialize, Serialize};
 pub use views::{
     Acted, Action, BranchView, Choice, ExchangeView, HostSpec, Policy, QueueCounts, QueueView, SubscriptionView,
@@ -23,10 +25,10 @@ pub use views::{
 };
 
 use crate::Engine;
-use crate::mailbox::Mailbox;
+use crate::mailbox::{Mailbox, Promise};
 use crate::queue::Queue;
 use crate::settings::Decree;
-use crate::store::{ObjectId, Record};
+use crate::store::{ObjectId, Record, Snapshot, StoreError};
 use crate::work::Work;
 
 /// Stores keep these by their serde names, so a variant may be added but never renamed.
@@ -66,5 +68,12 @@ impl Engine {
             if mailbox.completed() >= ticket { Poll::Ready(()) } else { Poll::Pending }
         })
         .await;
+    }
+
+    /// All that is durable, as of one moment after everything that has been confirmed so far.
+    pub async fn snapshot(&self) -> Result<Snapshot, StoreError> {
+        let (snapshot, keep) = Promise::new(Arc::default());
+        Work::new(&self.0).batch.sequel = Some(Box::new(|_, store| keep(store.snapshot())));
+        snapshot.wait().await
     }
 }

@@ -55,7 +55,8 @@ impl<'a> Transfer<'a> {
     pub(super) fn carry_out(&mut self, work: &mut Work<'_>, chosen: Vec<Sighting>) -> bool {
         let mut leaving = Vec::new();
         for sighting in chosen {
-            match self.book_passage(sighting.message(), work.now) {
+            let room = if matches!(self.action, Action::Delete) { Ok(()) } else { work.core.check_disk(0) };
+            match room.and_then(|()| self.book_passage(sighting.message(), work.now)) {
                 Ok(passage) => leaving.push((sighting, passage)),
                 Err(problem) => {
                     self.skipped += 1;

@@ -46,6 +46,8 @@ pub struct QueueCounts {
     pub id: u64,
     pub ready: u64,
     pub ready_bytes: u64,
+    /// Ready, and not in memory.
+    pub paged: u64,
     /// Waiting to be redelivered.
     pub delayed: u64,
     /// With consumers, or on the way to them.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crossdock_message::{Identity, Name};
+use crossdock_message::{Identity, Name, Spool};
 use crossdock_session::{Binding, Error, ErrorKind, Event, argument};
 
 use super::login::Renewal;
@@ -15,6 +15,8 @@ use crate::host::{Owner, VirtualHost};
 use crate::mailbox::{Address, Mailbox, Ticket};
 use crate::roster::Member;
 use crate::work::Work;
+
+pub(super) const ANSWER_ROOM: usize = 4 << 20;
 
 pub(super) struct Client {
     pub(super) caller: Caller,
@@ -40,8 +42,15 @@ pub(super) struct Client {
     /// Ever, so there may be settlements that a close should wait for.
     pub(super) took_stored: bool,
     pub(super) last_logged_send: Ticket,
-    /// Of all open transactions.
+    /// Of all open transactions and uploads.
     pub(super) uncommitted_weight: usize,
+    /// These two repeat the connection's own.
+    pub(super) spool: Option<Arc<dyn Spool>>,
+    pub(super) is_multiplexed: bool,
+    /// A send has met a disk that was nearly full, and it still is.
+    pub(super) is_short_of_disk: bool,
+    /// How many more bytes of bodies its answers may carry, before the peer has to have read some.
+    pub(super) answer_room: usize,
 }
 
 impl Client {
@@ -76,6 +85,10 @@ impl Client {
             took_stored: false,
             last_logged_send: Ticket::default(),
             uncommitted_weight: 0,
+            spool: None,
+            is_multiplexed: false,
+            is_short_of_disk: false,
+            answer_room: ANSWER_ROOM,
         }
     }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crossdock_message::{Name, Value};
-use crossdock_session::{Consume, Credit, Error, Outcome, argument};
+use crossdock_session::{Consume, Credit, Error, ErrorKind, Outcome, argument};
 
 use super::client::Context;
 use super::held::{Held, Source};
@@ -30,6 +30,8 @@ pub(super) struct Feed {
 pub(super) struct Consumer {
     pub(super) feeds: BTreeMap<ObjectId, Feed>,
     pub(super) auto_accept: bool,
+    /// It reads large bodies in pieces.
+    pub(super) withholds: bool,
     /// Tells it from earlier consumers that had the same id.
     pub(super) serial: u64,
     /// What is left of the credit that is kept here.
@@ -54,6 +56,11 @@ impl Consumer {
             credit => credit,
         };
         let mut options = read_options(cx, consume, address)?;
+        let withholds = filters::flag(&consume.arguments, argument::WITHHOLD)?;
+        if withholds && (consume.auto_accept || !cx.client.is_multiplexed) {
+            let cause = format!("{} needs the native protocol, and a consumer that settles", argument::WITHHOLD);
+            return Err(Error::new(ErrorKind::InvalidArgument, cause));
+        }
         let (patterns, names) = read_names(consume)?;
         let host = &cx.client.host;
         names.iter().try_for_each(|name| cx.client.may().use_queue(Right::Read, name))?;
@@ -65,7 +72,8 @@ impl Consumer {
         }
 
         let (feeds, auto_accept) = (BTreeMap::new(), consume.auto_accept);
-        let mut consumer = Self { feeds, auto_accept, serial, shared_credit, draining: false, options, watch };
+        let mut consumer =
+            Self { feeds, auto_accept, withholds, serial, shared_credit, draining: false, options, watch };
         if let Err(error) = queues.into_iter().try_for_each(|queue| consumer.add_feed(cx, queue, room, false)) {
             Self::stop_all(cx, [consumer], Vec::new(), Outcome::Release);
             return Err(error);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crossdock_message::Message;
 use crossdock_session::{ConsumerId, DeliveryId, Error, ErrorKind, Reach, Settle, Target};
 
 use crate::queue::{ConsumerKey, Entry, Queue};
@@ -48,6 +49,15 @@ impl Unsettled {
 
     pub(super) fn hold(&mut self, id: DeliveryId, source: &Arc<Source>, entry: Entry) {
         self.held.push_back(Held { id, source: Arc::clone(source), entry });
+    }
+
+    pub(super) fn message(&self, id: DeliveryId) -> Option<&Message> {
+        self.held.get(id.0).map(|held| &held.entry.message)
+    }
+
+    /// Those from this delivery on.
+    pub(super) fn messages_from(&mut self, first: DeliveryId) -> impl Iterator<Item = &mut Message> {
+        self.held.iter_mut_from(first.0).map(|held| &mut held.entry.message)
     }
 
     pub(super) fn restore(&mut self, held: impl Iterator<Item = Held>) {

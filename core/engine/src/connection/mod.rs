@@ -2,6 +2,7 @@
 //!
 //! Its driver owns it and calls it with batches, so nothing in it needs a lock.
 
+mod bodies;
 mod client;
 mod consumer;
 mod held;
@@ -17,21 +18,24 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::Waker;
 
-use client::{Client, Context};
+use client::{ANSWER_ROOM, Client, Context};
+use crossdock_message::Spool;
 use crossdock_session::{Answer, Command, Error, Event, EventKind, Reply, Request, RequestId, SessionId};
 use foldhash::HashMap;
 use login::{Accepted, Login};
 use pipeline::{Answers, Pipeline};
+use session::Hold;
 
 use crate::access::Principal;
 use crate::engine::{Core, Engine};
 use crate::errors::out_of_order;
 use crate::hooks::Peer;
 use crate::mailbox::{Address, Mailbox, Ticket};
+use crate::resources::Uploads;
 use crate::work::Work;
 
-/// A producer's credit: the weight that it may have on the way to the store before it has to wait.
-const MAX_WEIGHT_IN_LOG: usize = 16 << 20;
+/// A producer's credit: the weight that it may have on the way to the disk before it has to wait.
+const MAX_WEIGHT_IN_TRANSIT: usize = 16 << 20;
 
 /// Dropping it closes it, but abandons commands that are still waiting their turn: see [`Connection::is_closed`].
 pub struct Connection {
@@ -49,7 +53,10 @@ pub struct Connection {
     /// The consumers that have something to take.
     ready: VecDeque<Address>,
     closing: Option<(RequestId, Answer)>,
-    blocked: bool,
+    /// It has sent while memory is short, so it takes no more requests.
+    is_held_back: bool,
+    /// It has been told that it is.
+    is_blocked: bool,
     has_told_eviction: bool,
 }
 
@@ -66,7 +73,8 @@ impl Connection {
             waiting: Vec::new(),
             ready: VecDeque::new(),
             closing: None,
-            blocked: false,
+            is_held_back: false,
+            is_blocked: false,
             has_told_eviction: false,
         }
     }
@@ -83,6 +91,13 @@ impl Connection {
     pub fn multiplexed(mut self) -> Self {
         self.is_multiplexed = true;
         self
+    }
+
+    /// Where its codec puts large bodies as they arrive, if there is anywhere.
+    pub fn spool(&self) -> Option<Arc<dyn Spool>> {
+        let uploads =
+            || Arc::new(Uploads { core: Arc::downgrade(&self.core), mailbox: Arc::clone(&self.mailbox) }) as _;
+        self.core.can_page.then(uploads)
     }
 
     /// Runs a batch of requests, and appends the answers that are ready at once. Call [`Connection::poll`] next.
@@ -116,7 +131,13 @@ impl Connection {
             let deferred = std::mem::take(&mut self.deferred);
             self.execute(deferred.into_iter(), events);
         }
-        let signalled = self.mailbox.take_signal(waker);
+        let mut signalled = self.mailbox.take_signal(waker);
+        if self.is_shedding() {
+            budget = 0;
+        }
+        if let (Login::Attached(client), true) = (&mut self.login, budget > 0) {
+            signalled |= std::mem::replace(&mut client.answer_room, ANSWER_ROOM) == 0;
+        }
         if !signalled && (budget == 0 || self.ready.is_empty()) {
             return;
         }
@@ -148,7 +169,13 @@ impl Connection {
 
     /// Whether [`Connection::poll`] would deliver something if it had the budget.
     pub fn has_deliveries(&self) -> bool {
-        !self.ready.is_empty() && !self.has_told_eviction
+        let has_answered_its_fill = matches!(&self.login, Login::Attached(client) if client.answer_room == 0);
+        (has_answered_its_fill || !self.ready.is_empty()) && !self.has_told_eviction && !self.is_shedding()
+    }
+
+    /// Whether deliveries must wait for the bodies of earlier ones to reach the spool.
+    fn is_shedding(&self) -> bool {
+        self.mailbox.weight_being_shed.load(Ordering::Relaxed) >= MAX_WEIGHT_IN_TRANSIT / 4
     }
 
     /// Why the connection must end, if an operator or a lost right has ended it. Said once; ask after each `poll`.
@@ -160,10 +187,10 @@ impl Connection {
 
     /// False while the connection has as much under way as it may. `poll`'s waker is woken when that can change.
     pub fn wants_requests(&self) -> bool {
-        (!self.blocked || self.is_multiplexed)
+        (!self.is_held_back || self.is_multiplexed)
             && !self.login.is_checking()
             && !self.login.is_renewing()
-            && self.mailbox.weight_in_log.load(Ordering::Relaxed) < MAX_WEIGHT_IN_LOG
+            && self.mailbox.weight_in_transit.load(Ordering::Relaxed) < MAX_WEIGHT_IN_TRANSIT
             && self.waiting.iter().all(|id| !self.pipelines[id].is_congested())
     }
 
@@ -187,7 +214,12 @@ impl Connection {
             Command::JoinClient(key) => self.login.join(key),
             Command::Attach { virtual_host, or_only_host, client_id, client_properties } => {
                 let host = work.core.host(&virtual_host, or_only_host);
-                self.login.attach(work, host, (client_id, client_properties), &self.mailbox)
+                let (attached, spool) =
+                    (self.login.attach(work, host, (client_id, client_properties), &self.mailbox), self.spool());
+                if let Login::Attached(client) = &mut self.login {
+                    (client.spool, client.is_multiplexed) = (spool, self.is_multiplexed);
+                }
+                attached
             }
             // A listener may take any success as a sign of a login.
             _ if matches!(self.login, Login::Expected(_)) => Err(out_of_order("log in first")),
@@ -238,8 +270,10 @@ impl Connection {
     }
 
     fn finish_turn(&mut self, work: &mut Work<'_>, events: &mut Vec<Event>) {
-        if self.closing.is_some() {
-            self.pipelines.values_mut().for_each(|pipeline| pipeline.abandon_blocked());
+        // A peer that waits for the answer, and has no other way to learn of a loss, waits for its sends too.
+        let is_awaited = |answer| answer == Answer::Always && !self.is_multiplexed && !self.core.is_stopping();
+        if self.closing.is_some_and(|(_, answer)| !is_awaited(answer)) {
+            self.pipelines.values_mut().for_each(|pipeline| pipeline.abandon_held());
             self.waiting.retain(|id| self.pipelines[id].is_waiting());
         }
         let is_idle = self.waiting.is_empty() && !self.login.is_renewing();
@@ -280,11 +314,23 @@ impl Connection {
     /// As in RabbitMQ, only a connection that sends is blocked, so that consumers can go on making room.
     fn review_block(&mut self, events: &mut Vec<Event>) {
         let Login::Attached(client) = &mut self.login else { return };
-        let is_producer = std::mem::take(&mut client.has_sent) || self.blocked;
-        let blocked = is_producer && self.core.memory.block(&self.mailbox);
-        client.member.show(client.sent, client.delivered, blocked);
-        if blocked != std::mem::replace(&mut self.blocked, blocked) {
-            let kind = if blocked { EventKind::Blocked("low on memory") } else { EventKind::Unblocked };
+        let (memory, disk) = (&self.core.memory, &self.core.disk);
+        let is_producer = std::mem::take(&mut client.has_sent) || self.is_held_back;
+        self.is_held_back = is_producer && memory.holds_back(&self.mailbox);
+        let is_held_by = |hold| self.waiting.iter().any(|id| self.pipelines[id].hold == Some(hold));
+        client.is_short_of_disk = (client.is_short_of_disk || self.is_held_back) && disk.holds_back(&self.mailbox);
+        if !client.is_short_of_disk && is_held_by(Hold::Disk) {
+            self.mailbox.signal();
+        }
+        let shortages = [
+            (client.is_short_of_disk, "low on disk"),
+            (self.is_held_back && memory.is_alarmed(), "low on memory"),
+            (is_held_by(Hold::Queue), "a queue is full"),
+        ];
+        let shortage = shortages.into_iter().find_map(|(applies, shortage)| applies.then_some(shortage));
+        client.member.show(client.sent, client.delivered, shortage.is_some());
+        if shortage.is_some() != std::mem::replace(&mut self.is_blocked, shortage.is_some()) {
+            let kind = shortage.map_or(EventKind::Unblocked, EventKind::Blocked);
             events.push(Event { session: SessionId::CONNECTION, kind });
         }
     }

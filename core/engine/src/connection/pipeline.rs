@@ -12,7 +12,7 @@ use crossdock_session::{
 };
 
 use super::client::Context;
-use super::session::{Session, Step};
+use super::session::{Hold, Session, Step};
 use crate::errors::out_of_order;
 use crate::mailbox::Ticket;
 
@@ -66,8 +66,8 @@ pub(super) struct Pipeline {
     resume_at: Ticket,
     /// The connection is shared with other sessions, so a send waits here for memory rather than in the socket.
     is_multiplexed: bool,
-    /// The first parked request is such a send.
-    is_blocked: bool,
+    /// What the first parked request is short of, if anything.
+    pub(super) hold: Option<Hold>,
     wants_confirms: bool,
 }
 
@@ -80,7 +80,7 @@ impl Pipeline {
             parked: VecDeque::new(),
             resume_at: Ticket::default(),
             is_multiplexed,
-            is_blocked: false,
+            hold: None,
             wants_confirms: false,
         }
     }
@@ -97,9 +97,13 @@ impl Pipeline {
         self.parked.len() > if self.is_multiplexed { MAX_WAITING } else { 0 } || self.answers.0.len() >= MAX_WAITING
     }
 
-    /// For a connection that is closing, which must not wait for memory. None of these has been confirmed.
-    pub(super) fn abandon_blocked(&mut self) {
-        if std::mem::take(&mut self.is_blocked) {
+    /// For a connection that is closing, which must not wait for ever. None of these has been confirmed.
+    pub(super) fn abandon_held(&mut self) {
+        if self.hold.take().is_some() {
+            let sends = self.parked.iter().filter(|request| matches!(request.command, Command::Send(_))).count();
+            if sends > 0 {
+                tracing::warn!(sends, "a connection has closed while it was blocked, so its last sends were not taken");
+            }
             self.parked.clear();
         }
     }
@@ -112,6 +116,7 @@ impl Pipeline {
         while self.resume_at <= completed
             && let Some(request) = self.parked.pop_front()
         {
+            self.hold = None;
             if let Some(request) = self.attempt(cx, request, completed, std::mem::take(&mut has_waited)) {
                 self.parked.push_front(request);
                 break;
@@ -119,7 +124,7 @@ impl Pipeline {
         }
         // What was parked before memory ran out may pass the blocked send too.
         let behind =
-            if self.is_blocked && !self.parked.is_empty() { self.parked.split_off(1) } else { VecDeque::new() };
+            if self.hold.is_some() && !self.parked.is_empty() { self.parked.split_off(1) } else { VecDeque::new() };
         let mut has_parked_settlement = false;
         self.take_in(cx, behind.into_iter(), completed, &mut has_parked_settlement);
         self.take_in(cx, requests, completed, &mut has_parked_settlement);
@@ -138,11 +143,12 @@ impl Pipeline {
         has_parked_settlement: &mut bool,
     ) {
         for request in requests {
-            let request = if self.parked.is_empty() || (self.is_blocked && may_pass(&request, *has_parked_settlement)) {
-                self.attempt(cx, request, completed, false)
-            } else {
-                Some(request)
-            };
+            let request =
+                if self.parked.is_empty() || (self.hold.is_some() && may_pass(&request, *has_parked_settlement)) {
+                    self.attempt(cx, request, completed, false)
+                } else {
+                    Some(request)
+                };
             if let Some(request) = request {
                 *has_parked_settlement |= matches!(request.command, Command::Settle(_));
                 self.parked.push_back(request);
@@ -156,7 +162,7 @@ impl Pipeline {
         }
     }
 
-    /// Gives the request back if it must wait: for memory, or for `resume_at`.
+    /// Gives the request back if it must wait: for what it is short of, or for `resume_at`.
     fn attempt(
         &mut self,
         cx: &mut Context<'_, '_>,
@@ -164,12 +170,10 @@ impl Pipeline {
         completed: Ticket,
         has_waited: bool,
     ) -> Option<Request> {
-        if self.is_multiplexed && matches!(request.command, Command::Send(_)) {
-            self.is_blocked = cx.work.core.memory.block(&cx.client.mailbox);
-            if self.is_blocked {
-                cx.client.has_sent = true;
-                return Some(request);
-            }
+        let takes_memory = matches!(request.command, Command::Send(_) | Command::Append { .. });
+        if self.is_multiplexed && takes_memory && cx.work.core.memory.holds_back(&cx.client.mailbox) {
+            (self.hold, cx.client.has_sent) = (Some(Hold::Memory), true);
+            return Some(request);
         }
         if !has_waited && !streams(&request.command) {
             self.resume_at = self.answers.last_ticket().max(cx.client.last_logged_send);
@@ -190,7 +194,7 @@ impl Pipeline {
                 Step::done_when_durable(cx.client.took_stored)
             }
             (None, _) => Step::Answer(Reply::Failed(out_of_order("the session is not open"))),
-            (Some(session), command) => session.execute(cx, request_id, command),
+            (Some(session), command) => session.execute(cx, request_id, answer, command),
         };
         let (reply, ticket) = match step {
             Step::Answer(reply) => (reply, Ticket::default()),
@@ -207,6 +211,10 @@ impl Pipeline {
                 self.resume_at = ticket;
                 return Some(Request { session: id, id: request_id, answer, command });
             }
+            Step::Hold(command, hold) => {
+                self.hold = Some(hold);
+                return Some(Request { session: id, id: request_id, answer, command });
+            }
             Step::Ignore => return None,
         };
         self.answers.push(id, (request_id, answer), reply, ticket, cx.events);
@@ -215,7 +223,8 @@ impl Pipeline {
 }
 
 fn streams(command: &Command) -> bool {
-    matches!(command, Command::Send(_) | Command::Settle(_) | Command::Grant { .. } | Command::Ping | Command::Open(_))
+    use Command::*;
+    matches!(command, Send(_) | Settle(_) | Grant { .. } | Ping | Open(_) | Append { .. } | Discard(_) | Read { .. })
 }
 
 /// It may pass blocked sends, because it has no answer to keep in order and may be what they are waiting for.

@@ -6,18 +6,26 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Poll, ready};
 
+use crossdock_message::{BodyBuilder, MAX_UNSPOOLED_BYTES};
 use crossdock_session::{
-    Consume, ConsumerId, Credit, Delivery, Error, Event, EventKind, Outcome, Reply, Retry, SessionId, Settle,
+    Consume, ConsumerId, Credit, Delivery, DeliveryId, Error, ErrorKind, Event, EventKind, Outcome, Reply, Retry,
+    SessionId, Settle,
 };
 
 use super::client::Context;
 use super::consumer::Consumer;
 use super::held::{Held, Source, Unsettled};
+use crate::engine::Core;
 use crate::errors::out_of_order;
 use crate::mailbox::Address;
 use crate::queue::{Appetite, Entry, Queue, Supply};
+use crate::resources::shed;
 use crate::roster::{Channel, ConsumerView};
+
+/// About what an unsettled delivery takes once its body has been shed.
+const HELD_WEIGHT: usize = 512;
 
 type Settlements = Vec<(Entry, Outcome)>;
 
@@ -29,6 +37,8 @@ pub(super) struct Receiver {
     pub(super) unsettled: Unsettled,
     settling: Option<(Arc<Source>, Settlements)>,
     window: Option<u32>,
+    /// Whatever its window: as many as fit the limit on memory, and no fewer than AMQP's largest prefetch.
+    max_unsettled: usize,
     /// The unsettled deliveries that count against the window.
     in_window: usize,
     paused: bool,
@@ -38,7 +48,7 @@ pub(super) struct Receiver {
 }
 
 impl Receiver {
-    pub(super) fn new(session: SessionId, shown: Arc<Channel>) -> Self {
+    pub(super) fn new(session: SessionId, shown: Arc<Channel>, core: &Core) -> Self {
         Self {
             session,
             shown,
@@ -47,6 +57,7 @@ impl Receiver {
             unsettled: Unsettled::default(),
             settling: None,
             window: None,
+            max_unsettled: (core.memory.limit() / HELD_WEIGHT).clamp(u16::MAX.into(), u32::MAX as usize),
             in_window: 0,
             paused: false,
             restrained: BTreeSet::new(),
@@ -162,8 +173,9 @@ impl Receiver {
     fn room(&self, auto_accept: bool) -> usize {
         match self.window {
             _ if self.paused => 0,
-            Some(window) if !auto_accept => (window as usize).saturating_sub(self.in_window),
-            _ => usize::MAX,
+            _ if auto_accept => usize::MAX,
+            Some(window) => self.max_unsettled.min(window as usize).saturating_sub(self.in_window),
+            None => self.max_unsettled.saturating_sub(self.in_window),
         }
     }
 
@@ -198,6 +210,7 @@ impl Receiver {
     fn take_from_feed(&mut self, cx: &mut Context<'_, '_>, address: Address, room: usize, budget: usize) -> usize {
         let consumer = self.consumers.get_mut(&address.consumer).expect("the caller has found it");
         let (room, auto_accept) = (consumer.room(room), consumer.auto_accept);
+        let (withholds, holds_real_ones) = (consumer.withholds, !auto_accept && !consumer.is_browser());
         let Some(feed) = address.queue.and_then(|queue| consumer.feeds.get_mut(&queue)) else { return 0 };
         let mut taken = Vec::new();
         let appetite = Appetite { room, weight: budget, auto_accept, drain: feed.draining };
@@ -213,12 +226,16 @@ impl Receiver {
         if let Credit::Window(left) | Credit::Granted(left) = &mut consumer.shared_credit {
             *left -= taken.len() as u32;
         }
-        let mut weight = 0;
+        let (mut weight, count, mut first) = (0, taken.len(), None);
         cx.events.reserve(taken.len());
         for entry in taken {
-            weight += entry.message.weight();
-            let delivery = hand_over(cx, &mut self.unsettled, &feed.source, entry, auto_accept);
+            let delivery = hand_over(cx, &mut self.unsettled, &feed.source, entry, auto_accept, withholds);
+            weight += delivery.message.size();
+            first.get_or_insert(delivery.id);
             cx.events.push(Event { session: self.session, kind: EventKind::Delivery(address.consumer, delivery) });
+        }
+        if let Some(first) = first.filter(|_| holds_real_ones) {
+            shed_if_hoarding(cx, &mut self.unsettled, &feed.source.queue, first, weight / count);
         }
         match supply {
             Supply::Open => {}
@@ -232,10 +249,23 @@ impl Receiver {
         weight
     }
 
-    pub(super) fn fetch(&mut self, cx: &mut Context<'_, '_>, queue: Arc<Queue>, auto_accept: bool) -> Reply {
-        let Some((entry, remaining)) = queue.fetch(cx.work, auto_accept) else { return Reply::Empty };
+    pub(super) fn fetch(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        queue: Arc<Queue>,
+        auto_accept: bool,
+    ) -> Poll<Result<Reply, Error>> {
+        if !auto_accept && self.unsettled.len() >= self.max_unsettled {
+            let cause = format!("a session may hold {} messages unsettled; acknowledge some", self.max_unsettled);
+            return Poll::Ready(Err(Error::new(ErrorKind::LimitExceeded, cause)));
+        }
+        let fetched = ready!(queue.fetch(cx.work, auto_accept, &cx.client.mailbox));
+        let Some((entry, remaining)) = fetched else { return Poll::Ready(Ok(Reply::Empty)) };
         let source = Arc::new(Source { queue, consumer: None, serial: 0, window: None });
-        Reply::Fetched { delivery: hand_over(cx, &mut self.unsettled, &source, entry, auto_accept), remaining }
+        let delivery = hand_over(cx, &mut self.unsettled, &source, entry, auto_accept, false);
+        cx.client.answer_room = cx.client.answer_room.saturating_sub(delivery.message.size());
+        shed_if_hoarding(cx, &mut self.unsettled, &source.queue, delivery.id, delivery.message.weight());
+        Poll::Ready(Ok(Reply::Fetched { delivery, remaining }))
     }
 
     /// Tells whether any of the messages was stored.
@@ -291,8 +321,9 @@ fn hand_over(
     cx: &mut Context<'_, '_>,
     unsettled: &mut Unsettled,
     source: &Arc<Source>,
-    entry: Entry,
+    mut entry: Entry,
     auto_accept: bool,
+    withholds: bool,
 ) -> Delivery {
     cx.client.took_stored |= entry.stored.is_some();
     cx.client.delivered += 1;
@@ -300,14 +331,39 @@ fn hand_over(
     core.interceptors.iter().for_each(|it| it.on_deliver(caller, &source.queue.name, &entry.message));
     core.tracer.on_deliver(caller, &source.queue.name, &entry.message);
     let (id, redelivered, attempts) = (unsettled.next_id(), entry.redelivered, entry.attempts);
+    let withheld = Some(entry.message.body().len()).filter(|len| withholds && *len > MAX_UNSPOOLED_BYTES).unwrap_or(0);
     let message = if auto_accept {
         entry.message
     } else {
-        let message = entry.message.clone();
+        let mut message = entry.message.clone();
+        if withheld > 0 {
+            message = message.with_body(BodyBuilder::default());
+        } else if entry.is_copy() {
+            // No queue answers for the memory of a browser's copy.
+            entry.message = message.with_body(BodyBuilder::default());
+        }
         unsettled.hold(id, source, entry);
         message
     };
-    Delivery { id, message, redelivered, attempts, attempts_matter: source.queue.attempts_matter() }
+    let (attempts_matter, withheld) = (source.queue.attempts_matter(), withheld as u64);
+    Delivery { id, message, redelivered, attempts, attempts_matter, withheld }
+}
+
+/// A client that settles late or never would otherwise bring a whole backlog into memory.
+#[inline]
+fn shed_if_hoarding(
+    cx: &mut Context<'_, '_>,
+    unsettled: &mut Unsettled,
+    queue: &Arc<Queue>,
+    latest: DeliveryId,
+    weight_of_each: usize,
+) {
+    let core = cx.work.core;
+    let holds_much = unsettled.len().saturating_mul(weight_of_each) > core.memory.sizes().ahead / 4;
+    if holds_much && core.can_page && !core.memory.is_relieved() {
+        let lost = shed(core, Some(&cx.client.mailbox), unsettled.messages_from(latest));
+        queue.lighten(cx.work, lost);
+    }
 }
 
 /// What becomes of the messages that a consumer leaves behind.

@@ -3,15 +3,18 @@
 //! A transient message skips the log, unless it would overtake an earlier message of the session that is still there.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use crossdock_message::{Message, Name};
 use crossdock_session::{Command, Error, ErrorKind, QueueSpec, Reply, Send};
 
 use super::client::Context;
-use super::session::Step;
+use super::session::{Hold, Step};
+use crate::engine::Core;
 use crate::errors::check_name_length;
 use crate::mailbox::Ticket;
 use crate::queue::{Queue, SCHEDULE};
+use crate::resources::Spooled;
 use crate::routing::{MAX_ROUTING_KEYS, Meter, Query, Targets};
 use crate::timetable;
 
@@ -21,6 +24,16 @@ struct Route {
     /// Of the topology and the rights. There is none if the route holds for one message only.
     version: Option<u64>,
     targets: Targets,
+}
+
+/// Whether the disk has room for a message, and all of its body if that is spooled.
+pub(super) enum Clearance {
+    Granted,
+    Refused(Error),
+    /// The client would not learn of a refusal, and the body is lost.
+    Failed(Error),
+    AwaitsBody,
+    AwaitsRoom,
 }
 
 #[derive(Default)]
@@ -39,11 +52,8 @@ pub(super) struct Sender {
 impl Sender {
     /// Checks, stamps and routes a message.
     pub(super) fn prepare(&mut self, cx: &mut Context<'_, '_>, send: &mut Send) -> Result<(), Error> {
-        let (size, limit) = (send.message.body().len(), cx.work.core.limits.max_message_size);
-        if size > limit {
-            let cause = format!("message size {size} is larger than configured max size {limit}");
-            return Err(Error::new(ErrorKind::LimitExceeded, cause));
-        }
+        let is_new = !std::mem::take(&mut self.is_retrying);
+        check_size(cx.work.core, send.message.body().len())?;
         let (annotations, user) = (send.message.annotations_mut(), &cx.client.caller.user);
         if let Some(claimed) = annotations.extras().claimed_user.as_ref().filter(|claimed| *claimed != user) {
             let cause = format!("user_id property set to '{claimed}' but authenticated user was '{user}'");
@@ -51,7 +61,6 @@ impl Sender {
         }
         annotations.identity = cx.client.next_identity();
         annotations.received_at = cx.work.now;
-        let is_new = !std::mem::take(&mut self.is_retrying);
         if is_new {
             cx.intercept(|interceptor, caller| interceptor.on_send(caller, &mut send.message))?;
         }
@@ -138,6 +147,31 @@ impl Sender {
         &self.route.as_ref().expect("a message has been prepared").targets
     }
 
+    /// For the message that was last prepared. A send that is `answered` is refused rather than left to wait for room.
+    #[inline]
+    pub(super) fn clear(&mut self, cx: &mut Context<'_, '_>, send: &mut Send, answered: bool) -> Clearance {
+        let (core, is_stored) = (cx.work.core, self.targets().stores(send.message.annotations().persistent));
+        let is_plain = send.transaction.is_none();
+        let room = if is_stored && is_plain {
+            core.check_disk(cx.work.batch.weight() + send.message.weight())
+        } else {
+            Ok(())
+        };
+        let clearance = match room {
+            Err(error) if answered => Clearance::Refused(error),
+            Err(_) => Clearance::AwaitsRoom,
+            Ok(()) => match Spooled::poll_upload(core, &mut send.message, is_stored) {
+                Poll::Ready(Ok(())) => return Clearance::Granted,
+                Poll::Ready(Err(error)) if answered && is_plain => Clearance::Refused(error),
+                Poll::Ready(Err(error)) => Clearance::Failed(error),
+                Poll::Pending => Clearance::AwaitsBody,
+            },
+        };
+        self.is_retrying = matches!(clearance, Clearance::AwaitsBody | Clearance::AwaitsRoom);
+        cx.client.is_short_of_disk |= !matches!(clearance, Clearance::AwaitsBody);
+        clearance
+    }
+
     /// Sends the message that was last prepared.
     pub(super) fn send(&mut self, cx: &mut Context<'_, '_>, send: Send) -> Step {
         let targets = self.targets();
@@ -169,6 +203,11 @@ impl Sender {
             targets.unreserve(&send.message);
             self.is_retrying = true;
             return Step::Retry(Command::Send(send), self.last_logged);
+        }
+        if full.iter().any(|(queue, _)| queue.block(cx.work, &send.message, &cx.client.mailbox)) {
+            targets.unreserve(&send.message);
+            self.is_retrying = true;
+            return Step::hold(send, Hold::Queue);
         }
         full.iter().for_each(|(queue, _)| queue.refuse(cx.work, &send.message));
         resent.iter().for_each(|(queue, _)| queue.note_duplicate(cx.work));
@@ -207,4 +246,14 @@ impl Sender {
             route.targets.enqueue(cx.work, self.gathered.drain(..), None);
         }
     }
+}
+
+#[inline]
+pub(super) fn check_size(core: &Core, size: usize) -> Result<(), Error> {
+    let limit = core.limits.max_message_size;
+    if size > limit {
+        let cause = format!("message size {size} is larger than configured max size {limit}");
+        return Err(Error::new(ErrorKind::LimitExceeded, cause));
+    }
+    Ok(())
 }

@@ -1,15 +1,17 @@
 //! An open session: turns each command into calls on the virtual host and its queues.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use crossdock_message::Message;
 use crossdock_session::{
-    Command, Error, ErrorKind, IfExists, OnFailure, Reply, RequestId, Send, SessionId, Settle, Xa,
+    Answer, Command, Error, ErrorKind, IfExists, OnFailure, Reply, RequestId, Send, SessionId, Settle, Xa,
 };
 
+use super::bodies::Bodies;
 use super::client::Context;
 use super::receiver::Receiver;
-use super::sender::Sender;
+use super::sender::{Clearance, Sender};
 use super::transaction::Transactions;
 use crate::access::{May, Right};
 use crate::errors::out_of_order;
@@ -25,13 +27,29 @@ pub(super) enum Step {
     Committed {
         returned: Vec<(RequestId, Message)>,
     },
-    /// Run it again once the ticket is complete.
+    /// Run it again once the ticket is complete. With the default ticket, whenever the connection is woken.
     Retry(Command, Ticket),
+    /// Likewise, but there is no telling for how long.
+    Hold(Command, Hold),
     Ignore,
+}
+
+/// What a command is short of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Hold {
+    Memory,
+    Disk,
+    Queue,
+    /// The peer has yet to read the bodies that it has been answered with.
+    Reader,
 }
 
 impl Step {
     pub(super) const DONE: Self = Self::Answer(Reply::Done);
+
+    pub(super) fn hold(send: Send, hold: Hold) -> Self {
+        Self::Hold(Command::Send(send), hold)
+    }
 
     pub(super) fn done_when_durable(touches_store: bool) -> Self {
         Self::answer(Reply::Done, touches_store)
@@ -48,6 +66,7 @@ pub(super) struct Session {
     sender: Sender,
     receiver: Receiver,
     transactions: Transactions,
+    bodies: Bodies,
     tracker: Option<Box<Tracker>>,
     /// Its `Identify` came too late, and a later session has resent whatever was pipelined behind it.
     is_superseded: bool,
@@ -60,8 +79,9 @@ impl Session {
             let cause = format!("the connection has reached its channel limit ({most}); see `limits.max-channels`");
             return Err(Error::new(ErrorKind::LimitExceeded, cause));
         }
-        let (receiver, (sender, transactions)) = (Receiver::new(id, member.open_channel(id)), <_>::default());
-        Ok(Self { on_failure, halted: false, sender, receiver, transactions, tracker: None, is_superseded: false })
+        let receiver = Receiver::new(id, member.open_channel(id), cx.work.core);
+        let (halted, sender, transactions, bodies, tracker, is_superseded) = <_>::default();
+        Ok(Self { on_failure, halted, sender, receiver, transactions, bodies, tracker, is_superseded })
     }
 
     /// Fails if one of its consumers reads what it may no longer.
@@ -69,7 +89,13 @@ impl Session {
         self.receiver.queues().try_for_each(|queue| may.use_queue(Right::Read, &queue.name))
     }
 
-    pub(super) fn execute(&mut self, cx: &mut Context<'_, '_>, request: RequestId, command: Command) -> Step {
+    pub(super) fn execute(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        request: RequestId,
+        answer: Answer,
+        command: Command,
+    ) -> Step {
         if self.halted {
             return Step::Ignore;
         }
@@ -77,8 +103,8 @@ impl Session {
             self.flush(cx);
         }
         let result = match command {
-            Command::Send(send) if send.transaction.is_some() => self.send(cx, request, send),
-            Command::Send(send) => self.track(request, |session| session.send(cx, request, send)),
+            Command::Send(send) if send.transaction.is_some() => self.send(cx, request, answer, send),
+            Command::Send(send) => self.track(request, |session| session.send(cx, request, answer, send)),
             Command::Commit(_) => self.track(request, |session| session.execute_control(cx, command)),
             Command::Settle(settle) => self.settle(cx, settle),
             other => self.execute_control(cx, other),
@@ -119,6 +145,7 @@ impl Session {
             cx.client.host.producers.release(cx.work, tracker, on_purpose);
         }
         self.transactions.roll_back_all(cx, &mut self.receiver);
+        self.bodies.close(cx);
         self.receiver.close(cx);
     }
 
@@ -132,7 +159,7 @@ impl Session {
         let result = run(self);
         if let Some(tracker) = &mut self.tracker {
             match &result {
-                Ok(Step::Retry(..)) => {}
+                Ok(Step::Retry(..) | Step::Hold(..)) => {}
                 Ok(Step::Answer(Reply::Done)) => tracker.note(request, true, false),
                 Ok(Step::AnswerWhenDurable(Reply::Done) | Step::Committed { .. }) => tracker.note(request, true, true),
                 // Some of its queues have stored it.
@@ -167,8 +194,24 @@ impl Session {
         Ok(Step::AnswerWhenDurable(reply.unwrap_or_else(Reply::Failed)))
     }
 
-    fn send(&mut self, cx: &mut Context<'_, '_>, request: RequestId, mut send: Send) -> Result<Step, Error> {
+    fn send(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        request: RequestId,
+        answer: Answer,
+        mut send: Send,
+    ) -> Result<Step, Error> {
+        if let Some(upload) = send.upload.take() {
+            send.message = self.bodies.attach(cx, upload, &send.message)?;
+        }
         self.sender.prepare(cx, &mut send)?;
+        match self.sender.clear(cx, &mut send, answer == Answer::Always) {
+            Clearance::Granted => {}
+            Clearance::Refused(error) => return Ok(Step::Answer(Reply::Refused(error))),
+            Clearance::Failed(error) => return Err(error),
+            Clearance::AwaitsBody => return Ok(Step::Retry(Command::Send(send), Ticket::default())),
+            Clearance::AwaitsRoom => return Ok(Step::hold(send, Hold::Disk)),
+        }
         match send.transaction {
             Some(id) => self.transactions.add_send(cx, id, request, send, self.sender.targets()).map(|()| Step::DONE),
             None => Ok(self.sender.send(cx, send)),
@@ -243,9 +286,30 @@ impl Session {
                 self.receiver.cancel(cx, consumer, requeue);
                 Step::DONE
             }
-            Command::Fetch { queue, auto_accept } => {
-                cx.intercept(|interceptor, caller| interceptor.on_consume(caller, &queue))?;
-                Step::Answer(self.receiver.fetch(cx, host.queue_for(&queue, client)?, auto_accept))
+            Command::Fetch { .. } | Command::Read { .. } if cx.client.answer_room == 0 => {
+                Step::Hold(command, Hold::Reader)
+            }
+            Command::Fetch { ref queue, auto_accept } => {
+                cx.intercept(|interceptor, caller| interceptor.on_consume(caller, queue))?;
+                match self.receiver.fetch(cx, host.queue_for(queue, client)?, auto_accept)? {
+                    Poll::Ready(reply) => Step::Answer(reply),
+                    Poll::Pending => Step::Retry(command, Ticket::default()),
+                }
+            }
+            Command::Read { delivery, offset } => {
+                let Poll::Ready(chunk) = self.bodies.read(cx, self.receiver.unsettled.message(delivery), offset)?
+                else {
+                    return Ok(Step::Retry(command, Ticket::default()));
+                };
+                cx.client.answer_room = cx.client.answer_room.saturating_sub(chunk.len());
+                Step::Answer(Reply::Chunk(chunk))
+            }
+            Command::Append { upload, offset, bytes } => {
+                self.bodies.append(cx, upload, offset, &bytes).map(|()| Step::DONE)?
+            }
+            Command::Discard(upload) => {
+                self.bodies.remove(cx, upload);
+                Step::DONE
             }
             Command::Grant { consumer, credit, drain } => {
                 self.receiver.grant(cx, consumer, credit, drain).map(|()| Step::DONE)?
@@ -303,5 +367,6 @@ fn check_rights(may: May<'_>, command: &Command) -> Result<(), Error> {
         C::LogIn(_) | C::JoinClient(_) | C::Attach { .. } | C::UpdateSecret(_) | C::Identify { .. } => Ok(()),
         C::Open(_) | C::Close | C::Ping | C::Commit(_) | C::Rollback(_) | C::Cancel { .. } | C::Settle(_) => Ok(()),
         C::Grant { .. } | C::SetWindow(_) | C::SetPaused(_) => Ok(()),
+        C::Append { .. } | C::Discard(_) | C::Read { .. } => Ok(()),
     }
 }

@@ -90,7 +90,7 @@ impl Transactions {
         receiver: &mut Receiver,
     ) -> Result<Vec<(RequestId, Message)>, Error> {
         let transaction = self.end_local(cx, id)?;
-        if let Err(error) = Targets::reserve_all(&transaction.sends) {
+        if let Err(error) = Targets::reserve_all(cx.work.core, &transaction.sends) {
             transaction.roll_back(receiver);
             return Err(Error::new(error.kind(), format!("the transaction was rolled back: {error}")));
         }

@@ -15,6 +15,10 @@ impl VirtualHost {
         self.topology.read().queues.values().cloned().collect()
     }
 
+    pub(crate) fn queues_and_schedule(&self) -> impl Iterator<Item = Arc<Queue>> {
+        self.queues().into_iter().chain(self.schedule.get().cloned())
+    }
+
     pub(crate) fn totals(&self) -> Totals {
         let topology = self.topology.read();
         // A queue that is deleted after this keeps its totals, so each is counted once.

@@ -6,48 +6,99 @@ use std::time::Duration;
 
 use super::{Batch, Ending, Run, Wait};
 use crate::engine::Core;
-use crate::store::{MessageId, Record, Store, StoreError};
+use crate::store::{MessageId, Record, Store, StoreError, Unavailable};
 use crate::work::Work;
 
 const FIRST_REST: Duration = Duration::from_millis(100);
 const LATER_RESTS: Duration = Duration::from_secs(1);
+const RETRY_AFTER: Duration = Duration::from_millis(250);
 
-/// The half of an engine that blocks. Give [`Committer::run`] a thread of its own.
+/// The half of an engine that commits. Give [`Committer::run`] a thread of its own.
 pub struct Committer {
     core: Arc<Core>,
     store: Box<dyn Store>,
     next_message: MessageId,
+    /// Between steps these are empty, unless the store was unavailable.
     group: Vec<Batch>,
     records: Vec<Record>,
+    /// For each of the group's runs.
+    first_ids: Vec<Option<MessageId>>,
 }
 
 impl Committer {
     pub(crate) fn new(core: Arc<Core>, store: Box<dyn Store>, next_message: MessageId) -> Self {
-        Self { core, store, next_message, group: Vec::new(), records: Vec::new() }
+        Self { core, store, next_message, group: Vec::new(), records: Vec::new(), first_ids: Vec::new() }
     }
 
-    /// Commits until [`Engine::close`](crate::Engine::close), then closes the store.
+    /// Commits until [`Engine::close`](crate::Engine::close), then closes the store. It waits out an outage.
     ///
     /// After an error nothing more is confirmed, and the broker must stop.
     pub fn run(mut self) -> Result<(), StoreError> {
         let mut patience = FIRST_REST;
         loop {
             patience = match self.core.log.wait(patience) {
-                Wait::Ready => self.step().map(|_| FIRST_REST)?,
-                Wait::Idle => self.store.rest().map(|()| LATER_RESTS)?,
-                Wait::Ended(Ending::Clean) => return self.store.close(),
-                Wait::Ended(Ending::Abandoned) => return Ok(()),
+                Wait::Ready => self.step_patiently().map(|()| FIRST_REST)?,
+                Wait::Idle => self.rest().map(|()| LATER_RESTS)?,
+                Wait::Ended(ending) => {
+                    self.core.errands.close();
+                    self.core.log.check()?;
+                    return if matches!(ending, Ending::Clean) { self.store.close() } else { Ok(()) };
+                }
             };
         }
     }
 
-    /// Commits and applies one group without waiting for it to form, and tells whether there was one.
-    pub fn step(&mut self) -> Result<bool, StoreError> {
-        self.core.log.take_group(&mut self.group);
-        if self.group.is_empty() {
-            return Ok(false);
+    fn step_patiently(&mut self) -> Result<(), StoreError> {
+        loop {
+            match self.step() {
+                Err(error) if error.is::<Unavailable>() && self.core.log.pause(RETRY_AFTER) => {}
+                outcome => return self.core.log.check().and(outcome.map(drop)),
+            }
         }
-        let (work, mut first_ids) = (Work::new(&self.core), Vec::new());
+    }
+
+    /// Lets the store tidy up, as an idle [`Committer::run`] does.
+    pub fn rest(&mut self) -> Result<(), StoreError> {
+        if !self.group.is_empty() {
+            return Ok(());
+        }
+        let outcome = self.store.rest();
+        self.note(&outcome);
+        outcome.or_else(|error| if error.is::<Unavailable>() { Ok(()) } else { Err(error) })
+    }
+
+    /// Commits and applies one group without waiting for it to form, and tells whether there was one.
+    ///
+    /// After [`Unavailable`], the next call tries the same group again.
+    pub fn step(&mut self) -> Result<bool, StoreError> {
+        self.core.log.check()?;
+        if self.group.is_empty() {
+            self.gather();
+        }
+        if !self.records.is_empty() {
+            let outcome = self.store.commit(&self.records);
+            self.note(&outcome);
+            outcome?;
+            self.records.clear();
+        }
+        let has_group = !self.group.is_empty();
+        self.apply();
+        Ok(has_group)
+    }
+
+    fn note(&self, outcome: &Result<(), StoreError>) {
+        self.core.measure_disk();
+        let cause = outcome.as_ref().err().filter(|error| error.is::<Unavailable>()).map(ToString::to_string);
+        match (std::mem::replace(&mut *self.core.outage.lock(), cause.clone()), cause) {
+            (None, Some(cause)) => tracing::error!(cause, "the store is unavailable; confirms wait until it is back"),
+            (Some(_), None) if outcome.is_ok() => tracing::info!("the store is back"),
+            _ => {}
+        }
+    }
+
+    fn gather(&mut self) {
+        self.core.log.take_group(&mut self.group);
+        let work = Work::new(&self.core);
         for batch in &mut self.group {
             self.records.append(&mut batch.records);
             for (branch, message) in batch.kept.drain(..) {
@@ -61,27 +112,34 @@ impl Committer {
                 if run.may_be_duplicate {
                     run.targets = run.targets.without_duplicates(&work, &run.messages[0], &mut self.records);
                 }
-                first_ids.push(record(run, &mut self.next_message, &mut self.records));
+                self.first_ids.push(record(run, &mut self.next_message, &mut self.records));
             }
         }
-        if !self.records.is_empty() {
-            self.store.commit(&self.records)?;
-            self.records.clear();
-        }
+    }
 
-        let (mut work, mut first_ids) = (Work::new(&self.core), first_ids.into_iter());
+    fn apply(&mut self) {
+        let (mut work, mut first_ids) = (Work::new(&self.core), self.first_ids.drain(..));
         for batch in self.group.drain(..) {
             for (run, first_id) in batch.runs.into_iter().zip(&mut first_ids) {
                 run.targets.enqueue(&mut work, run.messages.into_iter(), first_id);
             }
             drop(batch.turns);
-            self.core.memory.change(batch.weight, 0);
+            self.core.memory.change_in_transit(batch.weight, 0);
             if let Some((mailbox, ticket)) = batch.waiter {
-                mailbox.weight_in_log.fetch_sub(batch.weight, Ordering::Relaxed);
+                mailbox.weight_in_transit.fetch_sub(batch.weight, Ordering::Relaxed);
                 mailbox.complete(ticket);
             }
+            if let Some(sequel) = batch.sequel {
+                sequel(&mut work, self.store.as_mut());
+            }
         }
-        Ok(true)
+    }
+}
+
+impl Drop for Committer {
+    /// Nothing may touch the store once it has let go of its folder.
+    fn drop(&mut self) {
+        self.core.errands.close();
     }
 }
 

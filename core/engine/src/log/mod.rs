@@ -15,7 +15,8 @@ use parking_lot::{Condvar, Mutex};
 use crate::mailbox::{Mailbox, Ticket};
 use crate::producers::Turn;
 use crate::routing::Targets;
-use crate::store::{ObjectId, Record};
+use crate::store::{ObjectId, Record, Store, StoreError};
+use crate::work::Work;
 
 /// How long records that nobody waits for, such as acknowledgements, may wait to share another's sync.
 const LINGER: Duration = Duration::from_millis(10);
@@ -33,6 +34,8 @@ pub(crate) struct Run {
     may_be_duplicate: bool,
 }
 
+type Sequel = Box<dyn FnOnce(&mut Work<'_>, &mut dyn Store) + Send>;
+
 #[derive(Default)]
 pub(crate) struct Batch {
     pub(crate) records: Vec<Record>,
@@ -41,6 +44,8 @@ pub(crate) struct Batch {
     pub(crate) kept: Vec<(ObjectId, Message)>,
     /// They come with their producers' marks, and end when the batch is applied.
     pub(crate) turns: Vec<Turn>,
+    /// What the commit thread does once the batch is applied.
+    pub(crate) sequel: Option<Sequel>,
     runs: Vec<Run>,
     weight: usize,
 }
@@ -73,11 +78,12 @@ impl Batch {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.records.is_empty() && self.runs.is_empty() && self.waiter.is_none()
+        self.records.is_empty() && self.runs.is_empty() && self.waiter.is_none() && self.sequel.is_none()
     }
 
     fn is_urgent(&self) -> bool {
         self.waiter.is_some()
+            || self.sequel.is_some()
             || !self.runs.is_empty()
             || self.records.iter().any(|record| !matches!(record, Record::Settle { .. }))
     }
@@ -94,6 +100,7 @@ struct Pending {
     batches: VecDeque<Batch>,
     urgent: bool,
     ending: Option<Ending>,
+    failure: Option<StoreError>,
 }
 
 #[derive(Clone, Copy)]
@@ -124,6 +131,23 @@ impl Log {
     pub(crate) fn close(&self, ending: Ending) {
         self.pending.lock().ending.get_or_insert(ending);
         self.changed.notify_one();
+    }
+
+    /// Stops the committer with an error that another thread has met.
+    pub(crate) fn fail(&self, error: StoreError) {
+        self.pending.lock().failure.get_or_insert(error);
+        self.close(Ending::Abandoned);
+    }
+
+    fn check(&self) -> Result<(), StoreError> {
+        self.pending.lock().failure.take().map_or(Ok(()), Err)
+    }
+
+    /// Tells whether the log is still open.
+    fn pause(&self, time: Duration) -> bool {
+        let mut pending = self.pending.lock();
+        self.changed.wait_while_for(&mut pending, |pending| pending.ending.is_none(), time);
+        pending.ending.is_none()
     }
 
     fn wait(&self, patience: Duration) -> Wait {

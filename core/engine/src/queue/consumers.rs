@@ -16,7 +16,7 @@ use crate::mailbox::{Address, Mailbox};
 
 /// Enough for a full write, and little enough that a stalled consumer keeps few messages from the others.
 const OUTBOX_ENTRIES: usize = 1024;
-const OUTBOX_WEIGHT: usize = 256 * 1024;
+const OUTBOX_SIZE: usize = 256 * 1024;
 
 #[derive(Clone)]
 pub(crate) struct ConsumerOptions {
@@ -64,8 +64,10 @@ pub(super) struct Consumer {
     pub(super) cursor: Cursor,
     /// The first position that was not yet in the queue when it joined. A browser stops there.
     pub(super) joined_at: u64,
+    /// It is told to look again when a page has come back.
+    pub(super) awaits_page: bool,
     outbox: VecDeque<Entry>,
-    outbox_weight: usize,
+    outbox_size: usize,
     in_line: bool,
     /// Its connection has been told to look, and has not yet.
     announced: bool,
@@ -88,7 +90,7 @@ impl Consumer {
     fn capacity(&self) -> usize {
         let room = self.options.room.min(OUTBOX_ENTRIES).saturating_sub(self.outbox.len());
         match self.options.credit {
-            _ if self.outbox_weight >= OUTBOX_WEIGHT => 0,
+            _ if self.outbox_size >= OUTBOX_SIZE => 0,
             Credit::Window(left) | Credit::Granted(left) => room.min(left as usize),
             Credit::Unlimited => room,
         }
@@ -96,13 +98,13 @@ impl Consumer {
 
     pub(super) fn assign(&mut self, entry: Entry) {
         self.spend_credit();
-        self.outbox_weight += entry.message.weight();
+        self.outbox_size += entry.message.size();
         self.outbox.push_back(entry);
     }
 
     pub(super) fn take(&mut self) -> Option<Entry> {
         let entry = self.outbox.pop_front()?;
-        self.outbox_weight -= entry.message.weight();
+        self.outbox_size -= entry.message.size();
         Some(entry)
     }
 
@@ -110,7 +112,7 @@ impl Consumer {
     pub(super) fn unassign_surplus(&mut self) -> Option<Entry> {
         let is_surplus = self.outbox.len() > self.options.room;
         let entry = self.outbox.pop_back_if(|_| is_surplus)?;
-        self.outbox_weight -= entry.message.weight();
+        self.outbox_size -= entry.message.size();
         self.add_credit(1);
         Some(entry)
     }
@@ -138,7 +140,7 @@ impl Consumer {
     }
 
     pub(super) fn note_visit(&mut self) {
-        self.announced = false;
+        (self.announced, self.awaits_page) = (false, false);
     }
 }
 
@@ -159,6 +161,10 @@ impl Consumers {
         self.all.len() - self.browsers
     }
 
+    pub(super) fn len_with_browsers(&self) -> usize {
+        self.all.len()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -174,9 +180,9 @@ impl Consumers {
     pub(super) fn add(&mut self, options: ConsumerOptions, joined_at: u64) -> ConsumerKey {
         self.last_serial += 1;
         let key = ConsumerKey { slot: self.all.vacant_key(), serial: self.last_serial };
-        let (cursor, outbox) = <_>::default();
+        let (cursor, awaits_page, outbox, outbox_size, in_line, announced) = <_>::default();
         let consumer =
-            Consumer { key, options, cursor, joined_at, outbox, outbox_weight: 0, in_line: false, announced: false };
+            Consumer { key, options, cursor, joined_at, awaits_page, outbox, outbox_size, in_line, announced };
         match consumer.options.role {
             Role::Browser => self.browsers += 1,
             Role::ActiveOrStandby if self.active.is_none() => self.active = Some(key),

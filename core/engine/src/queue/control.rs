@@ -6,7 +6,6 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crossdock_message::DeathReason;
 use crossdock_session::{Error, ErrorKind};
 
 use super::dispatch::LOOKS_PER_TURN;
@@ -95,6 +94,7 @@ impl Queue {
 impl State {
     fn adopt(&mut self, settings: Settings) {
         if settings.message_lifetime != self.settings.message_lifetime && self.backlog.waiting().len() > 0 {
+            self.backlog.all_pages_mut().for_each(|(_, pages)| pages.review_dues(&settings));
             self.arrears.stale_from = Some(Bookmark::HEAD);
         }
         // As in RabbitMQ, the time runs from now: a queue is not deleted by the very act of limiting it.
@@ -109,7 +109,7 @@ impl State {
     /// Does a bounded part of the arrears, and tells whether that was all.
     pub(super) fn catch_up(&mut self) -> bool {
         if let Some(from) = self.arrears.stale_from {
-            let mut walk = self.backlog.waiting().walk(from, u64::MAX);
+            let mut walk = self.backlog.waiting().walk(from);
             let part = walk.by_ref().take(LOOKS_PER_TURN);
             let expiries: Vec<_> = part.map(|(_, entry)| (entry.place(), self.expiry_of(&entry.message))).collect();
             let next = walk.next().map(|(next, _)| next);
@@ -117,11 +117,7 @@ impl State {
             self.arrears.stale_from = next;
             expiries.into_iter().for_each(|(place, time)| self.backlog.set_expiry(place, time));
         } else {
-            for _ in 0..LOOKS_PER_TURN {
-                let Some(entry) = self.must_drop_head().then(|| self.backlog.pop()).flatten() else { break };
-                self.kill(entry, DeathReason::MaxLength);
-            }
-            self.arrears.is_over_limit = self.must_drop_head();
+            self.arrears.is_over_limit = (0..LOOKS_PER_TURN).all(|_| self.drop_head());
         }
         !self.arrears.any()
     }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use crossdock_message::{Probe, Selector};
 
 use super::lane::{Entry, Lane, Place};
+use super::paging::{Found, Paged};
 
 /// With more offers than this waiting, the cursor goes back to the earliest instead, which bounds its memory.
 const MAX_OFFERS: usize = 1024;
@@ -65,14 +66,16 @@ impl Cursor {
         *next = to.position.min(*next);
     }
 
-    /// Finds the first entry that is `wanted`. Looks in vain and costly ones use up `budget`, and at zero it stops.
+    /// Finds the first entry before `end` that is `wanted`. Looks in vain and costly ones use up `budget`, and at zero
+    /// it stops.
     pub(super) fn seek(
         &mut self,
         lanes: &[Lane],
         filter: &Filter,
+        end: u64,
         budget: &mut usize,
         mut wanted: impl FnMut(&Entry) -> bool,
-    ) -> Option<Place> {
+    ) -> Found<Place> {
         let mut look = |entry: Option<&Entry>, budget: &mut usize| {
             let is_wanted = entry.is_some_and(&mut wanted);
             let surcharge = entry.filter(|_| filter.selector.is_some()).map_or(0, |entry| filter.surcharge(entry));
@@ -85,22 +88,29 @@ impl Cursor {
             while *budget > 0
                 && let Some(offer) = self.offers.range(start..next).next().copied()
             {
+                if lane.pages.contains(offer.position) {
+                    return Err(Paged(offer));
+                }
                 self.offers.remove(&offer);
                 if look(lane.get(offer.position), budget) {
-                    return Some(offer);
+                    return Ok(Some(offer));
                 }
             }
-            for entry in lane.iter_from(next.position) {
+            let paged = lane.pages.next_from(next.position).filter(|paged| *paged < end);
+            for entry in lane.iter_from(next.position).take_while(|entry| entry.position < paged.unwrap_or(end)) {
                 if *budget == 0 {
-                    return None;
+                    return Ok(None);
                 }
                 *self.next_in(lane.priority) = entry.position + 1;
                 if look(Some(entry), budget) {
-                    return Some(entry.place());
+                    return Ok(Some(entry.place()));
                 }
             }
+            if let Some(position) = paged {
+                return Err(Paged(Place { position, ..start }));
+            }
         }
-        None
+        Ok(None)
     }
 
     fn next_in(&mut self, lane: u8) -> &mut u64 {

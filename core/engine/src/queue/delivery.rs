@@ -1,12 +1,14 @@
 //! What sessions ask of a queue: to consume, browse, take, fetch and settle.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use crossdock_session::{Credit, Error, ErrorKind, Outcome};
 
 use super::dispatch::LOOKS_PER_TURN;
 use super::state::State;
 use super::{ConsumerKey, ConsumerOptions, Entry, Guard, Queue, Role};
+use crate::mailbox::Mailbox;
 use crate::work::Work;
 
 /// How much a consumer's connection will take.
@@ -28,7 +30,7 @@ impl Appetite {
 
     fn eat(&mut self, entry: &Entry) {
         self.room -= 1;
-        self.weight = self.weight.saturating_sub(entry.message.weight());
+        self.weight = self.weight.saturating_sub(entry.message.size());
     }
 }
 
@@ -63,7 +65,7 @@ impl Queue {
                 options.role = Role::ActiveOrStandby;
             }
             state.has_had_consumer |= !options.is_passing && options.role != Role::Browser;
-            let key = state.consumers.add(options, state.next_position());
+            let key = state.consumers.add(options, state.next_position);
             if state.consumers.active() == Some(key) {
                 state.backlog.groups.disown(|_| true);
             }
@@ -122,12 +124,15 @@ impl Queue {
             let consumer = state.consumers.get(key).expect("it was there under this same lock");
             if has_more {
                 consumer.announce(&mut state.effects.announcements);
+            } else if appetite.drain && consumer.has_credit() && (consumer.awaits_page || state.paging.is_starved) {
+                consumer.awaits_page = true;
             } else if appetite.drain {
                 if let Credit::Granted(left) = &mut consumer.options.credit {
                     *left = 0;
                 }
                 return Supply::Drained;
             }
+            state.paging.has_waiting_consumers |= consumer.awaits_page;
             Supply::Open
         })
     }
@@ -136,14 +141,31 @@ impl Queue {
         self.update(work, |state| state.add_credit(key, credit));
     }
 
-    /// Gives the next message and the number left.
-    pub(crate) fn fetch(self: &Arc<Self>, work: &mut Work<'_>, auto_accept: bool) -> Option<(Entry, u64)> {
+    /// Gives the next message and the number left. If that is paged, `mailbox` is signalled when to ask again.
+    pub(crate) fn fetch(
+        self: &Arc<Self>,
+        work: &mut Work<'_>,
+        auto_accept: bool,
+        mailbox: &Arc<Mailbox>,
+    ) -> Poll<Option<(Entry, u64)>> {
         let attempt = |state: &mut State| {
             state.last_used = state.now;
-            let found = state.fetch()?;
-            Some(found.map(|entry| (state.hand_over(entry, auto_accept), state.backlog.ready().count)))
+            let Poll::Ready(found) = state.fetch()? else {
+                state.paging.waiters.add(mailbox);
+                return Some(Poll::Pending);
+            };
+            Some(Poll::Ready(found.map(|entry| (state.hand_over(entry, auto_accept), state.ready_count()))))
         };
-        std::iter::repeat_with(|| self.update(work, attempt)).flatten().next().flatten()
+        loop {
+            if let Some(outcome) = self.update(work, attempt) {
+                return outcome;
+            }
+        }
+    }
+
+    /// Notes that entries which sessions hold have lost this weight.
+    pub(crate) fn lighten(self: &Arc<Self>, work: &mut Work<'_>, weight: usize) {
+        self.update(work, |state| state.weight -= weight);
     }
 
     /// `window` is the consumer whose window the entries have been filling, if any.
@@ -192,9 +214,15 @@ impl State {
     /// Tells whether the connection should come again, or nothing once the browser has seen everything.
     fn browse(&mut self, key: ConsumerKey, mut appetite: Appetite, taken: &mut Vec<Entry>) -> Option<bool> {
         let (browser, mut budget) = (self.consumers.get(key)?, LOOKS_PER_TURN);
+        browser.awaits_page = self.paging.is_behind();
+        if browser.awaits_page {
+            return Some(false);
+        }
         while appetite.wants_more() && browser.has_credit() {
             let found =
                 self.backlog.browse(&browser.options.filter, &mut browser.cursor, browser.joined_at, &mut budget);
+            browser.awaits_page = found.is_err();
+            let Ok(found) = found else { return Some(false) };
             let Some(copy) = found else { return (budget == 0).then_some(true) };
             browser.spend_credit();
             appetite.eat(&copy);

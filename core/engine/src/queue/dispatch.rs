@@ -1,5 +1,7 @@
 //! Hands ready messages to the consumers that can take them.
 
+use std::task::Poll;
+
 use super::consumers::ConsumerKey;
 use super::cursor::Filter;
 use super::lane::{Entry, Place};
@@ -13,18 +15,22 @@ const MAX_BROADCASTS: usize = 64;
 impl State {
     pub(super) fn dispatch(&mut self) {
         let (mut budget, mut passed) = (LOOKS_PER_TURN, Vec::new());
+        let is_behind = self.paging.is_behind();
+        self.paging.is_starved = is_behind;
         loop {
             if !self.backlog.groups.offers.is_empty() {
                 self.make_offers();
                 self.consumers.restore(&mut passed);
             }
-            let Self { backlog, consumers, effects, pause, .. } = self;
+            let Self { backlog, consumers, effects, pause, paging, .. } = self;
             let has_served = pause.is_none()
+                && !is_behind
                 && backlog.ready().count > 0
                 && consumers.serve_next(&mut passed, |consumer| {
                     let found =
                         backlog.take_for(consumer.key, &consumer.options.filter, &mut consumer.cursor, &mut budget);
-                    let Some(entry) = found else { return false };
+                    paging.is_starved |= found.is_err();
+                    let Ok(Some(entry)) = found else { return false };
                     consumer.assign(entry);
                     consumer.announce(&mut effects.announcements);
                     true
@@ -37,15 +43,18 @@ impl State {
         self.still_looking = budget == 0;
     }
 
-    /// The outer `None` means that the search is not over.
-    pub(super) fn fetch(&mut self) -> Option<Option<Entry>> {
+    /// Pending while it waits for a page. The outer `None` means that the search is not over.
+    pub(super) fn fetch(&mut self) -> Option<Poll<Option<Entry>>> {
         if self.pause.is_some() {
-            return Some(None);
+            return Some(Poll::Ready(None));
+        } else if self.paging.is_behind() {
+            return Some(Poll::Pending);
         }
         self.make_offers();
         let mut budget = LOOKS_PER_TURN;
         let found = self.backlog.take_for(ConsumerKey::FETCH, &Filter::default(), &mut self.fetch_cursor, &mut budget);
-        (found.is_some() || budget > 0).then_some(found)
+        let Ok(found) = found else { return Some(Poll::Pending) };
+        (found.is_some() || budget > 0).then_some(Poll::Ready(found))
     }
 
     fn make_offers(&mut self) {

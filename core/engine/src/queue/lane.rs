@@ -1,11 +1,12 @@
 //! The ready messages of one priority, in order.
 //!
-//! An entry keeps its position for life, so one that comes back takes its old place.
+//! An entry keeps its position for life, so one that comes back, from a consumer or from a page, takes its old place.
 
 use std::collections::BTreeMap;
 
 use crossdock_message::{Message, Name, Timestamp};
 
+use super::paging::{Found, Paged, Pages};
 use crate::sparse_deque::{Keyed, SparseDeque};
 use crate::store::MessageId;
 
@@ -25,7 +26,7 @@ pub(crate) struct Entry {
 
 /// Where an entry is. Places sort by lane, and then in order of arrival.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub(crate) struct Place {
     pub(super) lane: u8,
     pub(super) position: u64,
 }
@@ -37,6 +38,10 @@ impl Entry {
 
     pub(super) fn group(&self) -> Option<&Name> {
         self.message.annotations().extras.as_ref()?.group.as_ref()
+    }
+
+    pub(crate) fn is_copy(&self) -> bool {
+        self.is_copy
     }
 }
 
@@ -51,14 +56,19 @@ pub(super) struct Lane {
     pub(super) priority: u8,
     pub(super) fresh: SparseDeque<Entry>,
     pub(super) returned: BTreeMap<u64, Entry>,
+    pub(super) pages: Pages,
 }
 
 impl Lane {
-    pub(super) fn pop(&mut self) -> Option<Entry> {
+    #[inline]
+    pub(super) fn pop(&mut self) -> Found<Entry> {
         let first_fresh = self.fresh.front().map_or(u64::MAX, Entry::key);
-        match self.returned.first_entry() {
-            Some(returned) if *returned.key() < first_fresh => Some(returned.remove()),
-            _ => self.fresh.pop_front(),
+        let returned = self.returned.first_entry().filter(|returned| *returned.key() < first_fresh);
+        let first = returned.as_ref().map_or(first_fresh, |returned| *returned.key());
+        match (self.pages.first().filter(|paged| *paged < first), returned) {
+            (Some(position), _) => Err(Paged(Place { lane: self.priority, position })),
+            (None, Some(returned)) => Ok(Some(returned.remove())),
+            (None, None) => Ok(self.fresh.pop_front()),
         }
     }
 
@@ -74,7 +84,7 @@ impl Lane {
         self.returned.remove(&position).or_else(|| self.fresh.remove(position))
     }
 
-    /// In order, from `position` on.
+    /// The resident entries in order, from `position` on.
     pub(super) fn iter_from(&self, position: u64) -> impl Iterator<Item = &Entry> {
         let mut fresh = self.fresh.iter_from(position).peekable();
         let mut returned = self.returned.range(position..).map(|(_, entry)| entry).peekable();

@@ -8,7 +8,6 @@ use crossdock_session::{Error, ErrorKind, Reply};
 use super::state::State;
 use super::waiting::Waiting;
 use super::{Entry, Queue};
-use crate::engine::Core;
 use crate::store::{MessageId, Progress, Record};
 use crate::timers::Timed;
 use crate::work::Work;
@@ -22,43 +21,39 @@ pub(crate) struct Guard {
 }
 
 impl Queue {
-    /// Gives the entry, as if it had been delivered, if it is `held`.
+    /// Gives the entry, as if it had been delivered, if it is `held`. Call it in the order of the ids.
     pub(crate) fn restore(
-        &self,
-        core: &Core,
+        self: &Arc<Self>,
+        work: &mut Work<'_>,
         message: Message,
         id: MessageId,
         progress: Option<Progress>,
         held: bool,
     ) -> Option<Entry> {
-        core.memory.change(0, message.weight());
         let mut state = self.state.lock();
+        let weight = state.weight;
+        state.next_position = id.get();
         let mut entry = state.new_entry(message, Some(id));
         entry.redelivered = progress.is_some();
+        state.revive(&mut entry);
         let Progress { attempts, not_before } = progress.unwrap_or_default();
         entry.attempts = attempts;
+        let mut handed_over = None;
         if held || not_before > state.now {
             state.backlog.groups.take_off(&entry, None);
-            if held {
-                return Some(entry);
-            }
-            state.backlog.delay(entry, not_before);
+            if held { handed_over = Some(entry) } else { state.backlog.delay(entry, not_before) }
         } else {
             state.backlog.push(entry);
         }
-        None
+        self.release(work, state, weight);
+        handed_over
     }
 
-    pub(crate) fn finish_recovery(self: &Arc<Self>, work: &mut Work<'_>, closed_cleanly: bool) {
+    pub(crate) fn finish_recovery(self: &Arc<Self>, work: &mut Work<'_>, next_message: MessageId) {
         let mut state = self.state.lock();
-        if !closed_cleanly && !self.is_schedule {
-            // Recorded, or a clean restart after this one would forget that they may have been delivered.
-            let unmarked = state.backlog.mark_redelivered();
-            let mark = |id| Record::Progress { queue: self.id, id, progress: Progress::default() };
-            work.batch.records.extend(unmarked.map(mark));
-        }
+        state.next_position = next_message.get();
         self.window.lock().trim(&mut work.batch.records);
-        // Anything that is due waits for the timer, because dead-lettering may need ids that are not yet known.
+        // Anything that is due waits for the timer, because dead-lettering may need what is not yet restored.
         let weight = state.weight;
         self.release(work, state, weight);
     }
@@ -68,7 +63,7 @@ impl Queue {
         self.update(work, |state| {
             state.last_used = state.now;
             Reply::Queue {
-                ready: state.backlog.ready().count,
+                ready: state.ready_count(),
                 duplicates: state.totals.duplicates,
                 consumers: state.consumers.len().try_into().unwrap_or(u32::MAX),
             }
@@ -77,8 +72,7 @@ impl Queue {
 
     pub(crate) fn purge(self: &Arc<Self>, work: &mut Work<'_>) -> u64 {
         let backlog = self.update(work, State::take_backlog);
-        let settle = |id| Record::Settle { queue: self.id, id };
-        work.batch.records.extend(backlog.entries().filter_map(|entry| entry.stored).map(settle));
+        work.batch.records.extend(backlog.purge_record(self.id));
         backlog.len()
     }
 
@@ -128,7 +122,7 @@ impl Timed for Queue {
         state.now = work.now;
         work.core.timers.reschedule(self.id, &self, state.timer, Timestamp::NEVER);
         state.timer = Timestamp::NEVER;
-        if state.expire_some() {
+        if state.expire_some(work.core) {
             state.dispatch();
             state.drop_overflow();
         }

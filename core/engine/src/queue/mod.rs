@@ -15,6 +15,8 @@ mod groups;
 mod inspection;
 mod lane;
 mod lifecycle;
+mod paging;
+mod scan;
 mod scheduled;
 mod state;
 mod tally;
@@ -29,15 +31,17 @@ use crossdock_session::{Error, ErrorKind, QueueSpec};
 pub(crate) use cursor::Filter;
 pub(crate) use delivery::{Appetite, Supply};
 use duplicates::Window;
-pub(crate) use inspection::{Scan, Sighting};
-pub(crate) use lane::Entry;
+pub(crate) use lane::{Entry, Place};
 pub(crate) use lifecycle::Guard;
+use paging::Home;
 use parking_lot::{Mutex, MutexGuard};
+pub(crate) use scan::{Scan, Sighting};
 use state::State;
 use tally::Tally;
 
 use crate::errors::Subject;
 use crate::host::{Owner, VirtualHost};
+use crate::mailbox::Mailbox;
 use crate::settings::{Arguments, Overflow, Policies, Settings};
 use crate::store::{MessageId, ObjectId, Record};
 use crate::work::Work;
@@ -172,6 +176,20 @@ impl Queue {
         Ok(())
     }
 
+    /// For a message that has found no room. Tells whether it should wait, and if so has `mailbox` signalled in time.
+    pub(crate) fn block(self: &Arc<Self>, work: &mut Work<'_>, message: &Message, mailbox: &Arc<Mailbox>) -> bool {
+        let bytes = message.body().len();
+        if !self.state.lock().blocks(bytes) || work.core.is_stopping() {
+            return false;
+        }
+        self.update(work, |state| {
+            let (waiters, least) = state.blocked.get_or_insert_with(|| (<_>::default(), bytes));
+            waiters.add(mailbox);
+            *least = bytes.min(*least);
+        });
+        true
+    }
+
     /// For a message that was promised its room before a restart, which may have filled the queue.
     pub(crate) fn reserve_regardless(&self, message: &Message) {
         if self.refuses() {
@@ -222,10 +240,10 @@ impl Queue {
             let mut state = self.state.lock();
             let weight = state.weight;
             (state.now, state.stopping) = (work.now, work.core.is_stopping());
-            if state.expire_some() {
+            if state.expire_some(work.core) {
                 let result = change(&mut state);
                 state.dispatch();
-                state.expire_some();
+                state.expire_some(work.core);
                 state.drop_overflow();
                 self.release(work, state, weight);
                 return result;
@@ -235,6 +253,8 @@ impl Queue {
     }
 
     fn release(self: &Arc<Self>, work: &mut Work<'_>, mut state: MutexGuard<'_, State>, weight_before: usize) {
+        let reading = state.attend_to_paging(Home { core: work.core, queue: self.id });
+        state.review_blocked();
         // A timer that is too early is left alone: it costs one idle call, and moving it would cost a shared lock.
         let deadline = state.next_deadline();
         if deadline < state.timer {
@@ -246,12 +266,17 @@ impl Queue {
         let settings = (!effects.dead.is_empty()).then(|| Arc::clone(&state.settings));
         drop(state);
 
+        if let Some(reading) = reading {
+            self.start_load(work.core, reading);
+        }
+        work.core.squeeze_soon_if_pressed();
         for (mailbox, address) in effects.announcements {
             mailbox.announce(address);
         }
         let (queue, records) = (self.id, &mut work.batch.records);
         records.extend(effects.progress.into_iter().map(|(id, progress)| Record::Progress { queue, id, progress }));
         records.extend(effects.settled.into_iter().map(|id| Record::Settle { queue, id }));
+        records.extend(effects.records);
         let Some(settings) = settings else { return };
         for (entry, reason) in effects.dead {
             work.batch.records.extend(entry.stored.map(|id| Record::Settle { queue, id }));

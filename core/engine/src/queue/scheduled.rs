@@ -13,7 +13,7 @@ use crate::routing::{Query, Targets};
 use crate::timetable;
 use crate::work::Work;
 
-/// How long a repeating message waits while memory or a queue is full: no blocking of its producer would stop it.
+/// How long a repeating message waits while memory, the disk or a queue is full: no blocking of its producer would stop it.
 const PAUSE: Duration = Duration::from_secs(1);
 /// Gives each repeat an identity of its own, far from any that its connection will use.
 const NEXT_IDENTITY: u64 = 1 << 40 | 1;
@@ -27,7 +27,8 @@ impl Queue {
         let targets = host.route_internally(&Query::new(&message, &schedule.sender));
         // It was confirmed long ago, so it enters even a queue that is full, unless there are more to come.
         let (reserved, full) = targets.reserve(&message);
-        if let Some(mut paused) = repeat.take_if(|_| !full.is_empty() || work.core.memory.is_alarmed()) {
+        let is_short = work.core.memory.is_alarmed() || work.core.disk.is_low();
+        if let Some(mut paused) = repeat.take_if(|_| !full.is_empty() || is_short) {
             reserved.unreserve(&message);
             paused.annotations_mut().extras_mut().schedule.iter_mut().for_each(|it| it.due = work.now + PAUSE);
             return self.schedule_again(work, paused);

@@ -3,6 +3,7 @@
 //! Nothing here routes, logs a record or wakes a task. It notes those in [`Effects`], for after the lock is released.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crossdock_message::{DeathReason, Message, Timestamp};
 use crossdock_session::Outcome;
@@ -13,16 +14,18 @@ use super::control::{Arrears, Pause};
 use super::cursor::Cursor;
 use super::groups::Groups;
 use super::lane::Entry;
+use super::paging::Paging;
 use super::waiting::Waiting;
 use crate::admin::Totals;
-use crate::mailbox::{Address, Mailbox};
+use crate::engine::Core;
+use crate::mailbox::{Address, Mailbox, Waiters};
 use crate::settings::{Load, Overflow, Settings};
-use crate::store::{MessageId, Progress};
+use crate::store::{MessageId, Progress, Record};
 
 /// How many messages may expire, or come out of their delay, under one hold of the lock.
 const EXPIRIES_PER_TURN: usize = 1024;
-/// A scheduled message is listed by when it is due, which must therefore be some time.
-const LATEST_DUE: Timestamp = Timestamp::from_millis(u64::MAX - 1);
+/// How long a blocked producer may go on waiting for room that a failed send has given back.
+const RECHECK_ROOM_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Effects {
@@ -30,6 +33,8 @@ pub(super) struct Effects {
     pub(super) settled: Vec<MessageId>,
     pub(super) progress: Vec<(MessageId, Progress)>,
     pub(super) dead: Vec<(Entry, DeathReason)>,
+    /// Of the pages' summaries.
+    pub(super) records: Vec<Record>,
 }
 
 pub(super) struct State {
@@ -41,17 +46,20 @@ pub(super) struct State {
     pub(super) stopping: bool,
     pub(super) effects: Effects,
     pub(super) backlog: Backlog,
+    pub(super) paging: Paging,
     pub(super) consumers: Consumers,
     pub(super) fetch_cursor: Cursor,
     /// The last dispatch ran out of looks before it ran out of entries.
     pub(super) still_looking: bool,
     /// Room promised to messages that are on their way through the log.
     pub(super) reserved: Load,
-    /// Of every entry, whether it is ready, assigned or held by a session.
+    /// The producers that wait for room, and the least that any of them needs, in bytes.
+    pub(super) blocked: Option<(Waiters, usize)>,
+    /// Of every resident entry, whether it is ready, assigned or held by a session.
     pub(super) weight: usize,
-    /// How many such entries there are.
+    /// How many entries there are, with the paged ones.
     pub(super) len: u64,
-    next_position: u64,
+    pub(super) next_position: u64,
     /// One that asked for it by name, which is what an auto-delete queue waits for.
     pub(super) has_had_consumer: bool,
     pub(super) last_used: Timestamp,
@@ -73,6 +81,8 @@ impl State {
             effects: Effects::default(),
             fetch_cursor: Cursor::default(),
             still_looking: false,
+            paging: Paging::default(),
+            blocked: None,
             consumers: Consumers::default(),
             reserved: Load::default(),
             weight: 0,
@@ -86,14 +96,7 @@ impl State {
     }
 
     pub(super) fn expiry_of(&self, message: &Message) -> Timestamp {
-        let annotations = message.annotations();
-        match &annotations.extras().schedule {
-            Some(schedule) if self.settings.is_schedule => schedule.due.min(LATEST_DUE),
-            _ => {
-                let by_queue = self.settings.message_lifetime.map(|lifetime| annotations.received_at + lifetime);
-                by_queue.into_iter().chain(annotations.expiry()).min().unwrap_or(Timestamp::NEVER)
-            }
-        }
+        self.settings.expiry_of(message.annotations())
     }
 
     pub(super) fn new_entry(&mut self, message: Message, stored: Option<MessageId>) -> Entry {
@@ -102,6 +105,7 @@ impl State {
         self.len += 1;
         self.next_position += 1;
         self.weight += message.weight();
+        self.paging.arrived += message.weight();
         Entry { message, stored, attempts: 0, redelivered: false, is_copy: false, lane, position, expires_at }
     }
 
@@ -118,10 +122,6 @@ impl State {
         }
     }
 
-    pub(super) fn next_position(&self) -> u64 {
-        self.next_position
-    }
-
     pub(super) fn has_room_for(&self, bytes: usize) -> bool {
         let ready = self.backlog.ready();
         let mut load = Load { count: ready.count + self.reserved.count, bytes: ready.bytes + self.reserved.bytes };
@@ -129,7 +129,24 @@ impl State {
         // What is on its way to a waiting consumer will never be ready, however much of it the log holds.
         let fits_alone = !Load { count: 1, bytes: bytes as u64 }.exceeds(self.settings.max_ready);
         !load.exceeds(self.settings.max_ready)
+            || self.settings.overflow == Overflow::Page
             || (fits_alone && self.pause.is_none() && self.consumers.can_absorb(load.count))
+    }
+
+    /// Whether a send of this many bytes that finds no room should wait for it.
+    pub(super) fn blocks(&self, bytes: usize) -> bool {
+        self.settings.overflow == Overflow::Block
+            && !self.deleted
+            && !Load { count: 1, bytes: bytes as u64 }.exceeds(self.settings.max_ready)
+    }
+
+    #[inline]
+    pub(super) fn review_blocked(&mut self) {
+        if let Some((_, bytes)) = self.blocked
+            && (self.has_room_for(bytes) || !self.blocks(bytes))
+        {
+            self.blocked.take().into_iter().for_each(|(mut waiters, _)| waiters.wake());
+        }
     }
 
     /// Readies an entry for a client's eyes. One that is accepted at once is gone from the queue.
@@ -204,6 +221,7 @@ impl State {
     pub(super) fn take_backlog(&mut self) -> Waiting {
         self.weight -= self.backlog.waiting().weight;
         self.len -= self.backlog.waiting().len();
+        self.effects.records.extend(self.backlog.waiting().summaries().map(|id| Record::Remove { id }));
         self.backlog.clear()
     }
 
@@ -228,17 +246,26 @@ impl State {
         self.effects.dead.push((entry, reason));
     }
 
-    /// Tells whether every message that is due has now expired, or come out of its delay.
-    pub(super) fn expire_some(&mut self) -> bool {
+    /// Tells whether every message that is due has now expired, or come out of its delay, or waits for a page.
+    pub(super) fn expire_some(&mut self, core: &Core) -> bool {
         if self.arrears.any() && !self.catch_up() {
             return false;
         }
+        if self.paging.owes_drops {
+            self.drop_overflow();
+        }
         for _ in 0..EXPIRIES_PER_TURN {
-            if let Some(entry) = self.backlog.pop_expired(self.now) {
+            // Order gives way to the limit on memory, when much has expired in a jumble.
+            let in_order = self.paging.overdue == 0 || self.paging.overdue < 2 * core.memory.sizes().ahead;
+            let expired = self.backlog.pop_expired(self.now, in_order);
+            self.paging.holds_expired = expired.is_err();
+            if let Ok(Some(entry)) = expired {
+                self.paging.overdue = self.paging.overdue.saturating_sub(entry.message.weight());
                 self.kill(entry, DeathReason::Expired);
             } else if let Some(entry) = self.backlog.pop_delayed(self.now) {
                 self.put_back(entry);
             } else {
+                self.paging.overdue *= usize::from(self.paging.holds_expired);
                 return true;
             }
         }
@@ -247,10 +274,21 @@ impl State {
 
     /// What consumers can take does not count against the limit, so this comes after `dispatch`.
     pub(super) fn drop_overflow(&mut self) {
-        while self.must_drop_head() {
-            let entry = self.backlog.pop().expect("an empty backlog exceeds no limit");
-            self.kill(entry, DeathReason::MaxLength);
-        }
+        while self.drop_head() {}
+    }
+
+    /// Tells whether that was called for, and could be done.
+    #[inline]
+    pub(super) fn drop_head(&mut self) -> bool {
+        let head = if self.must_drop_head() { self.backlog.pop() } else { Ok(None) };
+        self.paging.owes_drops = head.is_err();
+        head.ok().flatten().map(|entry| self.kill(entry, DeathReason::MaxLength)).is_some()
+    }
+
+    /// Leaves out what is dropped as soon as its page is back.
+    pub(super) fn ready_count(&self) -> u64 {
+        let limit = if self.paging.owes_drops { self.settings.max_ready.count } else { u64::MAX };
+        self.backlog.ready().count.min(limit)
     }
 
     pub(super) fn must_drop_head(&self) -> bool {
@@ -264,9 +302,10 @@ impl State {
 
     pub(super) fn next_deadline(&self) -> Timestamp {
         if self.still_looking || self.arrears.any() {
-            self.now
-        } else {
-            self.backlog.next_deadline().min(self.idle_deadline())
+            return self.now;
         }
+        let expiry = if self.paging.holds_expired { Timestamp::NEVER } else { self.backlog.next_expiry() };
+        let recheck = if self.blocked.is_some() { self.now + RECHECK_ROOM_AFTER } else { Timestamp::NEVER };
+        expiry.min(recheck).min(self.backlog.next_waking()).min(self.idle_deadline()).min(self.paging_deadline())
     }
 }

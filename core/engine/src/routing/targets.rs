@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crossdock_message::Message;
 use crossdock_session::Error;
 
+use crate::engine::Core;
 use crate::queue::Queue;
 use crate::store::{MessageId, ObjectId, Record};
 use crate::work::Work;
@@ -59,8 +60,10 @@ impl Targets {
         (self.iter().filter(has_room).cloned().collect(), full)
     }
 
-    /// Makes room for every message in every one of its queues, or for none.
-    pub(crate) fn reserve_all(sends: &[(Message, Self)]) -> Result<(), Error> {
+    /// Makes room for every message on the disk and in every one of its queues, or for none.
+    pub(crate) fn reserve_all(core: &Core, sends: &[(Message, Self)]) -> Result<(), Error> {
+        let stored = sends.iter().filter(|(message, targets)| targets.stores(message.annotations().persistent));
+        stored.map(|(message, _)| message.weight()).reduce(|a, b| a + b).map_or(Ok(()), |it| core.check_disk(it))?;
         for (index, (message, targets)) in sends.iter().enumerate().filter(|(_, send)| send.1.can_refuse()) {
             let (reserved, full) = targets.reserve(message);
             if let Some((_, error)) = full.into_iter().next() {

@@ -31,7 +31,10 @@ const SHAPES: [(&str, Shape); OF_QUEUES.len()] = [
     (MAX_PRIORITY, Shape::Integer(0, 255)),
     (MAX_REDELIVERY_DELAY, ANY_COUNT),
     (MESSAGE_TTL, ANY_COUNT),
-    (OVERFLOW, Shape::Choice(&["drop-head", "reject-publish", "reject-publish-dlx"])),
+    (
+        OVERFLOW,
+        Shape::Choice(&["drop-head", "drop-oldest", "reject-publish", "reject", "reject-publish-dlx", "block", "page"]),
+    ),
     (QUEUE_TYPE, Shape::Choice(&["classic", "quorum"])),
     (REDELIVERY_DELAY, ANY_COUNT),
     (REDELIVERY_JITTER, Shape::Number(0.0, 1.0)),

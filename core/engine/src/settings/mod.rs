@@ -9,7 +9,7 @@ use std::time::Duration;
 
 pub(crate) use arguments::Arguments;
 pub use arguments::InvalidArgument;
-use crossdock_message::Name;
+use crossdock_message::{Annotations, Name, Timestamp};
 use crossdock_session::{QueueSpec, argument};
 pub(crate) use policy::{Decree, Governed, Policies};
 use redelivery::RedeliveryDelay;
@@ -21,6 +21,8 @@ pub(crate) const DEFAULT_DEAD_LETTER_QUEUE: &str = "DLQ";
 const DEFAULT_DUPLICATE_WINDOW: usize = 20_000;
 const JMS_MAX_PRIORITY: u8 = 9;
 const JMS_DEFAULT_PRIORITY: u8 = 4;
+/// A scheduled message is listed by when it is due, which must therefore be some time.
+const LATEST_DUE: Timestamp = Timestamp::from_millis(u64::MAX - 1);
 
 pub(crate) struct Settings {
     pub(crate) policy: Option<Name>,
@@ -72,11 +74,15 @@ pub(crate) enum Overflow {
     DropHead,
     Refuse,
     RefuseAndDeadLetter,
+    /// Like `Refuse`, but a plain send waits for room.
+    Block,
+    /// The limit is on what stays in memory.
+    Page,
 }
 
 impl Overflow {
     pub(crate) fn refuses(self) -> bool {
-        self != Self::DropHead
+        matches!(self, Self::Refuse | Self::RefuseAndDeadLetter | Self::Block)
     }
 }
 
@@ -130,7 +136,9 @@ impl Settings {
                 bytes: given.count(argument::MAX_LENGTH_BYTES).unwrap_or(u64::MAX),
             },
             overflow: match given.text(argument::OVERFLOW).map(Name::as_str) {
-                Some("reject-publish") => Overflow::Refuse,
+                Some("reject-publish" | "reject") => Overflow::Refuse,
+                Some("block") => Overflow::Block,
+                Some("page") => Overflow::Page,
                 Some("reject-publish-dlx") => Overflow::RefuseAndDeadLetter,
                 // A client that sets a limit expects RabbitMQ's dropping. One that knows of no limit must be told.
                 None if given.limits_length() && !own.limits_length() => Overflow::Refuse,
@@ -164,6 +172,30 @@ impl Settings {
 
     pub(crate) fn lane(&self, priority: Option<u8>) -> u8 {
         priority.unwrap_or(self.default_priority).min(self.max_priority)
+    }
+
+    /// All that [`Settings::lane`] depends on.
+    pub(crate) fn priorities(&self) -> [u8; 2] {
+        [self.max_priority, self.default_priority]
+    }
+
+    #[inline]
+    pub(crate) fn expiry_of(&self, annotations: &Annotations) -> Timestamp {
+        self.expiry_by(self.own_expiry_of(annotations), annotations.received_at)
+    }
+
+    /// Whatever the queue's lifetime for messages.
+    #[inline]
+    pub(crate) fn own_expiry_of(&self, annotations: &Annotations) -> Timestamp {
+        match &annotations.extras().schedule {
+            Some(schedule) if self.is_schedule => schedule.due.min(LATEST_DUE),
+            _ => annotations.expiry().unwrap_or(Timestamp::NEVER),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn expiry_by(&self, own_expiry: Timestamp, arrival: Timestamp) -> Timestamp {
+        self.message_lifetime.map_or(own_expiry, |lifetime| own_expiry.min(arrival + lifetime))
     }
 
     pub(crate) fn attempts_matter(&self) -> bool {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crossdock_message::{Message, Name};
 use crossdock_session::{Error, Outcome, Retry, Xid};
 
+use crate::engine::Core;
 use crate::log::Batch;
 use crate::queue::{Entry, Queue};
 use crate::routing::Targets;
@@ -33,8 +34,8 @@ impl BranchWork {
         self.settled.append(&mut more.settled);
     }
 
-    pub(super) fn reserve(&self) -> Result<(), Error> {
-        Targets::reserve_all(&self.sends)
+    pub(super) fn reserve(&self, core: &Core) -> Result<(), Error> {
+        Targets::reserve_all(core, &self.sends)
     }
 
     pub(super) fn unreserve(&self) {

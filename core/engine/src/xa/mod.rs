@@ -263,8 +263,8 @@ impl Branches {
 /// Removes a branch that every session has ended, with room reserved for its messages. One that cannot be is over.
 fn take_ready(all: &mut BTreeMap<Xid, Branch>, work: &mut Work<'_>, xid: &Xid) -> Result<Branch, Error> {
     let readiness = match all.get(xid).ok_or_else(|| unknown(xid))? {
-        Branch { phase: Phase::Open { sessions: 0 }, work, .. } => {
-            work.reserve().map_err(|it| rolled_back(xid, it.cause()))
+        Branch { phase: Phase::Open { sessions: 0 }, work: its_work, .. } => {
+            its_work.reserve(work.core).map_err(|it| rolled_back(xid, it.cause()))
         }
         Branch { phase: Phase::Open { .. }, .. } => {
             return Err(out_of_turn(xid, "has not been ended by every session"));

@@ -6,40 +6,63 @@
 use std::collections::BTreeMap;
 
 use bytes::{Buf, BufMut};
-use roaring::RoaringTreemap;
+use crossdock_engine::store::{MessageId, Object};
 
 use super::Result;
-use super::folder::{Folder, verified, with_checksum};
-use super::record::{self, Malformed};
-use super::segment::SegmentId;
-use crate::ledger::{Ledger, Object};
+use super::folder::Folder;
+use super::index::Volume;
+use super::segment::{Segment, SegmentId, SizeClass};
+use crate::ledger::Ledger;
+use crate::record::{self, Malformed, verified, with_checksum};
 
 pub(super) const FILE: &str = "checkpoint";
 
+#[derive(Default)]
 pub(super) struct Checkpoint {
     /// The number of the first segment to replay.
     pub(super) log_start: u64,
     /// The index of that segment's first batch.
     pub(super) next_index: u64,
-    /// The older segments in order, with their lengths. Only their messages still count.
-    pub(super) segments: Vec<(SegmentId, u64)>,
+    /// The older segments in order. Only their messages still count. One with no size class has to be read.
+    pub(super) segments: Vec<Segment>,
+    pub(super) ledger: Ledger,
+    /// The numbers of the bodies that are kept apart.
+    pub(super) bodies: BTreeMap<MessageId, u64>,
 }
 
 impl Checkpoint {
-    pub(super) fn write(&self, folder: &Folder, encoded_ledger: &[u8]) -> Result<()> {
-        let term = 0;
-        let mut out = Vec::new();
-        for field in [self.log_start, term, self.next_index, self.segments.len() as u64] {
-            out.put_u64_le(field);
+    /// Gives its size.
+    pub(super) fn write(&self, folder: &Folder) -> Result<u64> {
+        let (mut out, term) = (Vec::new(), 0);
+        put_numbers(&mut out, [self.log_start, term, self.next_index, self.segments.len() as u64]);
+        put_numbers(&mut out, self.segments.iter().flat_map(|it| [it.id.number, it.id.generation, it.length]));
+        let Ledger { last_object, last_message, .. } = self.ledger;
+        put_numbers(&mut out, [last_object, last_message, self.ledger.objects().len() as u64]);
+        for (id, object) in self.ledger.objects() {
+            out.put_u64_le(id.0);
+            record::put_definition(&mut out, &object.definition);
+            record::put_ids(&mut out, &object.messages);
+            out.put_u64_le(object.progress.len() as u64);
+            for (id, progress) in &object.progress {
+                out.put_u64_le(id.get());
+                record::put_progress(&mut out, *progress);
+            }
         }
-        for field in self.segments.iter().flat_map(|(id, length)| [id.number, id.generation, *length]) {
-            out.put_u64_le(field);
+        out.put_u64_le(self.bodies.len() as u64);
+        put_numbers(&mut out, self.bodies.iter().flat_map(|(id, body)| [id.get(), *body]));
+        for segment in &self.segments {
+            out.put_u64_le(segment.size_classes.len() as u64);
+            for (power, class) in &segment.size_classes {
+                out.put_u32_le(*power);
+                out.put_u64_le(class.bytes);
+                record::put_ids(&mut out, &class.messages);
+            }
         }
-        out.put_slice(encoded_ledger);
-        folder.publish(FILE, &with_checksum(out))
+        let contents = with_checksum(out);
+        folder.publish(FILE, &contents).map(|()| contents.len() as u64)
     }
 
-    pub(super) fn read(folder: &Folder) -> Result<(Self, Ledger)> {
+    pub(super) fn read(folder: &Folder) -> Result<Self> {
         let contents = folder.read(FILE)?;
         let fields =
             verified(&contents).ok_or_else(|| folder.corrupt(FILE, 0, "the file does not match its checksum"))?;
@@ -47,48 +70,41 @@ impl Checkpoint {
         Self::decode(&mut input).map_err(|cause| folder.corrupt(FILE, (fields.len() - input.len()) as u64, cause))
     }
 
-    fn decode(input: &mut &[u8]) -> Result<(Self, Ledger), Malformed> {
+    fn decode(input: &mut &[u8]) -> Result<Self, Malformed> {
         let (log_start, _term, next_index) =
             (input.try_get_u64_le()?, input.try_get_u64_le()?, input.try_get_u64_le()?);
-        let segments = take_counted(input, |input| {
+        let mut segments: Vec<_> = take_counted(input, |input| {
             let id = SegmentId { number: input.try_get_u64_le()?, generation: input.try_get_u64_le()? };
-            Ok((id, input.try_get_u64_le()?))
+            let length = input.try_get_u64_le()?;
+            Ok(Segment { id, length, size_classes: BTreeMap::new(), volume: Volume::filed(id, length) })
         })?;
-        Ok((Self { log_start, next_index, segments }, decode_ledger(input)?))
-    }
-}
-
-pub(super) fn encode_ledger(ledger: &Ledger) -> Vec<u8> {
-    let mut out = Vec::new();
-    for field in [ledger.last_object, ledger.last_message, ledger.objects.len() as u64] {
-        out.put_u64_le(field);
-    }
-    for (id, object) in &ledger.objects {
-        out.put_u64_le(id.0);
-        record::put_definition(&mut out, &object.definition);
-        record::put_sized(&mut out, 0, |out| object.messages.serialize_into(out).expect("a Vec takes every write"));
-        out.put_u64_le(object.progress.len() as u64);
-        for (id, progress) in &object.progress {
-            out.put_u64_le(id.0.get());
-            record::put_progress(&mut out, *progress);
+        let (last_object, last_message) = (input.try_get_u64_le()?, input.try_get_u64_le()?);
+        let objects = take_counted(input, |input| Ok((record::take_object_id(input)?, decode_object(input)?)))?;
+        let mut bodies = BTreeMap::new();
+        // The rest is optional.
+        if !input.is_empty() {
+            bodies = take_counted(input, |input| Ok((record::take_message_id(input)?, input.try_get_u64_le()?)))?;
+            for segment in &mut segments {
+                segment.size_classes = take_counted(input, decode_size_class)?;
+            }
         }
+        Ok(Self { log_start, next_index, segments, ledger: Ledger::new(objects, last_object, last_message), bodies })
     }
-    out
 }
 
-fn decode_ledger(input: &mut &[u8]) -> Result<Ledger, Malformed> {
-    let (last_object, last_message) = (input.try_get_u64_le()?, input.try_get_u64_le()?);
-    let objects = take_counted(input, |input| Ok((record::take_object_id(input)?, decode_object(input)?)))?;
-    Ok(Ledger { objects, last_object, last_message })
+fn put_numbers(out: &mut Vec<u8>, numbers: impl IntoIterator<Item = u64>) {
+    numbers.into_iter().for_each(|number| out.put_u64_le(number));
 }
 
 fn decode_object(input: &mut &[u8]) -> Result<Object, Malformed> {
-    let definition = record::decode_definition(record::take_sized(input)?)?;
-    let messages = RoaringTreemap::deserialize_from(record::take_sized(input)?).ok().filter(|ids| !ids.contains(0));
-    let messages = messages.ok_or(Malformed::Invalid("set of messages"))?;
-    let progress: BTreeMap<_, _> =
-        take_counted(input, |input| Ok((record::take_message_id(input)?, record::take_progress(input)?)))?;
+    let (definition, messages) = (record::decode_definition(record::take_sized(input)?)?, record::take_ids(input)?);
+    let progress = take_counted(input, |input| Ok((record::take_message_id(input)?, record::take_progress(input)?)))?;
     Ok(Object { definition, messages, progress })
+}
+
+fn decode_size_class(input: &mut &[u8]) -> Result<(u32, SizeClass), Malformed> {
+    let (power, bytes, messages) = (input.try_get_u32_le()?, input.try_get_u64_le()?, record::take_ids(input)?);
+    if messages.is_empty() { Err(Malformed::Invalid("size class")) } else { Ok((power, SizeClass { messages, bytes })) }
 }
 
 fn take_counted<T, C: FromIterator<T>>(

@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 
 /// The unit of writing. No sector is larger, so a torn write cannot reach into a neighbouring batch.
-pub(crate) const BLOCK: usize = 4096;
+pub const BLOCK: usize = 4096;
 pub(crate) const LOCK_FILE: &str = "lock";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Access {
+pub enum Access {
     Read,
     /// Makes the file if it is missing.
     Write,
@@ -23,13 +23,22 @@ pub(crate) enum Access {
     WriteBlocks,
 }
 
+/// Of the file system, in bytes.
+#[derive(Clone, Copy)]
+pub struct Space {
+    pub free: u64,
+    pub total: u64,
+}
+
 /// One flat folder.
-pub(crate) trait Disk: Send + Sync {
+pub trait Disk: Send + Sync {
     fn root(&self) -> &Path;
     /// Makes the folder, durably, if it is missing.
     fn make(&self) -> io::Result<()>;
-    /// Holds the folder for as long as this lives, or fails with `WouldBlock`.
+    /// Holds the folder until it is unlocked or this is dropped, or fails with `WouldBlock`.
     fn lock(&self) -> io::Result<()>;
+    fn unlock(&self);
+    fn space(&self) -> io::Result<Space>;
     fn list(&self) -> io::Result<Vec<String>>;
     fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
@@ -40,22 +49,31 @@ pub(crate) trait Disk: Send + Sync {
     fn spawn(&self, work: Box<dyn FnOnce() + Send>) -> io::Result<()>;
 }
 
-pub(crate) trait DiskFile: Send {
+pub trait DiskFile: Send {
     fn size(&self) -> io::Result<u64>;
     fn read(&self, offset: u64, into: &mut [u8]) -> io::Result<()>;
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     fn truncate(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+
+    /// Makes reads give what is on the disk or on its way there. After a failed sync, the cache may hold what is neither.
+    fn drop_cache(&self) {}
+
+    /// The outer result is the write's, and the inner the sync's.
+    fn write_and_sync(&mut self, offset: u64, bytes: &[u8]) -> io::Result<io::Result<()>> {
+        self.write(offset, bytes).map(|()| self.sync())
+    }
 }
 
 pub(crate) struct LocalDisk {
     root: PathBuf,
+    uses_ring: bool,
     lock: Mutex<Option<File>>,
 }
 
 impl LocalDisk {
-    pub(crate) fn new(root: &Path) -> Self {
-        Self { root: root.into(), lock: Mutex::default() }
+    pub(crate) fn new(root: &Path, io_uring: bool) -> Self {
+        Self { root: root.into(), uses_ring: io_uring && super::ring::is_available(), lock: Mutex::default() }
     }
 }
 
@@ -78,6 +96,17 @@ impl Disk for LocalDisk {
         Ok(())
     }
 
+    fn unlock(&self) {
+        self.lock.lock().take();
+    }
+
+    fn space(&self) -> io::Result<Space> {
+        let found = rustix::fs::statvfs(&self.root)?;
+        // Some file systems give no size, and then nothing is known to be short.
+        let bytes = |blocks: u64| if found.f_blocks == 0 { u64::MAX } else { blocks.saturating_mul(found.f_frsize) };
+        Ok(Space { free: bytes(found.f_bavail), total: bytes(found.f_blocks) })
+    }
+
     fn list(&self) -> io::Result<Vec<String>> {
         fs::read_dir(&self.root)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
     }
@@ -87,6 +116,7 @@ impl Disk for LocalDisk {
         Ok(Box::new(match access {
             Access::Read => File::open(path)?,
             Access::Write => writable().open(path)?,
+            Access::WriteBlocks if self.uses_ring => return Ok(super::ring::writing_to(open_uncached(&path)?)),
             Access::WriteBlocks => open_uncached(&path)?,
         }))
     }
@@ -149,5 +179,11 @@ impl DiskFile for File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    #[cfg(target_os = "linux")]
+    fn drop_cache(&self) {
+        // A file system that refuses the advice has no such cache.
+        let _ = rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed);
     }
 }

@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::disk::{Access, Disk, DiskFile};
+use super::disk::{Access, Disk, DiskFile, Space};
 use super::{JournalError, Result};
 
 /// Ends the name of a file that is not yet whole.
@@ -42,6 +42,15 @@ impl Folder {
             io::ErrorKind::WouldBlock => JournalError::Locked { folder: self.root().into() },
             _ => failed("lock", self.root())(error),
         })
+    }
+
+    pub(super) fn unlock(&self) {
+        self.0.unlock();
+    }
+
+    /// If the system will not say, nothing is known to be short.
+    pub(super) fn space(&self) -> Space {
+        self.0.space().unwrap_or(Space { free: u64::MAX, total: u64::MAX })
     }
 
     pub(super) fn list(&self) -> Result<Vec<String>> {
@@ -85,8 +94,12 @@ impl Folder {
         self.sync()
     }
 
+    /// Succeeds if there is no such file.
     pub(super) fn remove(&self, name: &str) -> Result<()> {
-        self.0.remove(name).map_err(failed("delete", &self.root().join(name)))
+        match self.0.remove(name) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            outcome => outcome.map_err(failed("delete", &self.root().join(name))),
+        }
     }
 
     pub(super) fn sync(&self) -> Result<()> {
@@ -127,19 +140,16 @@ impl File {
         self.inner.sync().map_err(failed("sync", &self.path))
     }
 
+    pub(super) fn drop_cache(&self) {
+        self.inner.drop_cache();
+    }
+
+    pub(super) fn write_and_sync(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+        let synced = self.inner.write_and_sync(offset, bytes).map_err(failed("write to", &self.path))?;
+        synced.map_err(failed("sync", &self.path))
+    }
+
     pub(super) fn corrupt(&self, offset: u64, cause: impl ToString) -> JournalError {
         JournalError::Corrupt { path: self.path.clone(), offset, cause: cause.to_string() }
     }
-}
-
-/// Appends the checksum of what is there.
-pub(super) fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {
-    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-    bytes
-}
-
-/// What was given to [`with_checksum`], if it is intact.
-pub(super) fn verified(bytes: &[u8]) -> Option<&[u8]> {
-    let (contents, checksum) = bytes.split_last_chunk()?;
-    (crc32fast::hash(contents) == u32::from_le_bytes(*checksum)).then_some(contents)
 }

@@ -3,13 +3,12 @@
 //! The format file is drafted first and adopted last. With it every other file must exist; with only its draft, the
 //! folder is ours and has never held data.
 
-use super::checkpoint::{Checkpoint, encode_ledger};
+use super::checkpoint::Checkpoint;
 use super::disk::LOCK_FILE;
 use super::folder::{DRAFT_SUFFIX, Folder};
 use super::marker::{Marker, MarkerFile};
 use super::segment::{SegmentHeader, SegmentId};
 use super::{JournalError, Result};
-use crate::ledger::Ledger;
 
 const FILE: &str = "format";
 const PREFIX: &str = "crossdock journal ";
@@ -21,6 +20,19 @@ pub(super) fn claim(folder: &Folder) -> Result<()> {
     holds_journal(folder)?;
     folder.lock()?;
     if holds_journal(folder)? { Ok(()) } else { lay_out(folder) }
+}
+
+/// For a tool, which must not make a journal where someone has mistyped a name.
+pub(super) fn claim_existing(folder: &Folder) -> Result<()> {
+    if !folder.list().is_ok_and(|names| names.iter().any(|name| name == FILE)) {
+        return Err(JournalError::Absent { folder: folder.root().into() });
+    }
+    folder.lock()?;
+    match check_version(folder) {
+        // What is in the other files is checked as they are read, and there may be much to salvage.
+        Err(JournalError::Corrupt { .. }) => Ok(()),
+        outcome => outcome,
+    }
 }
 
 fn holds_journal(folder: &Folder) -> Result<bool> {
@@ -40,7 +52,7 @@ fn is_harmless(name: &str) -> bool {
     name.starts_with('.') || [LOCK_FILE, "lost+found"].contains(&name)
 }
 
-fn check_version(folder: &Folder) -> Result<()> {
+pub(super) fn check_version(folder: &Folder) -> Result<()> {
     let contents = folder.read(FILE)?;
     match String::from_utf8_lossy(&contents).strip_prefix(PREFIX).and_then(|rest| rest.trim_end().parse().ok()) {
         Some(VERSION) => Ok(()),
@@ -56,7 +68,6 @@ fn lay_out(folder: &Folder) -> Result<()> {
     folder.sync()?;
     let first = SegmentHeader::publish(folder, SegmentId::in_log(1), 1)?;
     MarkerFile::open(folder)?.write(Marker { segment: first.id.number, synced: 0, closed: true })?;
-    Checkpoint { log_start: first.id.number, next_index: first.first_index, segments: Vec::new() }
-        .write(folder, &encode_ledger(&Ledger::default()))?;
+    Checkpoint { log_start: first.id.number, next_index: first.first_index, ..Checkpoint::default() }.write(folder)?;
     folder.adopt_draft(FILE)
 }

@@ -1,21 +1,26 @@
 //! The running journal: appends commits, seals full segments, and decides when upkeep is due.
 //!
-//! Between calls every batch is synced and the ledger reflects exactly those batches. Upkeep starts only just after a
-//! segment was sealed, so that a checkpoint always falls between two segments.
+//! Between calls every batch is synced and the ledger reflects exactly those batches, also after a commit that found no
+//! space. Upkeep starts only just after a segment was sealed, so that a checkpoint always falls between two segments.
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use crossdock_engine::store::Record;
+use crossdock_engine::store::{Archive, Record, Snapshot, StoreError};
+use roaring::RoaringTreemap;
 
-use super::folder::Folder;
+use super::checkpoint::Checkpoint;
 use super::marker::{Marker, MarkerFile};
 use super::plan::{self, Usage};
 use super::recovery::{LogEnd, Recovered};
 use super::segment::Segment;
+use super::shelves::Shelves;
 use super::upkeep::{self, RunningUpkeep, Upkeep};
 use super::writer::SegmentWriter;
-use super::{Result, Tuning, record};
+use super::{JournalError, Result, Tuning};
+use crate::bodies::Placement;
 use crate::ledger::Ledger;
+use crate::record;
 
 /// The log grows by this many times the size of a checkpoint before the next, which bounds their share of the writes.
 const LOG_BYTES_PER_CHECKPOINT_BYTE: u64 = 4;
@@ -23,16 +28,19 @@ const LOG_BYTES_PER_CHECKPOINT_BYTE: u64 = 4;
 pub(super) struct Log {
     /// First, so that it has ended before the folder is let go.
     upkeep: Option<RunningUpkeep>,
-    folder: Folder,
+    shelves: Arc<Shelves>,
     tuning: Tuning,
     ledger: Ledger,
     writer: SegmentWriter,
     marker: MarkerFile,
     /// In order. While upkeep runs, it has all but the newest.
     sealed: Vec<Segment>,
+    /// What upkeep has had no room to give up.
+    obsolete: Vec<Segment>,
     bytes_until_checkpoint: u64,
     last_review: Instant,
     activity: Activity,
+    unfinished: Option<Unfinished>,
     /// Reused for each record.
     head: Vec<u8>,
 }
@@ -46,36 +54,85 @@ enum Activity {
     Tidy,
 }
 
+/// A step that has found no space, and must be done again before any other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Unfinished {
+    Sealing,
+    Writing,
+}
+
 impl Log {
-    pub(super) fn resume(folder: Folder, tuning: Tuning, recovered: Recovered) -> Result<Self> {
+    pub(super) fn resume(shelves: Arc<Shelves>, tuning: Tuning, recovered: Recovered) -> Result<Self> {
         let Recovered { ledger, sealed, end: LogEnd { header, segment, next_index, .. }, .. } = recovered;
+        let folder = &shelves.folder;
         let mut log = Self {
             upkeep: None,
-            writer: SegmentWriter::open(&folder, header, segment, next_index)?.zeroing_ahead(tuning.segment_bytes),
-            marker: MarkerFile::open(&folder)?,
-            folder,
+            writer: SegmentWriter::open(folder, header, segment, next_index, tuning.segment_bytes)?.zeroing_ahead(),
+            marker: MarkerFile::open(folder)?,
+            shelves,
             tuning,
             ledger,
             sealed,
+            obsolete: Vec::new(),
             bytes_until_checkpoint: 0,
             last_review: Instant::now(),
             activity: Activity::Busy,
+            unfinished: None,
             head: Vec::new(),
         };
         log.mark(false)?;
         Ok(log)
     }
 
-    pub(super) fn commit(&mut self, records: &[Record]) -> Result<()> {
+    pub(super) fn commit(&mut self, records: &[Record]) -> Result<(), StoreError> {
         self.collect_upkeep()?;
         if records.is_empty() {
             return Ok(());
         }
         self.activity = Activity::Busy;
-        self.make_room()?;
-        records.iter().try_for_each(|record| self.append(record))?;
-        self.writer.end_batch()?;
-        self.writer.sync()
+        self.make_room().map_err(JournalError::for_engine)?;
+        self.unfinished = Some(Unfinished::Writing);
+        let mut with_bodies = RoaringTreemap::new();
+        self.write(records, &mut with_bodies).inspect_err(|_| self.writer.abandon_batch())?;
+        self.unfinished = None;
+        self.shelves.replace(&[], [&self.writer.segment]);
+
+        let mut bodies = self.shelves.bodies.in_use.lock();
+        for record in records {
+            self.ledger.apply(record, |released| with_bodies.extend(bodies.contains(released).then_some(released)));
+        }
+        bodies.release(&self.ledger.dead_among(with_bodies));
+        Ok(())
+    }
+
+    /// Adds to `with_bodies` the messages whose bodies are kept apart.
+    fn write(&mut self, records: &[Record], with_bodies: &mut RoaringTreemap) -> Result<(), StoreError> {
+        let (head, mut last_message) = (&mut self.head, self.ledger.last_message);
+        for record in records {
+            head.clear();
+            let Record::Enqueue { id, message, queues } = record else {
+                record::encode(record, head);
+                self.writer.put(head).map_err(JournalError::for_engine)?;
+                continue;
+            };
+            // Readers rely on this order.
+            assert!(id.get() > std::mem::replace(&mut last_message, id.get()), "message ids rise through the log");
+            let placement = self.shelves.bodies.place(message, usize::MAX)?;
+            record::encode_enqueue(*id, queues, message, placement.number(), head);
+            match placement {
+                Placement::InMemory => {
+                    self.writer.put_message(*id, [&head[..]].into_iter().chain(message.body().slices()))
+                }
+                Placement::Fetched(body) => self.writer.put_message(*id, [&head[..], &body]),
+                Placement::Apart(body) => {
+                    self.shelves.bodies.in_use.lock().hold(*id, body);
+                    with_bodies.insert(id.get());
+                    self.writer.put_message(*id, [&head[..]])
+                }
+            }
+            .map_err(JournalError::for_engine)?;
+        }
+        self.writer.end_batch(true).map_err(JournalError::for_engine)
     }
 
     pub(super) fn rest(&mut self) -> Result<()> {
@@ -84,15 +141,19 @@ impl Log {
         match self.activity {
             Activity::Busy => self.activity = Activity::Pausing,
             Activity::Pausing if self.upkeep.is_none() => {
-                self.activity = Activity::Tidy;
-                if plan::is_worth_tidying(&self.usage(), self.tuning.segment_bytes) {
+                if !self.obsolete.is_empty() || plan::is_worth_tidying(&self.usage(), self.tuning.segment_bytes) {
                     self.seal()?;
                     self.start_upkeep(true)?;
                 }
+                self.activity = Activity::Tidy;
             }
             Activity::Pausing | Activity::Tidy => {}
         }
         Ok(())
+    }
+
+    pub(super) fn snapshot(&self) -> Snapshot {
+        Snapshot { holdings: self.ledger.holdings(false), shelf: self.shelves.pin() }
     }
 
     pub(super) fn close(&mut self) -> Result<()> {
@@ -100,52 +161,39 @@ impl Log {
         self.mark(true)
     }
 
-    fn append(&mut self, record: &Record) -> Result<()> {
-        self.head.clear();
-        record::encode_head(record, &mut self.head);
-        self.writer.put(&self.head)?;
-        match record {
-            Record::Define { id, definition } => self.ledger.define(*id, definition.clone()),
-            Record::Remove { id } => drop(self.ledger.remove(*id)),
-            Record::Enqueue { id, message, queues } => {
-                // Recovery relies on this order, and would refuse a log without it.
-                assert!(id.0.get() > self.ledger.last_message, "message ids rise through the log");
-                message.body().slices().try_for_each(|slice| self.writer.put(slice))?;
-                self.writer.segment.add_message(*id, self.head.len() + message.body().len());
-                self.ledger.enqueue(*id, queues.iter().copied());
-            }
-            Record::Progress { queue, id, progress } => self.ledger.progress(*queue, *id, *progress),
-            Record::Settle { queue, id } => drop(self.ledger.settle(*queue, *id)),
-        }
-        Ok(())
-    }
-
     fn make_room(&mut self) -> Result<()> {
-        let is_bloated = self.review();
-        if is_bloated || self.writer.segment.length >= self.tuning.segment_bytes {
+        let must_shrink = self.review();
+        let is_due = must_shrink || self.writer.segment.length >= self.tuning.segment_bytes;
+        if self.unfinished.map_or(is_due, |step| step == Unfinished::Sealing) {
             self.seal()?;
-            if self.upkeep.is_none() && (is_bloated || self.bytes_until_checkpoint == 0) {
-                self.start_upkeep(is_bloated)?;
+            if self.upkeep.is_none() && (must_shrink || self.bytes_until_checkpoint == 0) {
+                self.start_upkeep(must_shrink)?;
             }
         }
         Ok(())
     }
 
-    /// Whether the journal is over its bounds. A drain or a purge can make it so while hardly writing anything.
+    /// Whether the journal is over its bounds, or could relieve a full disk. A drain or a purge can make it so while
+    /// hardly writing anything.
     fn review(&mut self) -> bool {
         if self.upkeep.is_some() || self.last_review.elapsed() < self.tuning.review_interval {
             return false;
         }
         self.last_review = Instant::now();
-        plan::is_bloated(&self.usage(), self.tuning.segment_bytes)
+        let (usage, segment_bytes) = (self.usage(), self.tuning.segment_bytes);
+        plan::is_bloated(&usage, segment_bytes)
+            || (self.shelves.room() < segment_bytes as i64 && plan::is_worth_tidying(&usage, segment_bytes))
     }
 
     fn usage(&self) -> Vec<Usage> {
-        upkeep::usage(self.sealed.iter().chain([&self.writer.segment]), &self.ledger.live_messages())
+        let segments = self.sealed.iter().chain(&self.obsolete).chain([&self.writer.segment]);
+        upkeep::usage(segments, &self.ledger.live_messages())
     }
 
     fn seal(&mut self) -> Result<()> {
-        let segment = self.writer.roll(&self.folder)?;
+        self.unfinished = Some(Unfinished::Sealing);
+        let segment = self.writer.roll(&self.shelves.folder)?;
+        self.unfinished = None;
         self.bytes_until_checkpoint = self.bytes_until_checkpoint.saturating_sub(segment.length);
         self.sealed.push(segment);
         // Otherwise nothing would tell that the newest segment had gone missing.
@@ -157,15 +205,15 @@ impl Log {
     }
 
     fn start_upkeep(&mut self, thorough: bool) -> Result<()> {
-        let upkeep = Upkeep {
-            folder: self.folder.clone(),
-            ledger: self.ledger.clone(),
-            segments: std::mem::take(&mut self.sealed),
+        let checkpoint = Checkpoint {
             log_start: self.writer.segment.id.number,
             next_index: self.writer.synced() + 1,
-            segment_bytes: self.tuning.segment_bytes,
-            thorough,
+            segments: std::mem::take(&mut self.sealed),
+            ledger: self.ledger.clone(),
+            bodies: self.shelves.bodies.in_use.lock().numbers(),
         };
+        let (shelves, obsolete) = (Arc::clone(&self.shelves), std::mem::take(&mut self.obsolete));
+        let upkeep = Upkeep { shelves, checkpoint, obsolete, segment_bytes: self.tuning.segment_bytes, thorough };
         self.upkeep = Some(upkeep.start()?);
         Ok(())
     }
@@ -175,7 +223,11 @@ impl Log {
             self.upkeep = None;
             let outcome = outcome?;
             self.sealed.splice(..0, outcome.segments);
+            self.obsolete = outcome.obsolete;
             self.bytes_until_checkpoint = LOG_BYTES_PER_CHECKPOINT_BYTE * outcome.checkpoint_bytes;
+            if !self.obsolete.is_empty() {
+                self.activity = Activity::Busy;
+            }
         }
         Ok(())
     }

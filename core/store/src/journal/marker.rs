@@ -7,8 +7,9 @@
 use bytes::{Buf, BufMut};
 
 use super::disk::Access;
-use super::folder::{File, Folder, verified, with_checksum};
+use super::folder::{File, Folder};
 use super::{JournalError, Result};
+use crate::record::{verified, with_checksum};
 
 const FILE: &str = "marker";
 

@@ -4,9 +4,9 @@
 
 use super::disk::{Access, BLOCK};
 use super::folder::{File, Folder};
-use super::record::{self, Stored};
 use super::segment::{BatchHeader, SegmentHeader, SegmentId};
 use super::{JournalError, Result};
+use crate::record::{self, Stored};
 
 const READ_AHEAD: usize = 1 << 20;
 
@@ -23,6 +23,9 @@ pub(super) struct Batch<'a> {
     records: &'a [u8],
     file: &'a File,
     offset: u64,
+    /// Where its records end, and where it does.
+    records_end: u64,
+    pub(super) end: u64,
 }
 
 /// What lies beyond the last good batch.
@@ -37,15 +40,42 @@ pub(super) struct Tail {
 impl SegmentReader {
     pub(super) fn open(folder: &Folder, id: SegmentId) -> Result<Self> {
         let file = folder.open(&id.file_name(), Access::Read)?;
-        let mut window = Window { file_size: file.size()?, start: 0, bytes: Vec::new() };
-        let header = window.view(&file, 0, BLOCK as u64)?.try_into().ok().and_then(SegmentHeader::decode);
-        match header {
+        let (window, mut block) = (Window::of(&file)?, [0; BLOCK]);
+        if window.file_size >= BLOCK as u64 {
+            file.read(0, &mut block)?;
+        }
+        match SegmentHeader::decode(&block) {
             Some(header) if header.id == id => {
                 Ok(Self { header, offset: BLOCK as u64, next_index: header.first_index, file, window })
             }
             Some(header) => Err(file.corrupt(0, format!("the file was written as {}", header.id.file_name()))),
             None => Err(file.corrupt(0, "the segment's header is damaged")),
         }
+    }
+
+    /// For a segment whose header is damaged. Each batch repeats what that said.
+    pub(super) fn open_headless(folder: &Folder, id: SegmentId) -> Result<Self> {
+        let file = folder.open(&id.file_name(), Access::Read)?;
+        let mut window = Window::of(&file)?;
+        let block = window.view(&file, BLOCK as u64, BLOCK as u64)?;
+        let guess =
+            block.first_chunk().map(|salt| SegmentHeader { id, first_index: 0, salt: u64::from_le_bytes(*salt) });
+        let Some((header, first)) = guess.and_then(|guess| Some((guess, BatchHeader::decode(block, &guess)?))) else {
+            return Err(file.corrupt(0, "the segment's header and its first batch are damaged"));
+        };
+        Ok(Self { header, offset: BLOCK as u64, next_index: first.index, file, window })
+    }
+
+    /// Moves on to the next block that starts a batch, and tells whether there is one.
+    pub(super) fn skip_damage(&mut self) -> Result<bool> {
+        for offset in (self.offset + BLOCK as u64..self.window.file_size).step_by(BLOCK) {
+            if let Some(header) = BatchHeader::decode(self.window.view(&self.file, offset, BLOCK as u64)?, &self.header)
+            {
+                (self.offset, self.next_index) = (offset, header.index);
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// `None` where no whole batch with the next index follows.
@@ -65,7 +95,8 @@ impl SegmentReader {
         self.offset += length;
         self.next_index += 1;
         let records = &batch[BatchHeader::BYTES..][..header.records_bytes as usize];
-        Ok(Some(Batch { records, file: &self.file, offset }))
+        let records_end = offset + BatchHeader::BYTES as u64 + header.records_bytes;
+        Ok(Some(Batch { records, file: &self.file, offset, records_end, end: self.offset }))
     }
 
     /// Visits each batch up to `length`, all of which must be good.
@@ -102,19 +133,21 @@ impl SegmentReader {
 }
 
 impl<'a> Batch<'a> {
-    pub(super) fn next_record(&mut self) -> Result<Option<Stored<'a>>> {
+    /// With its offset in the file.
+    pub(super) fn next_record(&mut self) -> Result<Option<(u64, Stored<'a>)>> {
         if self.records.is_empty() {
             return Ok(None);
         }
-        record::decode(&mut self.records).map(Some).map_err(|cause| self.corrupt(cause))
+        let offset = self.records_end - self.records.len() as u64;
+        record::decode(&mut self.records).map(|record| Some((offset, record))).map_err(|cause| self.corrupt(cause))
     }
 
-    pub(super) fn corrupt(&self, cause: impl ToString) -> JournalError {
+    fn corrupt(&self, cause: impl ToString) -> JournalError {
         self.file.corrupt(self.offset, cause)
     }
 }
 
-/// The part of a file that is in memory. It only moves forwards.
+/// The part of a file that is in memory.
 struct Window {
     file_size: u64,
     start: u64,
@@ -122,10 +155,17 @@ struct Window {
 }
 
 impl Window {
+    fn of(file: &File) -> Result<Self> {
+        Ok(Self { file_size: file.size()?, start: 0, bytes: Vec::new() })
+    }
+
     /// Gives less than `length` only where the file ends.
     fn view(&mut self, file: &File, offset: u64, length: u64) -> Result<&[u8]> {
         let available = self.file_size.saturating_sub(offset);
         let length = length.min(available) as usize;
+        if offset < self.start || available == 0 {
+            (self.start, self.bytes) = (offset, Vec::new());
+        }
         let skipped = (offset - self.start) as usize;
         if skipped + length > self.bytes.len() {
             let kept = self.bytes.len().saturating_sub(skipped);

@@ -1,27 +1,30 @@
-//! Starting up: rebuilds the ledger from the checkpoint and the log, then reads the live messages back.
+//! Starting up: rebuilds the ledger from the checkpoint and the log.
 //!
-//! Nothing on disk changes until all of it has been read and found good, so a refusal leaves the evidence as it was.
+//! Nothing on disk changes until all of that has been read and found good, so a refusal leaves the evidence as it was.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crossdock_engine::store::Record;
-use crossdock_message::Message;
+use crossdock_engine::store::MessageId;
 
 use super::checkpoint::{self, Checkpoint};
 use super::disk::Access;
 use super::folder::{DRAFT_SUFFIX, Folder};
 use super::marker::Marker;
-use super::reader::{Batch, SegmentReader};
-use super::record::{self, Stored};
+use super::reader::SegmentReader;
 use super::segment::{Segment, SegmentHeader, SegmentId};
-use super::{Formats, Result};
+use super::shelves::Shelves;
+use super::{Result, vault};
 use crate::ledger::Ledger;
+use crate::record::Stored;
 
 pub(super) struct Recovered {
     pub(super) ledger: Ledger,
     pub(super) closed_cleanly: bool,
     pub(super) sealed: Vec<Segment>,
     pub(super) end: LogEnd,
+    /// Of the live messages' bodies.
+    bodies: BTreeMap<MessageId, u64>,
+    names: Vec<String>,
 }
 
 /// The log's last segment, up to its last good batch.
@@ -32,59 +35,51 @@ pub(super) struct LogEnd {
     torn_bytes: u64,
 }
 
-pub(super) fn recover(folder: &Folder, formats: Formats, apply: &mut dyn FnMut(Record)) -> Result<Recovered> {
-    let names = folder.list()?;
-    let marker = Marker::read(folder)?;
-    let (checkpoint, mut ledger) = Checkpoint::read(folder)?;
+/// Changes nothing. The segments before the checkpoint are read too if they come to at most `checked_bytes`.
+pub(super) fn read(folder: &Folder, checked_bytes: u64) -> Result<Recovered> {
+    let (names, marker, mut checkpoint) = (folder.list()?, Marker::read(folder)?, Checkpoint::read(folder)?);
     let present = names.iter().filter_map(|name| SegmentId::from_file_name(name)).map(|id| id.number);
     let last_number = present.fold(checkpoint.log_start.max(marker.segment), u64::max);
-    let (log, end) = replay_log(folder, &checkpoint, last_number, marker, &mut ledger)?;
+    // A batch whose sync has failed may look whole in the cache, where no later sync would write it.
+    folder.open(&SegmentId::in_log(last_number).file_name(), Access::Read)?.drop_cache();
+    let (log, end) = replay_log(folder, &mut checkpoint, last_number, marker)?;
+    let Checkpoint { segments: mut sealed, ledger, mut bodies, .. } = checkpoint;
 
-    ledger.replay_objects(apply);
-    let live = ledger.live_messages();
-    let mut holders = ledger.holders().peekable();
-    // Gives out the live messages of a segment, and sums up all of them.
-    let mut replay_messages = |id: SegmentId, length: u64| -> Result<Segment> {
-        let mut segment = Segment::new(id);
-        segment.length = length;
-        SegmentReader::open(folder, id)?.read_to(length, |mut batch| {
-            while let Some(record) = batch.next_record()? {
-                let Stored::Enqueue(mut stored) = record else { continue };
-                segment.add_message(stored.id, stored.record.len());
-                if let Some((id, queues)) = holders.next_if(|(id, _)| *id == stored.id) {
-                    let message =
-                        Message::decode(&mut stored.message, formats).map_err(|cause| batch.corrupt(cause))?;
-                    apply(Record::Enqueue { id, message, queues });
-                }
+    let is_small = sealed.iter().map(|segment| segment.length).sum::<u64>() <= checked_bytes;
+    for segment in &mut sealed {
+        if is_small || segment.size_classes.is_empty() {
+            segment.size_classes = Segment::read(folder, segment.id, segment.length)?.size_classes;
+            segment.shrink();
+        } else {
+            let file = folder.open(&segment.id.file_name(), Access::Read)?;
+            if let Some(size) = Some(file.size()?).filter(|size| *size < segment.length) {
+                return Err(file.corrupt(size, "the segment is cut off"));
             }
-            Ok(())
-        })?;
-        Ok(segment)
-    };
-    let mut sealed: Vec<_> =
-        checkpoint.segments.iter().map(|&(id, length)| replay_messages(id, length)).collect::<Result<_>>()?;
-    for segment in log.iter().chain([&end.segment]).filter(|segment| segment.live_bytes(&live) > 0) {
-        replay_messages(segment.id, segment.length)?;
+        }
     }
-    if let Some((id, _)) = holders.next() {
-        return Err(folder.corrupt(checkpoint::FILE, 0, format!("message {} is live, but in no segment", id.0)));
-    }
-    drop(holders);
     sealed.extend(log);
 
-    erase_tail(folder, &end)?;
-    remove_leftovers(folder, &names, sealed.iter().chain([&end.segment]).map(|segment| segment.id).collect())?;
+    let mut unplaced = ledger.live_messages();
+    bodies.retain(|id, _| unplaced.contains(id.get()));
+    let classes = sealed.iter().chain([&end.segment]).flat_map(|segment| segment.size_classes.values());
+    classes.for_each(|class| unplaced -= &class.messages);
+    if let Some(id) = unplaced.min() {
+        return Err(folder.corrupt(checkpoint::FILE, 0, format!("message {id} is live, but in no segment")));
+    }
+    let present: BTreeSet<_> = names.iter().filter_map(|name| vault::number_of(name)).collect();
+    if let Some(missing) = bodies.values().find(|body| !present.contains(body)) {
+        return Err(folder.corrupt(&vault::file_name(*missing), 0, "the file is missing"));
+    }
     let closed_cleanly = marker.closed && marker.synced + 1 == end.next_index;
-    Ok(Recovered { ledger, closed_cleanly, sealed, end })
+    Ok(Recovered { ledger, closed_cleanly, sealed, end, bodies, names })
 }
 
-/// Applies every batch after the checkpoint. Returns the log's sealed segments, and its last.
+/// Applies every batch after the checkpoint to it. Returns the log's sealed segments, and its last.
 fn replay_log(
     folder: &Folder,
-    checkpoint: &Checkpoint,
+    checkpoint: &mut Checkpoint,
     last_number: u64,
     marker: Marker,
-    ledger: &mut Ledger,
 ) -> Result<(Vec<Segment>, LogEnd)> {
     let mut sealed = Vec::new();
     let mut reader = SegmentReader::open(folder, SegmentId::in_log(checkpoint.log_start))?;
@@ -94,9 +89,8 @@ fn replay_log(
     loop {
         let mut segment = Segment::new(reader.header.id);
         while let Some(batch) = reader.next_batch()? {
-            apply_batch(batch, ledger, &mut segment)?;
+            segment.take_in(batch, |record| checkpoint.apply(record))?;
         }
-        segment.length = reader.offset;
 
         if segment.id.number == last_number {
             let tail = reader.examine_tail()?;
@@ -111,52 +105,74 @@ fn replay_log(
         if next.next_index != reader.next_index {
             return Err(reader.lost_batch());
         }
+        segment.shrink();
         sealed.push(segment);
         reader = next;
     }
 }
 
-fn apply_batch(mut batch: Batch, ledger: &mut Ledger, segment: &mut Segment) -> Result<()> {
-    while let Some(record) = batch.next_record()? {
+impl Checkpoint {
+    pub(super) fn apply(&mut self, record: &Stored) {
         match record {
-            Stored::Define { id, definition } => {
-                ledger.define(id, record::decode_definition(definition).map_err(|cause| batch.corrupt(cause))?);
-            }
-            Stored::Remove { id } => drop(ledger.remove(id)),
+            Stored::Other(record) => self.ledger.apply(record, drop),
             Stored::Enqueue(stored) => {
-                ledger.enqueue(stored.id, stored.queues());
-                segment.add_message(stored.id, stored.record.len());
+                self.ledger.enqueue(stored.id, stored.queues());
+                self.bodies.extend(stored.apart.map(|(body, _)| (stored.id, body)));
             }
-            Stored::Progress { queue, id, progress } => ledger.progress(queue, id, progress),
-            Stored::Settle { queue, id } => drop(ledger.settle(queue, id)),
         }
     }
-    Ok(())
 }
 
-/// Syncs even if nothing is torn: a killed broker may have left its last batch whole, but only in the page cache.
-fn erase_tail(folder: &Folder, end: &LogEnd) -> Result<()> {
-    let name = end.segment.id.file_name();
-    if end.torn_bytes > 0 {
-        tracing::warn!(
-            file = %folder.root().join(&name).display(),
-            offset = end.segment.length,
-            bytes = end.torn_bytes,
-            "erasing a torn tail: a write that a crash interrupted before it was confirmed"
-        );
+impl Recovered {
+    fn segments(&self) -> impl Iterator<Item = &Segment> {
+        self.sealed.iter().chain([&self.end.segment])
     }
-    let file = folder.open(&name, Access::Write)?;
-    file.truncate(end.segment.length)?;
-    file.sync()
-}
 
-/// Deletes what interrupted upkeep has left, and nothing that the journal did not make.
-fn remove_leftovers(folder: &Folder, names: &[String], in_use: BTreeSet<SegmentId>) -> Result<()> {
-    // The checkpoint that was just read may not be durable yet, and the one before it needs these files.
-    folder.sync()?;
-    let is_leftover = |name: &&String| match name.strip_suffix(DRAFT_SUFFIX) {
-        Some(drafted) => drafted == checkpoint::FILE || SegmentId::from_file_name(drafted).is_some(),
-        None => SegmentId::from_file_name(name).is_some_and(|id| !in_use.contains(&id)),
-    };
-    names.iter().filter(is_leftover).try_for_each(|name| folder.remove(name))
+    /// Makes its messages readable.
+    pub(super) fn stock(&self, shelves: &Shelves) {
+        shelves.replace(&[], self.segments());
+        let last_body = self.names.iter().filter_map(|name| vault::number_of(name)).max();
+        shelves.bodies.restore(&self.bodies, last_body.unwrap_or(0) + 1);
+    }
+
+    /// Makes the folder fit to write to.
+    pub(super) fn repair(&self, folder: &Folder) -> Result<()> {
+        self.erase_tail(folder)?;
+        self.remove_leftovers(folder)
+    }
+
+    /// Syncs even if nothing is torn: a killed broker may have left its last batch whole, but only in the page cache.
+    fn erase_tail(&self, folder: &Folder) -> Result<()> {
+        let (end, name) = (&self.end, self.end.segment.id.file_name());
+        if end.torn_bytes > 0 {
+            tracing::warn!(
+                file = %folder.root().join(&name).display(),
+                offset = end.segment.length,
+                bytes = end.torn_bytes,
+                "erasing a torn tail: a write that a crash interrupted before it was confirmed"
+            );
+        }
+        let file = folder.open(&name, Access::Write)?;
+        file.truncate(end.segment.length)?;
+        file.sync()
+    }
+
+    /// Deletes the spool and what interrupted upkeep has left, and nothing that the journal did not make.
+    fn remove_leftovers(&self, folder: &Folder) -> Result<()> {
+        // The checkpoint that was just read may not be durable yet, and the one before it needs these files.
+        folder.sync()?;
+        let segments: BTreeSet<_> = self.segments().map(|segment| segment.id).collect();
+        let bodies: BTreeSet<_> = self.bodies.values().collect();
+        let is_leftover = |name: &&String| match name.strip_suffix(DRAFT_SUFFIX) {
+            Some(drafted) => drafted == checkpoint::FILE || SegmentId::from_file_name(drafted).is_some(),
+            None => {
+                let segment = SegmentId::from_file_name(name).or_else(|| SegmentId::from_index_name(name));
+                segment.is_some_and(|id| !segments.contains(&id))
+                    || vault::number_of(name).is_some_and(|body| !bodies.contains(&body))
+            }
+        };
+        self.names.iter().filter(is_leftover).try_for_each(|name| folder.remove(name))?;
+        // Their names are about to be used again, and a crash must not undo a deletion over the new file.
+        folder.sync()
+    }
 }

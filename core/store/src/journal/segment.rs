@@ -4,6 +4,7 @@
 //! from each segment to the next.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
 use crc32fast::Hasher;
@@ -12,9 +13,13 @@ use roaring::RoaringTreemap;
 
 use super::Result;
 use super::disk::BLOCK;
-use super::folder::{Folder, verified, with_checksum};
+use super::folder::Folder;
+use super::index::{Span, SpanBuilder, Volume};
+use super::reader::{Batch, SegmentReader};
+use crate::record::{Stored, verified, with_checksum};
 
 const SUFFIX: &str = ".segment";
+const INDEX_SUFFIX: &str = ".index";
 const MAGIC: &[u8] = b"CROSSDCK";
 const CHECKSUM_BYTES: usize = size_of::<u32>();
 
@@ -34,6 +39,14 @@ impl SegmentId {
         format!("{:012}-{}{SUFFIX}", self.number, self.generation)
     }
 
+    pub(super) fn index_name(self) -> String {
+        self.file_name().replace(SUFFIX, INDEX_SUFFIX)
+    }
+
+    pub(super) fn from_index_name(name: &str) -> Option<Self> {
+        Self::from_file_name(&format!("{}{SUFFIX}", name.strip_suffix(INDEX_SUFFIX)?))
+    }
+
     pub(super) fn from_file_name(name: &str) -> Option<Self> {
         let (number, generation) = name.strip_suffix(SUFFIX)?.split_once('-')?;
         Some(Self { number: number.parse().ok()?, generation: generation.parse().ok()? })
@@ -46,7 +59,7 @@ pub(super) struct SegmentHeader {
     pub(super) id: SegmentId,
     pub(super) first_index: u64,
     /// Opens each batch, so that neither a message's body nor a stale block can pass for one.
-    salt: u64,
+    pub(super) salt: u64,
 }
 
 impl SegmentHeader {
@@ -131,24 +144,61 @@ pub(super) struct Segment {
     /// Where its last batch ends.
     pub(super) length: u64,
     /// Its messages, by the logarithm of their size. That takes bits for each, where exact sizes would take bytes.
-    size_classes: BTreeMap<u32, SizeClass>,
+    pub(super) size_classes: BTreeMap<u32, SizeClass>,
+    pub(super) volume: Arc<Volume>,
 }
 
 #[derive(Clone, Debug, Default)]
-struct SizeClass {
-    messages: RoaringTreemap,
-    bytes: u64,
+pub(super) struct SizeClass {
+    pub(super) messages: RoaringTreemap,
+    pub(super) bytes: u64,
 }
 
 impl Segment {
     pub(super) fn new(id: SegmentId) -> Self {
-        Self { id, length: BLOCK as u64, size_classes: BTreeMap::new() }
+        Self { id, length: BLOCK as u64, size_classes: BTreeMap::new(), volume: Volume::new(id) }
+    }
+
+    /// Reads and checks all of a sealed one.
+    pub(super) fn read(folder: &Folder, id: SegmentId, length: u64) -> Result<Self> {
+        let mut segment = Self::new(id);
+        SegmentReader::open(folder, id)?.read_to(length, |batch| segment.take_in(batch, |_| {}))?;
+        Ok(segment)
+    }
+
+    /// Notes the messages of the segment's next batch, and shows `visit` each record.
+    pub(super) fn take_in(&mut self, mut batch: Batch, mut visit: impl FnMut(&Stored)) -> Result<()> {
+        let mut spans = SpanBuilder::default();
+        while let Some((offset, record)) = batch.next_record()? {
+            if let Stored::Enqueue(stored) = &record {
+                self.add_message(stored.id, stored.record.len());
+                spans.begin_record(stored.id, offset);
+                spans.add(stored.record);
+            }
+            visit(&record);
+        }
+        self.grow(batch.end, spans.finish());
+        Ok(())
+    }
+
+    pub(super) fn grow(&mut self, length: u64, spans: Vec<Span>) {
+        self.length = length;
+        self.volume.grow(length, spans);
     }
 
     pub(super) fn add_message(&mut self, id: MessageId, record_bytes: usize) {
         let class = self.size_classes.entry(record_bytes.ilog2()).or_default();
-        class.messages.insert(id.0.get());
+        class.messages.insert(id.get());
         class.bytes += record_bytes as u64;
+    }
+
+    /// For one that gets no more messages.
+    pub(super) fn shrink(&mut self) {
+        self.size_classes.values_mut().for_each(|class| _ = class.messages.optimize());
+    }
+
+    pub(super) fn first_message(&self) -> Option<u64> {
+        self.size_classes.values().filter_map(|class| class.messages.min()).min()
     }
 
     /// Exact when all of its messages are live or none is, and otherwise within a factor of two.

@@ -1,33 +1,31 @@
 //! Gives disk back, on a thread of its own: writes a checkpoint, deletes dead segments and compacts sparse ones.
 //!
 //! Upkeep owns the sealed segments and a copy of the ledger from the moment that the last was sealed, and shares
-//! nothing with commits. That ledger is synced, so a message that is dead in it is dead for good.
+//! nothing with commits but the shelves. That ledger is synced, so a message that is dead in it is dead for good.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 
+use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 
 use super::Result;
-use super::checkpoint::{Checkpoint, encode_ledger};
-use super::folder::Folder;
+use super::checkpoint::Checkpoint;
 use super::plan::{self, Usage};
 use super::reader::SegmentReader;
-use super::record::Stored;
 use super::segment::{Segment, SegmentId};
+use super::shelves::Shelves;
 use super::writer::SegmentWriter;
-use crate::ledger::Ledger;
+use crate::record::Stored;
 
 const COMPACTED_BATCH_BYTES: u64 = 1 << 20;
 
 pub(super) struct Upkeep {
-    pub(super) folder: Folder,
-    pub(super) ledger: Ledger,
-    pub(super) segments: Vec<Segment>,
-    /// The segment and the index with which the log goes on.
-    pub(super) log_start: u64,
-    pub(super) next_index: u64,
+    pub(super) shelves: Arc<Shelves>,
+    pub(super) checkpoint: Checkpoint,
+    /// Those that are no longer needed, once a checkpoint says so.
+    pub(super) obsolete: Vec<Segment>,
     pub(super) segment_bytes: u64,
     /// Compact all that is worth it, even if the journal is within its bounds.
     pub(super) thorough: bool,
@@ -35,11 +33,17 @@ pub(super) struct Upkeep {
 
 pub(super) struct Outcome {
     pub(super) segments: Vec<Segment>,
+    /// There are some if the disk was too full for a checkpoint.
+    pub(super) obsolete: Vec<Segment>,
     pub(super) checkpoint_bytes: u64,
 }
 
-/// Dropping this waits for the thread, so that the folder is never unlocked while files are changing.
+type Job = (Upkeep, Sender<Result<Outcome>>);
+
+/// Dropping this waits for work that has begun, so that the folder is never unlocked while files are changing.
 pub(super) struct RunningUpkeep {
+    /// Until the thread takes it.
+    job: Arc<Mutex<Option<Job>>>,
     outcome: Receiver<Result<Outcome>>,
     stop: Arc<AtomicBool>,
 }
@@ -54,14 +58,19 @@ impl RunningUpkeep {
 
     /// Waits for the present step, and skips the others.
     pub(super) fn stop(self) -> Result<()> {
+        if self.call_off() { Ok(()) } else { self.outcome.recv().expect("upkeep does not panic").map(drop) }
+    }
+
+    /// Tells whether it had not begun.
+    fn call_off(&self) -> bool {
         self.stop.store(true, Ordering::Relaxed);
-        self.outcome.recv().expect("upkeep does not panic").map(drop)
+        self.job.lock().take().is_some()
     }
 }
 
 impl Drop for RunningUpkeep {
     fn drop(&mut self) {
-        self.stop.store(true, Ordering::Relaxed);
+        self.call_off();
         let _ = self.outcome.recv();
     }
 }
@@ -74,62 +83,81 @@ impl Upkeep {
     pub(super) fn start(self) -> Result<RunningUpkeep> {
         let (sender, outcome) = mpsc::channel();
         let stop = Arc::new(AtomicBool::new(false));
-        let stopping = stop.clone();
-        self.folder.clone().spawn(move || drop(sender.send(self.run(&stopping))))?;
-        Ok(RunningUpkeep { outcome, stop })
+        let (folder, job) = (self.shelves.folder.clone(), Arc::new(Mutex::new(Some((self, sender)))));
+        let (waiting, stopping) = (Arc::clone(&job), Arc::clone(&stop));
+        folder.spawn(move || {
+            let Some((upkeep, sender)) = waiting.lock().take() else { return };
+            let _ = sender.send(upkeep.run(&stopping));
+        })?;
+        Ok(RunningUpkeep { job, outcome, stop })
     }
 
     fn run(mut self, stop: &AtomicBool) -> Result<Outcome> {
-        let live = self.ledger.live_messages();
-        let encoded_ledger = encode_ledger(&self.ledger);
-        // Dead segments go first, because that frees disk without needing any.
-        let dead: Vec<_> = self.segments.extract_if(.., |segment| segment.live_bytes(&live) == 0).collect();
-        self.checkpoint_and_delete(&encoded_ledger, &dead)?;
+        let mut checkpoint_bytes = 0;
+        match self.tidy(stop, &mut checkpoint_bytes) {
+            Err(error) if error.may_pass() => tracing::warn!(%error, "upkeep of the journal is put off"),
+            outcome => outcome?,
+        }
+        Ok(Outcome { segments: self.checkpoint.segments, obsolete: self.obsolete, checkpoint_bytes })
+    }
 
-        let usage = usage(&self.segments, &live);
+    fn tidy(&mut self, stop: &AtomicBool, checkpoint_bytes: &mut u64) -> Result<()> {
+        let (live, folder) = (self.checkpoint.ledger.live_messages(), self.shelves.folder.clone());
+        // Dead segments go first, because that frees disk without needing any.
+        let dead: Vec<_> = self.checkpoint.segments.extract_if(.., |it| it.live_bytes(&live) == 0).collect();
+        *checkpoint_bytes = self.replace(dead, None)?;
+
+        let usage = usage(&self.checkpoint.segments, &live);
         if self.thorough || plan::is_bloated(&usage, self.segment_bytes) {
             // From the back, so that a merge does not shift those still to come.
             for run in plan::merges(&usage, self.segment_bytes).into_iter().rev() {
-                if stop.load(Ordering::Relaxed) {
-                    break;
+                // The estimate of what is live may be half the truth, and commits need some of the room.
+                let fits = 4 * usage[run.clone()].iter().map(|it| it.live).sum::<u64>() < folder.space().free;
+                if fits && !stop.load(Ordering::Relaxed) {
+                    let merged = self.merge(&self.checkpoint.segments[run.clone()], &live)?;
+                    let replaced = self.checkpoint.segments.splice(run, [merged.clone()]).collect();
+                    self.replace(replaced, Some(merged))?;
                 }
-                let merged = self.merge(&self.segments[run.clone()], &live)?;
-                let replaced: Vec<_> = self.segments.splice(run, [merged]).collect();
-                self.checkpoint_and_delete(&encoded_ledger, &replaced)?;
             }
         }
-        Ok(Outcome { segments: self.segments, checkpoint_bytes: encoded_ledger.len() as u64 })
+        self.checkpoint.segments.iter().try_for_each(|segment| segment.volume.file_index(&folder))
     }
 
-    fn checkpoint_and_delete(&self, encoded_ledger: &[u8], obsolete: &[Segment]) -> Result<()> {
-        let segments = self.segments.iter().map(|segment| (segment.id, segment.length)).collect();
-        Checkpoint { log_start: self.log_start, next_index: self.next_index, segments }
-            .write(&self.folder, encoded_ledger)?;
-        obsolete.iter().try_for_each(|segment| self.folder.remove(&segment.id.file_name()))
+    /// For a change that the checkpoint's list already shows. Gives the size of the checkpoint.
+    fn replace(&mut self, old: Vec<Segment>, new: Option<Segment>) -> Result<u64> {
+        self.shelves.replace(&old, &new);
+        self.obsolete.extend(old);
+        let bytes = self.checkpoint.write(&self.shelves.folder)?;
+        self.shelves.delete(self.obsolete.drain(..)).map(|()| bytes)
     }
 
     /// Copies the live messages of neighbouring segments into a new one.
     fn merge(&self, sources: &[Segment], live: &RoaringTreemap) -> Result<Segment> {
         let id = SegmentId { generation: sources[0].id.generation + 1, ..sources[0].id };
-        let mut writer = SegmentWriter::create(&self.folder, id, 1)?;
+        self.copy(id, sources, live).or_else(|error| {
+            if error.may_pass() { self.shelves.folder.remove(&id.file_name()).and(Err(error)) } else { Err(error) }
+        })
+    }
+
+    fn copy(&self, id: SegmentId, sources: &[Segment], live: &RoaringTreemap) -> Result<Segment> {
+        let mut writer = SegmentWriter::create(&self.shelves.folder, id, 1, self.segment_bytes)?;
         for source in sources {
-            SegmentReader::open(&self.folder, source.id)?.read_to(source.length, |mut batch| {
-                while let Some(record) = batch.next_record()? {
+            SegmentReader::open(&self.shelves.folder, source.id)?.read_to(source.length, |mut batch| {
+                while let Some((_, record)) = batch.next_record()? {
                     if let Stored::Enqueue(stored) = record
-                        && live.contains(stored.id.0.get())
+                        && live.contains(stored.id.get())
                     {
                         if writer.pending_bytes() >= COMPACTED_BATCH_BYTES {
-                            writer.end_batch()?;
+                            writer.end_batch(false)?;
                         }
-                        writer.put(stored.record)?;
-                        writer.segment.add_message(stored.id, stored.record.len());
+                        writer.put_message(stored.id, [stored.record])?;
                     }
                 }
                 Ok(())
             })?;
         }
-        writer.end_batch()?;
-        writer.sync()?;
+        writer.end_batch(true)?;
+        writer.segment.shrink();
         Ok(writer.segment)
     }
 }

@@ -3,14 +3,16 @@
 //! A batch starts on a fresh block, so no write ever touches a block that holds confirmed data.
 
 use crc32fast::Hasher;
+use crossdock_engine::store::MessageId;
 
 use super::Result;
 use super::disk::{Access, BLOCK};
 use super::folder::{File, Folder};
+use super::index::SpanBuilder;
 use super::segment::{BatchHeader, Segment, SegmentHeader, SegmentId};
 
-/// A batch up to this size takes one write.
-const BUFFER_BYTES: usize = 2 << 20;
+/// A batch up to this size takes one write, unless it is larger than a segment.
+const MAX_BUFFER_BYTES: usize = 2 << 20;
 
 /// Syncing a file that has grown also syncs its metadata, which doubles the time of a small commit. So after a run of
 /// small batches, one brings zeros along for the next ones to overwrite. Large ones would lose more than they gained.
@@ -26,12 +28,16 @@ pub(super) struct SegmentWriter {
     file_size: u64,
     next_index: u64,
     synced: u64,
+    segment_bytes: u64,
     zeros_ahead: usize,
     small_batches: u32,
     buffer: AlignedBuffer,
     /// How much of the buffer the open batch takes, with room for its header.
     filled: usize,
     spilled: Option<Spilled>,
+    /// The open batch's messages, with the sizes of their records. The segment learns of them once it is written.
+    messages: Vec<(MessageId, usize)>,
+    spans: SpanBuilder,
 }
 
 /// The front of an open batch that has outgrown the buffer.
@@ -43,12 +49,19 @@ struct Spilled {
 }
 
 impl SegmentWriter {
-    pub(super) fn create(folder: &Folder, id: SegmentId, first_index: u64) -> Result<Self> {
-        Self::open(folder, SegmentHeader::publish(folder, id, first_index)?, Segment::new(id), first_index)
+    pub(super) fn create(folder: &Folder, id: SegmentId, first_index: u64, segment_bytes: u64) -> Result<Self> {
+        let header = SegmentHeader::publish(folder, id, first_index)?;
+        Self::open(folder, header, Segment::new(id), first_index, segment_bytes)
     }
 
     /// The file must be synced, and end where the segment does.
-    pub(super) fn open(folder: &Folder, header: SegmentHeader, segment: Segment, next_index: u64) -> Result<Self> {
+    pub(super) fn open(
+        folder: &Folder,
+        header: SegmentHeader,
+        segment: Segment,
+        next_index: u64,
+        segment_bytes: u64,
+    ) -> Result<Self> {
         Ok(Self {
             file: folder.open(&header.id.file_name(), Access::WriteBlocks)?,
             header,
@@ -56,28 +69,37 @@ impl SegmentWriter {
             segment,
             next_index,
             synced: next_index - 1,
+            segment_bytes,
             zeros_ahead: 0,
             small_batches: 0,
-            buffer: AlignedBuffer::new(),
+            buffer: AlignedBuffer::new(
+                (segment_bytes as usize).clamp(2 * BLOCK, MAX_BUFFER_BYTES).next_multiple_of(BLOCK),
+            ),
             filled: BatchHeader::BYTES,
             spilled: None,
+            messages: Vec::new(),
+            spans: SpanBuilder::default(),
         })
     }
 
     /// Suits a writer that syncs every batch.
-    pub(super) fn zeroing_ahead(self, segment_bytes: u64) -> Self {
-        Self { zeros_ahead: MAX_ZEROS_AHEAD.min(segment_bytes as usize / 4).next_multiple_of(BLOCK), ..self }
+    pub(super) fn zeroing_ahead(self) -> Self {
+        Self { zeros_ahead: MAX_ZEROS_AHEAD.min(self.segment_bytes as usize / 4).next_multiple_of(BLOCK), ..self }
     }
 
     /// Carries on in the log's next segment, and returns the one that this sealed. Every batch must be synced.
+    ///
+    /// After a failure the next segment may be there, so no batch may be written until this has succeeded.
     pub(super) fn roll(&mut self, folder: &Folder) -> Result<Segment> {
         if self.file_size > self.segment.length {
             self.file.truncate(self.segment.length)?;
         }
         let id = SegmentId::in_log(self.header.id.number + 1);
-        self.header = SegmentHeader::publish(folder, id, self.next_index)?;
+        self.file_size = self.segment.length;
+        let header = SegmentHeader::publish(folder, id, self.next_index)?;
         self.file = folder.open(&id.file_name(), Access::WriteBlocks)?;
-        self.file_size = BLOCK as u64;
+        (self.header, self.file_size) = (header, BLOCK as u64);
+        self.segment.shrink();
         Ok(std::mem::replace(&mut self.segment, Segment::new(id)))
     }
 
@@ -90,10 +112,29 @@ impl SegmentWriter {
         self.spilled.as_ref().map_or(0, |spilled| spilled.bytes) + self.filled as u64 - BatchHeader::BYTES as u64
     }
 
+    /// Adds an Enqueue record to the open batch.
+    pub(super) fn put_message<'a>(&mut self, id: MessageId, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<()> {
+        let before = self.pending_bytes();
+        self.spans.begin_record(id, self.segment.length + BatchHeader::BYTES as u64 + before);
+        for piece in pieces {
+            self.spans.add(piece);
+            self.put(piece)?;
+        }
+        self.messages.push((id, (self.pending_bytes() - before) as usize));
+        Ok(())
+    }
+
+    /// Forgets the open batch. Whatever of it has reached the file is overwritten when it is written again.
+    pub(super) fn abandon_batch(&mut self) {
+        (self.filled, self.spilled, self.small_batches) = (BatchHeader::BYTES, None, 0);
+        self.messages.clear();
+        self.spans.finish();
+    }
+
     /// Adds to the open batch.
     pub(super) fn put(&mut self, mut bytes: &[u8]) -> Result<()> {
         loop {
-            let (now, later) = bytes.split_at(bytes.len().min(BUFFER_BYTES - self.filled));
+            let (now, later) = bytes.split_at(bytes.len().min(self.buffer.len - self.filled));
             self.buffer.bytes()[self.filled..][..now.len()].copy_from_slice(now);
             self.filled += now.len();
             if later.is_empty() {
@@ -110,22 +151,22 @@ impl SegmentWriter {
             Some(spilled) => {
                 spilled.hasher.update(buffer);
                 self.file.write(self.segment.length + spilled.bytes, buffer)?;
-                spilled.bytes += BUFFER_BYTES as u64;
+                spilled.bytes += buffer.len() as u64;
             }
             None => {
                 let mut hasher = self.header.hasher();
                 hasher.update(&buffer[BatchHeader::BYTES..]);
                 self.file.write(self.segment.length + BLOCK as u64, &buffer[BLOCK..])?;
                 self.spilled =
-                    Some(Spilled { bytes: BUFFER_BYTES as u64, hasher, first_block: buffer[..BLOCK].into() });
+                    Some(Spilled { bytes: buffer.len() as u64, hasher, first_block: buffer[..BLOCK].into() });
             }
         }
         self.filled = 0;
         Ok(())
     }
 
-    /// Writes the open batch, without syncing it.
-    pub(super) fn end_batch(&mut self) -> Result<()> {
+    /// Writes the open batch. With `sync`, it and all before it are then durable.
+    pub(super) fn end_batch(&mut self, sync: bool) -> Result<()> {
         let (start, records_bytes) = (self.segment.length, self.pending_bytes());
         let batch_bytes = (BatchHeader::BYTES as u64 + records_bytes).next_multiple_of(BLOCK as u64);
         let zeros = self.zeros_to_follow(batch_bytes);
@@ -144,9 +185,15 @@ impl SegmentWriter {
         };
         let header = BatchHeader { term: 0, index: self.next_index, synced: self.synced, records_bytes, checksum };
         front[..BatchHeader::BYTES].copy_from_slice(&header.encode(&self.header));
-        self.file.write(start, front)?;
+        if sync {
+            self.file.write_and_sync(start, front)?;
+            self.synced = self.next_index;
+        } else {
+            self.file.write(start, front)?;
+        }
 
-        self.segment.length += batch_bytes;
+        self.messages.drain(..).for_each(|(id, bytes)| self.segment.add_message(id, bytes));
+        self.segment.grow(start + batch_bytes, self.spans.finish());
         self.file_size = self.file_size.max(self.segment.length + zeros as u64);
         self.next_index += 1;
         self.filled = BatchHeader::BYTES;
@@ -154,16 +201,10 @@ impl SegmentWriter {
     }
 
     fn zeros_to_follow(&mut self, batch_bytes: u64) -> usize {
-        let is_small = batch_bytes <= SMALL_BATCH_BYTES as u64;
+        let is_small = batch_bytes <= SMALL_BATCH_BYTES.min(self.buffer.len - self.zeros_ahead) as u64;
         self.small_batches = if is_small { self.small_batches.saturating_add(1) } else { 0 };
         let grows_file = self.segment.length + batch_bytes > self.file_size;
         if grows_file && self.small_batches >= SMALL_BATCHES_IN_A_RUN { self.zeros_ahead } else { 0 }
-    }
-
-    pub(super) fn sync(&mut self) -> Result<()> {
-        self.file.sync()?;
-        self.synced = self.next_index - 1;
-        Ok(())
     }
 }
 
@@ -171,16 +212,17 @@ impl SegmentWriter {
 struct AlignedBuffer {
     memory: Box<[u8]>,
     start: usize,
+    len: usize,
 }
 
 impl AlignedBuffer {
-    fn new() -> Self {
-        let memory: Box<[u8]> = vec![0; BUFFER_BYTES + BLOCK].into();
+    fn new(len: usize) -> Self {
+        let memory: Box<[u8]> = vec![0; len + BLOCK].into();
         let address = memory.as_ptr().addr();
-        Self { start: address.next_multiple_of(BLOCK) - address, memory }
+        Self { start: address.next_multiple_of(BLOCK) - address, memory, len }
     }
 
     fn bytes(&mut self) -> &mut [u8] {
-        &mut self.memory[self.start..][..BUFFER_BYTES]
+        &mut self.memory[self.start..][..self.len]
     }
 }

@@ -36,6 +36,8 @@ pub(crate) enum Subcommand {
         #[arg(long, env = "CROSSDOCK_CONFIG", value_name = "FILE")]
         config: PathBuf,
     },
+    /// Check, salvage, export or import the store of a broker that is stopped
+    Data(crate::data::Options),
     #[command(flatten)]
     Remote(Box<crate::remote::Command>),
 }

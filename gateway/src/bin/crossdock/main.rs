@@ -2,8 +2,10 @@
 
 mod bench;
 mod cli;
+mod data;
 mod process;
 mod remote;
+mod whole_file;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -20,18 +22,20 @@ use futures_util::future::join_all;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    let succeed = |()| ExitCode::SUCCESS;
     let result = match Cli::parse().subcommand {
-        Subcommand::Serve(arguments) => serve(*arguments),
-        Subcommand::Bridge { config } => bridge(&config),
+        Subcommand::Serve(arguments) => serve(*arguments).map(succeed),
+        Subcommand::Bridge { config } => bridge(&config).map(succeed),
+        Subcommand::Data(options) => data::run(options),
         Subcommand::Bench(options) => return bench::main(&options),
         Subcommand::Remote(command) => return remote::main(*command, Cli::command),
         Subcommand::Check { config } => {
             let checked = Config::from_file(&config).and_then(|settings| settings.check());
-            checked.map(|()| println!("{}: no mistakes", config.display())).map_err(Error::from)
+            checked.map(|()| println!("{}: no mistakes", config.display())).map(succeed).map_err(Error::from)
         }
     };
     match result {
-        Ok(()) => return ExitCode::SUCCESS,
+        Ok(status) => return status,
         // Editors jump to FILE:LINE only at the start of a line.
         Err(Error::Config(mistake)) => eprintln!("{mistake}"),
         Err(error) => eprintln!("error: {error}"),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use Measure::{Counter, Gauge, Seconds};
 use crossdock_bridge::{State, Status};
+use crossdock_engine::Alarm;
 use crossdock_engine::admin::{ExchangeView, QueueCounts};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, MetricEncoder};
@@ -28,7 +29,22 @@ const BROKER: &[Family<Broker>] = &[
     Family("uptime_seconds", "Time since the broker started.", Seconds(|it| it.uptime)),
     Family("memory_used_bytes", "Memory that messages take.", Gauge(|it| it.memory)),
     Family("memory_limit_bytes", "The setting limits.memory.", Gauge(|it| it.memory_limit)),
-    Family("memory_alarm", "1 while producers are blocked for lack of memory.", Gauge(|it| it.is_alarmed.into())),
+    Family(
+        "memory_alarm",
+        "1 while producers are blocked for lack of memory.",
+        Gauge(|it| it.alarms.contains(&Alarm::Memory).into()),
+    ),
+    Family("disk_room_bytes", "What may be written above store.min-free-disk, or 0.", Gauge(|it| it.disk_room)),
+    Family(
+        "disk_alarm",
+        "1 while the disk is too full for sends.",
+        Gauge(|it| it.alarms.contains(&Alarm::Disk).into()),
+    ),
+    Family(
+        "store_alarm",
+        "1 while confirms wait for a store that is away.",
+        Gauge(|it| it.alarms.iter().any(|alarm| matches!(alarm, Alarm::Store(_))).into()),
+    ),
 ];
 
 const PROTOCOL: &[Family<Connections>] = &[
@@ -43,6 +59,7 @@ const HOST: &[Family<Host>] = &[Family("queues", "Queues that exist.", Gauge(|it
 const MESSAGES: &[Family<QueueCounts>] = &[
     Family("messages_ready", "Messages that wait for a consumer.", Gauge(|it| it.ready)),
     Family("messages_ready_bytes", "The size of the ready messages' bodies.", Gauge(|it| it.ready_bytes)),
+    Family("messages_paged", "Ready messages that are on disk only.", Gauge(|it| it.paged)),
     Family("messages_delayed", "Messages that wait to be redelivered.", Gauge(|it| it.delayed)),
     Family("messages_unacknowledged", "Messages that consumers hold.", Gauge(|it| it.unacknowledged)),
     Family(

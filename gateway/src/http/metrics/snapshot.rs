@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crossdock_bridge::Status;
+use crossdock_engine::Alarm;
 use crossdock_engine::admin::{ExchangeView, QueueCounts, Totals};
 use crossdock_message::Name;
 
@@ -29,7 +30,8 @@ pub(super) struct Broker {
     pub(super) uptime: Duration,
     pub(super) memory: u64,
     pub(super) memory_limit: u64,
-    pub(super) is_alarmed: bool,
+    pub(super) disk_room: u64,
+    pub(super) alarms: Vec<Alarm>,
 }
 
 #[derive(Debug, Default)]
@@ -67,7 +69,8 @@ impl Snapshot {
                 uptime: app.started.elapsed(),
                 memory: engine.memory_used() as u64,
                 memory_limit: engine.memory_limit() as u64,
-                is_alarmed: engine.is_alarmed(),
+                disk_room: engine.disk_room().and_then(|room| room.try_into().ok()).unwrap_or(0),
+                alarms: engine.alarms(),
             },
             protocols: by_protocol(app),
             hosts: hosts.into_iter().map(|(name, host)| (labels([("vhost", &name)]), host)).collect(),
@@ -88,6 +91,7 @@ impl Host {
         self.queues += 1;
         whole.ready += queue.ready;
         whole.ready_bytes += queue.ready_bytes;
+        whole.paged += queue.paged;
         whole.delayed += queue.delayed;
         whole.unacknowledged += queue.unacknowledged;
         whole.consumers += queue.consumers;

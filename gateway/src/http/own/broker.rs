@@ -15,6 +15,7 @@ use super::counts::millis;
 use super::document::Failures;
 use super::extract::NoQuery;
 use crate::http::App;
+use crate::http::alarms::{cause, resource};
 use crate::http::caller::Caller;
 use crate::http::error::Result;
 
@@ -60,11 +61,22 @@ struct Overview {
     /// The bytes that messages take.
     memory: usize,
     memory_limit: usize,
-    /// Memory has reached its limit, so producers are blocked.
+    /// The bytes that may yet be written before only `store.min-free-disk` is left. Absent with no disk.
+    disk_room: Option<i64>,
+    /// Whether there are any `alarms`.
     is_alarmed: bool,
+    alarms: Vec<Alarm>,
     listeners: Vec<Listener>,
     /// How many of each protocol, of those that the user may see.
     connections: BTreeMap<String, u64>,
+}
+
+/// Something that holds producers back, until it passes.
+#[derive(Serialize, ToSchema)]
+struct Alarm {
+    /// `memory`, `disk` or `store`.
+    resource: &'static str,
+    cause: &'static str,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -87,12 +99,15 @@ async fn get_overview(State(app): State<App>, caller: Caller, _: NoQuery) -> Res
         *by_protocol.entry(connection.protocol.to_owned()).or_default() += 1;
     }
     let listeners = app.listeners.read().clone().into_iter();
+    let alarms = app.engine.alarms();
     Ok(Json(Overview {
         version: env!("CARGO_PKG_VERSION"),
         uptime_ms: millis(app.started.elapsed()),
         memory: app.engine.memory_used(),
         memory_limit: app.engine.memory_limit(),
-        is_alarmed: app.engine.is_alarmed(),
+        disk_room: app.engine.disk_room(),
+        is_alarmed: !alarms.is_empty(),
+        alarms: alarms.iter().map(|alarm| Alarm { resource: resource(alarm), cause: cause(alarm) }).collect(),
         listeners: listeners.map(|(kind, at)| Listener { protocol: kind.name(), address: at.to_string() }).collect(),
         connections: by_protocol,
     }))

@@ -5,6 +5,7 @@ use crossdock_message::{History, Timestamp, Value};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::http::error::Result;
 use crate::http::messages::Excerpt;
 use crate::http::values::{table_to_json, value_to_json};
 
@@ -66,10 +67,10 @@ struct Death {
 }
 
 impl Message {
-    pub(super) fn of(waiting: &WaitingMessage, max_body: usize) -> Self {
+    pub(super) async fn read(waiting: &WaitingMessage, max_body: usize) -> Result<Self> {
         let WaitingMessage { message, attempts, redelivered, not_before, .. } = waiting;
         let (annotations, properties) = (message.annotations(), message.properties());
-        let excerpt = Excerpt::of(message, max_body);
+        let excerpt = Excerpt::read(message, max_body).await?;
         let (body, encoding) = match excerpt.text() {
             Some(text) => (text.to_owned(), Encoding::Text),
             None => (excerpt.base64(), Encoding::Base64),
@@ -83,7 +84,7 @@ impl Message {
             count: death.count,
             time: death.time.as_millis(),
         });
-        Self {
+        Ok(Self {
             id: annotations.identity.to_string(),
             body,
             encoding,
@@ -108,7 +109,7 @@ impl Message {
             redelivered: *redelivered,
             headers: table_to_json(&properties.headers),
             deaths: deaths.collect(),
-        }
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! A route gets into the router only with its description, so the OpenAPI document cannot leave one out.
 
+mod backup;
 mod branches;
 mod bridges;
 mod broker;
@@ -34,6 +35,7 @@ pub(super) fn router() -> Router<App> {
     let parts = [
         document::routes(),
         broker::routes(),
+        backup::routes(),
         connections::routes(),
         hosts::routes(),
         queues::routes(),

@@ -42,6 +42,8 @@ struct Queue {
     ready: u64,
     ready_bytes: u64,
     /// Waiting to be redelivered.
+    /// Of the ready ones, those that are on disk only.
+    paged: u64,
     delayed: u64,
     unacknowledged: u64,
     consumers: u64,
@@ -64,6 +66,7 @@ impl Queue {
             is_paused: counts.is_paused,
             ready: counts.ready,
             ready_bytes: counts.ready_bytes,
+            paged: counts.paged,
             delayed: counts.delayed,
             unacknowledged: counts.unacknowledged,
             consumers: counts.consumers,

@@ -6,7 +6,9 @@ use axum::Json;
 use axum::extract::State;
 use crossdock_engine::admin::WaitingMessage;
 use crossdock_message::{Name, Table};
-use crossdock_session::{Command, Consume, Credit, Delivery, Destination, ErrorKind, EventKind, IfExists, argument};
+use crossdock_session::{
+    Command, Consume, Credit, Delivery, Destination, ErrorKind, EventKind, IfExists, Outcome, Target, argument,
+};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 use utoipa::{IntoParams, ToSchema};
@@ -22,7 +24,7 @@ use crate::http::App;
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
 use crate::http::messages::ANSWER_BYTES;
-use crate::http::session::Session;
+use crate::http::session::{Session, settlement};
 
 const MAX_WAIT_MS: u64 = 60_000;
 const MAX_MESSAGES: usize = 1000;
@@ -69,6 +71,7 @@ struct LeasedMessage {
     responses(
         (status = 200, description = "The messages, or none if the wait has ended", body = Vec<LeasedMessage>),
         Failures,
+        (status = 413, description = "The next message is over 128 MiB, and stays in its queue", body = Error),
         (status = 429, description = "The user or the broker holds as many leases as it may", body = Error),
     )
 )]
@@ -90,8 +93,18 @@ async fn receive_messages(
     let (mut held, mut messages, mut bytes) = (Vec::new(), Vec::new(), 0);
     loop {
         let Delivery { id, message, attempts, redelivered, .. } = delivery;
-        bytes += message.weight();
-        let message = Message::of(&WaitingMessage { message, attempts, redelivered, not_before: None }, usize::MAX);
+        bytes += message.weight().max(message.body().len());
+        let waiting = WaitingMessage { message, attempts, redelivered, not_before: None };
+        let message = match Message::read(&waiting, usize::MAX).await {
+            Ok(message) => message,
+            Err(failure) => {
+                poll.session.call(settlement(Target::Delivery(id), Outcome::Release)).await?;
+                if held.is_empty() {
+                    return Err(failure);
+                }
+                break;
+            }
+        };
         messages.push(LeasedMessage { lease: slot.token().to_owned(), message });
         held.push((slot, id));
         if held.len() < max

@@ -73,7 +73,8 @@ struct RawBody(Vec<u8>);
         Failures,
         (status = 413, description = "The body is over `max-message-size`", body = Error),
         (status = 429, description = "A queue is full, though others may have taken it; or the user has too much on its way", body = Error),
-        (status = 503, description = "Messages have reached `limits.memory`", body = Error),
+        (status = 503, description = "Messages have reached `limits.memory`, or the store is away", body = Error),
+        (status = 507, description = "The disk is down to `store.min-free-disk`", body = Error),
     )
 )]
 async fn send_message(

@@ -3,6 +3,7 @@
 use axum::Json;
 use crossdock_engine::SCHEDULE;
 use crossdock_engine::admin::{Action, Choice};
+use crossdock_session::Limits;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
@@ -43,7 +44,7 @@ struct Look {
     offset: Option<u64>,
     #[param(default = 100, minimum = 1, maximum = 1000)]
     limit: Option<u64>,
-    /// The most to show of each body, in bytes. Those after the first also share 16 MiB.
+    /// The most to show of each body, in bytes, up to 128 MiB. Those after the first also share 16 MiB.
     #[param(default = 65536)]
     max_body: Option<usize>,
 }
@@ -79,17 +80,19 @@ async fn browse(caller: &Caller, host: &str, queue: &str, look: Look) -> Result<
     let limit = within("limit", look.limit.unwrap_or(DEFAULT_LIMIT), 1, MAX_LIMIT)?;
     let selector = look.selector.filter(|selector| !selector.trim().is_empty());
     let choice = Choice { selector, ids: look.id.map(|id| vec![id]), limit: Some(limit) };
-    let found = caller.engine.browse(&caller.who, host, queue, choice, look.offset.unwrap_or(0)).await?;
+    let mut browsing = caller.engine.browse(&caller.who, host, queue, choice, look.offset.unwrap_or(0))?;
 
-    let (max_body, mut room) = (look.max_body.unwrap_or(DEFAULT_MAX_BODY), ANSWER_BYTES);
-    let mut shown = Vec::with_capacity(found.len());
-    for waiting in &found {
-        let mut bytes = waiting.message.body().len().min(max_body);
-        if !shown.is_empty() {
-            bytes = bytes.min(room);
-            room -= bytes;
+    let max_body = look.max_body.unwrap_or(DEFAULT_MAX_BODY).min(Limits::MAX_WHOLE_SIZE);
+    let (mut shown, mut room) = (Vec::new(), ANSWER_BYTES);
+    while let Some(part) = browsing.next_part().await? {
+        for waiting in &part {
+            let mut bytes = waiting.message.body().len().min(max_body);
+            if !shown.is_empty() {
+                bytes = bytes.min(room);
+                room -= bytes;
+            }
+            shown.push(Message::read(waiting, bytes).await?);
         }
-        shown.push(Message::of(waiting, bytes));
     }
     Ok(Json(shown))
 }

@@ -215,7 +215,16 @@ async fn get(
         let fetch = Command::Fetch { queue: queue.as_str().into(), auto_accept: false };
         let Reply::Fetched { delivery, remaining } = session.call(fetch).await? else { break };
         bytes += delivery.message.encoded_properties().len() + delivery.message.body().len().min(max_bytes);
-        shown.push(show(&delivery, remaining, wish.encoding, max_bytes));
+        match Excerpt::read(&delivery.message, max_bytes).await {
+            Ok(excerpt) => shown.push(show(&delivery, remaining, wish.encoding, &excerpt)),
+            Err(failure) => {
+                session.call(settlement(Target::Delivery(delivery.id), Outcome::Release)).await?;
+                if shown.is_empty() {
+                    return Err(failure);
+                }
+                break;
+            }
+        }
     }
     let outcome = match wish.ackmode {
         AckMode::Peek => Outcome::Release,
@@ -229,8 +238,8 @@ async fn get(
     Ok(Json(shown))
 }
 
-fn show(delivery: &Delivery, remaining: u64, encoding: Encoding, max_bytes: usize) -> JsonValue {
-    let (annotations, excerpt) = (delivery.message.annotations(), Excerpt::of(&delivery.message, max_bytes));
+fn show(delivery: &Delivery, remaining: u64, encoding: Encoding, excerpt: &Excerpt) -> JsonValue {
+    let annotations = delivery.message.annotations();
     let text = if encoding == Encoding::Auto { excerpt.text() } else { None };
     json!({
         "payload": text.map_or_else(|| excerpt.base64(), str::to_owned),

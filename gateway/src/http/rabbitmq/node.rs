@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use axum::extract::{Path, State};
 use axum::response::Response;
 use axum::routing::get;
+use crossdock_engine::Alarm;
 use crossdock_engine::access::Duty;
 use rustix::process::{Resource, getrlimit};
 use serde_json::{Value, json};
@@ -44,6 +45,7 @@ async fn show(State(app): State<App>, caller: Caller, Path(node): Path<String>, 
 
 fn render(app: &App) -> Value {
     let runtime = tokio::runtime::Handle::current().metrics();
+    let alarms = app.engine.alarms();
     json!({
         "name": name(),
         "type": "disc",
@@ -59,13 +61,15 @@ fn render(app: &App) -> Value {
         "run_queue": runtime.global_queue_depth(),
         "mem_used": app.engine.memory_used(),
         "mem_limit": app.engine.memory_limit(),
-        "mem_alarm": app.engine.is_alarmed(),
+        "mem_alarm": alarms.contains(&Alarm::Memory),
         "fd_used": std::fs::read_dir("/dev/fd").ok().map(Iterator::count),
         "fd_total": getrlimit(Resource::Nofile).current,
-        // Strict clients need these. There is no Erlang process, and no watermark for the disk.
-        "proc_total": 0,
+        // The reserve is taken off already, so comparing these two tells the truth.
+        "disk_free": app.engine.disk_room().map(|room| room.max(0)),
         "disk_free_limit": 0,
-        "disk_free_alarm": false,
+        "disk_free_alarm": alarms.contains(&Alarm::Disk),
+        // Strict clients need it, though there is no Erlang process.
+        "proc_total": 0,
         "contexts": contexts(app),
     })
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, Method, StatusCode, Url};
+use reqwest::{Client, Method, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -153,6 +153,26 @@ impl Request<'_> {
 
     /// An answer with no content reads as `null`.
     pub(super) async fn fetch<T: DeserializeOwned>(self) -> Result<T> {
+        let (api, method) = (self.api, self.method.clone());
+        let response = self.begin().await?;
+        let may_be_empty = matches!(response.status(), StatusCode::CREATED | StatusCode::NO_CONTENT);
+        let body = response.bytes().await.map_err(|error| api.silence(&error, &method))?;
+        let json = if may_be_empty && body.is_empty() { b"null".as_slice() } else { &body };
+        serde_json::from_slice(json).map_err(|error| Exit::Failed.because(api.stranger(error)))
+    }
+
+    /// Hands on the answer piece by piece.
+    pub(super) async fn download(self, mut keep: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let (api, method) = (self.api, self.method.clone());
+        let mut response = self.begin().await?;
+        while let Some(piece) = response.chunk().await.map_err(|error| api.silence(&error, &method))? {
+            keep(&piece)?;
+        }
+        Ok(())
+    }
+
+    /// Gives an answer only if it is a success.
+    async fn begin(self) -> Result<Response> {
         let (api, url) = (self.api, self.url()?);
         let mut request = api.client.request(self.method.clone(), url);
         request = match &api.login {
@@ -167,13 +187,10 @@ impl Request<'_> {
         }
         let response = request.send().await.map_err(|error| api.silence(&error, &self.method))?;
         let status = response.status();
-        let body = response.bytes().await.map_err(|error| api.silence(&error, &self.method))?;
-        let json = match status {
-            StatusCode::CREATED | StatusCode::NO_CONTENT if body.is_empty() => b"null".as_slice(),
-            _ if status.is_success() => &body,
-            _ => return Err(api.refusal(status, &body)),
-        };
-        serde_json::from_slice(json).map_err(|error| Exit::Failed.because(api.stranger(error)))
+        if status.is_success() {
+            return Ok(response);
+        }
+        Err(api.refusal(status, &response.bytes().await.map_err(|error| api.silence(&error, &self.method))?))
     }
 
     fn url(&self) -> Result<String> {

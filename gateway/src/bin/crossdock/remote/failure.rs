@@ -9,7 +9,7 @@ use super::output::remark;
 pub(super) type Result<T> = std::result::Result<T, Failure>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Exit {
+pub(crate) enum Exit {
     Failed = 1,
     /// As for the mistakes that the argument parser finds.
     Usage = 2,

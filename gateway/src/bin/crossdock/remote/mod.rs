@@ -16,7 +16,8 @@ use std::process::ExitCode;
 
 use clap::Args;
 use clap_complete::Shell;
-use commands::{Run, act, bridges, browse, connections, definitions, queues, receive, send, trace, users};
+use commands::{Run, act, backup, bridges, browse, connections, definitions, queues, receive, send, trace, users};
+pub(crate) use failure::Exit;
 use failure::{Failure, Result};
 use output::Output;
 use target::Target;
@@ -49,6 +50,8 @@ pub(crate) enum Command {
     Export(Remote<definitions::Export>),
     /// Load definitions from Crossdock or RabbitMQ, and list what was not applied
     Import(Remote<definitions::Import>),
+    /// Save all that a running broker has stored, messages too, for `crossdock data import`
+    Backup(Remote<backup::Backup>),
     /// Switch the logging of a destination's messages on or off
     Trace(Remote<trace::Trace>),
     /// Write a script that completes these commands in a shell
@@ -82,6 +85,7 @@ pub(crate) fn main(command: Command, whole: impl FnOnce() -> clap::Command) -> E
         Command::Users(command) => run(command),
         Command::Export(command) => run(command),
         Command::Import(command) => run(command),
+        Command::Backup(command) => run(command),
         Command::Trace(command) => run(command),
         Command::Completions { shell } => completions(shell, whole()),
     };

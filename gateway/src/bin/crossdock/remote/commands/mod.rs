@@ -1,6 +1,7 @@
 //! Each command's arguments, the requests that it makes, and what it prints.
 
 pub(super) mod act;
+pub(super) mod backup;
 pub(super) mod bridges;
 pub(super) mod browse;
 pub(super) mod connections;

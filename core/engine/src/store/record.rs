@@ -1,4 +1,4 @@
-//! Durable state as a log of records, and what a store must do with it.
+//! Durable state as a log of records.
 //!
 //! Records name ids that are never reused, so replaying them never routes. A store understands just enough to forget
 //! what is dead; it never reads a [`Definition`] or a message.
@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use crossdock_message::{Message, Name, Timestamp};
 use crossdock_session::{Binding, ExchangeSpec, Outcome, QueueSpec, Xid};
+use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 /// Names a [`Definition`]. Ids are not defined in order, but whatever a definition depends on has a lower one.
@@ -18,6 +19,17 @@ pub struct ObjectId(pub u64);
 /// Numbers stored messages consecutively in log order, which is also their order in each queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct MessageId(pub NonZeroU64);
+
+impl MessageId {
+    /// For a number that was a message's id.
+    pub fn of(number: u64) -> Self {
+        Self(NonZeroU64::new(number).expect("messages are numbered from 1"))
+    }
+
+    pub fn get(self) -> u64 {
+        self.0.get()
+    }
+}
 
 /// Stores keep these by their serde names, so a variant or a field may be added but never renamed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +73,40 @@ pub enum Definition {
     },
     Access(crate::access::Stored),
     Admin(crate::admin::Stored),
+    Page(PageSummary),
+    /// The messages below this id have been through a crash, so any of them may have been delivered.
+    Crash {
+        next_message: u64,
+    },
+    /// The store holds only a part of the export with this id.
+    Import {
+        export: u128,
+    },
+}
+
+/// All that a queue must know of some of its messages to start without reading them.
+///
+/// It is only a hint. It may lag behind the queue, and counts only while the queue still refers to every one of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PageSummary {
+    pub queue: u64,
+    pub lane: u8,
+    /// The queue's highest and default priorities, which decided the lane.
+    pub priorities: [u8; 2],
+    pub messages: RoaringTreemap,
+    pub tally: PageTally,
+}
+
+/// The times may be too early, and never too late.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PageTally {
+    /// Of the bodies.
+    pub bytes: u64,
+    /// About the memory that the messages would take.
+    pub weight: u64,
+    pub first_arrival: Timestamp,
+    /// By the messages' own lifetimes.
+    pub first_expiry: Timestamp,
 }
 
 /// A producer's requests up to `last` have taken effect, except the `failed`.
@@ -99,33 +145,8 @@ pub enum Record {
     Progress { queue: ObjectId, id: MessageId, progress: Progress },
     /// Removes a reference. A message is dead when it has none left.
     Settle { queue: ObjectId, id: MessageId },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Recovery {
-    /// The store is new, or the last thing done to it was [`Store::close`]. If not, deliveries may have gone out that
-    /// no record tells of, so this is false until the next `close`, even if nothing is committed in between.
-    pub closed_cleanly: bool,
-    /// Above every id that was ever committed, even if its object is long gone.
-    pub next_object: ObjectId,
-    pub next_message: MessageId,
-}
-
-/// Any error from a store stops the broker, which can no longer tell what is durable.
-pub type StoreError = Box<dyn std::error::Error + Send + Sync>;
-
-/// Called from one thread, which may block.
-pub trait Store: Send {
-    /// Called once, first. Replays the shortest log that leads to the present state: each live `Define` by id, then
-    /// each live `Progress`, then by id each live `Enqueue`, naming only the queues that still refer to it.
-    fn recover(&mut self, apply: &mut dyn FnMut(Record)) -> Result<Recovery, StoreError>;
-
-    /// Returns once the records are durable. After a crash either all of them are there, or none.
-    fn commit(&mut self, records: &[Record]) -> Result<(), StoreError>;
-
-    /// Called when nothing has been committed for a moment, and about every second for as long as that lasts.
-    fn rest(&mut self) -> Result<(), StoreError>;
-
-    /// Called once, last, at a clean shutdown.
-    fn close(&mut self) -> Result<(), StoreError>;
+    /// Settles many.
+    Purge { queue: ObjectId, ids: Arc<RoaringTreemap> },
+    /// Every id below these counts as used.
+    Reserve { next_object: ObjectId, next_message: MessageId },
 }

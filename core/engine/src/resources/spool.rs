@@ -1,0 +1,220 @@
+//! Moves bytes out of memory behind the caller's back: large bodies as they arrive, and what is paged or shed.
+//!
+//! A blob can be read from the moment that it is handed over. Its chunks stay in memory until they are written, and
+//! count against the limit and against whoever caused them, which is what makes a sender wait for the disk.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+use std::task::Poll;
+use std::{fmt, io};
+
+use bytes::Bytes;
+use crossdock_message::{Blob, CHUNK_BYTES, Draft, Extent, Message, Spool};
+use crossdock_session::Error;
+use parking_lot::Mutex;
+
+use super::disk::disk_full;
+use crate::engine::Core;
+use crate::errands::Desk;
+use crate::mailbox::Mailbox;
+use crate::store::{SpoolFile, StoreError, Unavailable};
+
+/// A smaller body takes no more memory than the note of where it has gone.
+const MIN_SHED_BYTES: usize = 256;
+
+/// One connection's way to the spool.
+pub(crate) struct Uploads {
+    pub(crate) core: Weak<Core>,
+    pub(crate) mailbox: Arc<Mailbox>,
+}
+
+impl Spool for Uploads {
+    fn begin(&self) -> Arc<dyn Draft> {
+        Spooled::new(Weak::clone(&self.core), Some(Arc::clone(&self.mailbox)), true)
+    }
+}
+
+impl fmt::Debug for Uploads {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Uploads")
+    }
+}
+
+pub(crate) struct Spooled {
+    core: Weak<Core>,
+    mailbox: Option<Arc<Mailbox>>,
+    /// Nobody has been promised anything yet, so a full disk fails it. Any other waits for room.
+    is_upload: bool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    file: Option<Arc<dyn SpoolFile>>,
+    written: u64,
+    /// An errand is under way for as long as there are any.
+    unwritten: VecDeque<Bytes>,
+    has_failed: bool,
+    is_being_kept: bool,
+    kept: Option<Extent>,
+}
+
+impl Spooled {
+    fn new(core: Weak<Core>, mailbox: Option<Arc<Mailbox>>, is_upload: bool) -> Arc<Self> {
+        Arc::new(Self { core, mailbox, is_upload, state: Mutex::default() })
+    }
+
+    /// For bytes that the broker already answers for.
+    pub(crate) fn holding(core: &Core, mailbox: Option<&Arc<Mailbox>>, bytes: Vec<u8>) -> Extent {
+        let (blob, len) = (Self::new(Weak::clone(&core.this), mailbox.cloned(), false), bytes.len());
+        let mut rest = Bytes::from(bytes);
+        while !rest.is_empty() {
+            Arc::clone(&blob).append(rest.split_to(rest.len().min(CHUNK_BYTES)));
+        }
+        Extent::whole(blob, len)
+    }
+
+    /// Of a message whose body has just been uploaded: ready once all of that is written and, if it is to be stored,
+    /// kept. The uploader's mailbox is signalled then.
+    pub(crate) fn poll_upload(core: &Core, message: &mut Message, is_stored: bool) -> Poll<Result<(), Error>> {
+        let Some(upload) = message.body().extent().and_then(Extent::blob_as::<Self>) else {
+            return Poll::Ready(Ok(()));
+        };
+        let mut state = upload.state.lock();
+        if state.has_failed {
+            return Poll::Ready(Err(disk_full()));
+        }
+        let Some(file) = state.file.clone().filter(|_| state.unwritten.is_empty()) else { return Poll::Pending };
+        let written = Extent::whole(file, message.body().len());
+        let Some(body) = (if is_stored { state.kept.clone() } else { Some(written.clone()) }) else {
+            if !std::mem::replace(&mut state.is_being_kept, true) {
+                let upload = Arc::downgrade(&upload);
+                core.errands.send(Desk::Keeping, move |core| keep(core, upload, written));
+            }
+            return Poll::Pending;
+        };
+        *message = message.with_extent(body);
+        Poll::Ready(Ok(()))
+    }
+
+    /// Tells whether there is more to write.
+    fn write_next(&self, core: &Core) -> Result<bool, StoreError> {
+        let state = self.state.lock();
+        let (file, index, chunk) = (state.file.clone(), state.written, state.unwritten[0].clone());
+        drop(state);
+        core.measure_disk();
+        if core.disk.is_low() {
+            return Err(Unavailable("the disk is nearly full".into()).into());
+        }
+        let file = file.map_or_else(|| core.archive.create(), Ok)?;
+        file.write_chunk(index, &chunk)?;
+
+        let mut state = self.state.lock();
+        (state.file, state.written) = (Some(file), index + 1);
+        state.unwritten.pop_front();
+        self.count(core, chunk.len(), 0);
+        Ok(!state.unwritten.is_empty())
+    }
+
+    fn give_up(&self, core: &Core) {
+        let mut state = self.state.lock();
+        (state.file, state.has_failed) = (None, true);
+        self.count(core, state.unwritten.drain(..).map(|chunk| chunk.len()).sum(), 0);
+    }
+
+    fn count(&self, core: &Core, before: usize, after: usize) {
+        core.memory.change_in_transit(before, after);
+        if let Some(mailbox) = &self.mailbox {
+            let count = if self.is_upload { &mailbox.weight_in_transit } else { &mailbox.weight_being_shed };
+            count.fetch_add(after.wrapping_sub(before), Relaxed);
+            if after < before {
+                mailbox.signal();
+            }
+        }
+    }
+}
+
+/// One chunk at a time, so that blobs take turns.
+fn write(core: &Core, handle: Weak<Spooled>) {
+    let Some(blob) = handle.upgrade() else { return };
+    match blob.write_next(core) {
+        Ok(false) => {}
+        Ok(true) => core.errands.send(Desk::Writing, |core| write(core, handle)),
+        Err(error) if !error.is::<Unavailable>() => core.log.fail(error),
+        Err(_) if blob.is_upload => blob.give_up(core),
+        Err(_) => core.errands.send_later(Desk::Writing, |core| write(core, handle)),
+    }
+}
+
+fn keep(core: &Core, handle: Weak<Spooled>, written: Extent) {
+    let Some(upload) = handle.upgrade() else { return };
+    match core.archive.keep(&written) {
+        Ok(kept) => {
+            upload.state.lock().kept = Some(kept);
+            upload.mailbox.iter().for_each(|mailbox| mailbox.signal());
+        }
+        Err(error) if error.is::<Unavailable>() => {
+            core.errands.send_later(Desk::Keeping, |core| keep(core, handle, written));
+        }
+        Err(error) => core.log.fail(error),
+    }
+}
+
+impl Draft for Spooled {
+    fn append(self: Arc<Self>, chunk: Bytes) {
+        let mut state = self.state.lock();
+        let Some(core) = self.core.upgrade().filter(|_| !state.has_failed) else { return };
+        self.count(&core, 0, chunk.len());
+        state.unwritten.push_back(chunk);
+        if state.unwritten.len() == 1 {
+            let handle = Arc::downgrade(&self);
+            core.errands.send(Desk::Writing, |core| write(core, handle));
+        }
+    }
+}
+
+impl Blob for Spooled {
+    fn read_chunk(&self, index: u64) -> io::Result<Bytes> {
+        let state = self.state.lock();
+        if let Some(chunk) = index.checked_sub(state.written).and_then(|at| state.unwritten.get(at as usize)) {
+            return Ok(chunk.clone());
+        }
+        let file = state.file.clone();
+        drop(state);
+        file.ok_or(io::ErrorKind::NotFound)?.read_chunk(index)
+    }
+}
+
+impl Drop for Spooled {
+    fn drop(&mut self) {
+        if let Some(core) = self.core.upgrade() {
+            self.give_up(&core);
+        }
+    }
+}
+
+impl fmt::Debug for Spooled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Spooled")
+    }
+}
+
+/// Moves the bodies of messages that must stay in memory to the spool. Gives the weight that they have lost.
+pub(crate) fn shed<'a>(
+    core: &Core,
+    mailbox: Option<&Arc<Mailbox>>,
+    messages: impl Iterator<Item = &'a mut Message>,
+) -> usize {
+    let is_worth_it =
+        |message: &&mut Message| message.body().len() >= MIN_SHED_BYTES && message.body().extent().is_none();
+    let (messages, mut bodies) = (messages.filter(is_worth_it).collect::<Vec<_>>(), Vec::new());
+    messages.iter().flat_map(|message| message.body().slices()).for_each(|slice| bodies.extend_from_slice(slice));
+    let (all, mut start) = (Spooled::holding(core, mailbox, bodies), 0);
+    for message in messages {
+        let len = message.body().len();
+        *message = message.with_extent(Extent { blob: Arc::clone(&all.blob), start, len });
+        start += len;
+    }
+    start
+}

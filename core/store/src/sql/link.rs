@@ -1,0 +1,198 @@
+//! A connection to any of the three databases, behind calls that block.
+//!
+//! Any failure drops the connection, which rolls back whatever it had begun.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::mysql::{MySqlConnectOptions, MySqlConnection};
+use sqlx::postgres::{PgConnectOptions, PgConnection};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection, SqliteJournalMode, SqliteSynchronous};
+use sqlx::{AssertSqlSafe, ConnectOptions, Row as _};
+use tokio::runtime::{Builder, Runtime};
+
+use super::address::{Address, SqlUrl};
+use super::dialect::Dialect;
+use super::statement::{Statement, Value};
+use super::{Result, SqlError};
+
+/// A database that says nothing for this long is taken to be away.
+const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+const STATEMENT_PATIENCE: Duration = Duration::from_secs(60);
+
+/// What all of a store's connections share.
+pub(super) struct Database {
+    pub(super) url: SqlUrl,
+    pub(super) dialect: Dialect,
+    /// It only drives sockets and timers. Statements run on their callers' threads.
+    runtime: Option<Runtime>,
+}
+
+impl Database {
+    pub(super) fn new(url: SqlUrl) -> Result<Arc<Self>> {
+        let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("crossdock-sql").enable_all().build();
+        let mut database = Self { dialect: Dialect::of(&url.0), url, runtime: None };
+        database.runtime = Some(runtime.map_err(|error| database.failed(error))?);
+        Ok(Arc::new(database))
+    }
+
+    pub(super) fn failed(&self, cause: impl ToString) -> SqlError {
+        SqlError::Failed { database: self.url.to_string(), cause: cause.to_string() }
+    }
+
+    pub(super) fn corrupt(&self, cause: impl ToString) -> SqlError {
+        SqlError::Corrupt { database: self.url.to_string(), cause: cause.to_string() }
+    }
+
+    /// Unlike the runtime's own, this may be called from a task of another runtime.
+    fn block_on<T>(&self, patience: Duration, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+        let _entered = self.runtime.as_ref().expect("it is there until the drop").enter();
+        match futures_executor::block_on(tokio::task::unconstrained(tokio::time::timeout(patience, work))) {
+            Ok(outcome) => outcome.map_err(|error| self.failed(error)),
+            Err(_) => Err(self.failed(format_args!("it has not answered for {patience:?}"))),
+        }
+    }
+
+    async fn connect(&self) -> sqlx::Result<Connection> {
+        Ok(match &self.url.0 {
+            Address::Postgres(url) => {
+                let options = PgConnectOptions::from_url(url)?.application_name("crossdock");
+                Connection::Postgres(options.disable_statement_logging().connect().await?)
+            }
+            Address::MySql(url) => {
+                Connection::MySql(MySqlConnectOptions::from_url(url)?.disable_statement_logging().connect().await?)
+            }
+            Address::Sqlite(path) => {
+                let options = SqliteConnectOptions::new().filename(path).disable_statement_logging();
+                let options = options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
+                let options = options.pragma("journal_size_limit", "67108864").pragma("fullfsync", "on");
+                Connection::Sqlite(options.busy_timeout(CONNECT_PATIENCE).connect().await?)
+            }
+        })
+    }
+}
+
+impl Drop for Database {
+    /// The last message to hold it may be dropped in a task, which must not wait.
+    fn drop(&mut self) {
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+/// Makes the file and its folder if they are missing, private to this user.
+pub(super) fn open_private(path: &Path) -> std::io::Result<File> {
+    path.parent().map(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder)).transpose()?;
+    OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path)
+}
+
+enum Connection {
+    Postgres(PgConnection),
+    MySql(MySqlConnection),
+    Sqlite(SqliteConnection),
+}
+
+/// Every query gives whole numbers, and then at most one column of bytes.
+#[derive(Default)]
+pub(super) struct Row {
+    pub(super) numbers: Vec<i64>,
+    pub(super) bytes: Vec<u8>,
+}
+
+/// sqlx's types differ for each database, where the code does not.
+macro_rules! on_any {
+    ($connection:expr, |$each:ident| $work:expr) => {
+        match $connection {
+            Connection::Postgres($each) => $work,
+            Connection::MySql($each) => $work,
+            Connection::Sqlite($each) => $work,
+        }
+    };
+}
+
+/// Only one with values is worth preparing: the others have their numbers in their text, and seldom come again.
+macro_rules! bound {
+    ($statement:expr) => {{
+        let query = sqlx::query(AssertSqlSafe($statement.text.as_str())).persistent(!$statement.values.is_empty());
+        $statement.values.iter().fold(query, |query, value| match value {
+            Value::Number(number) => query.bind(*number),
+            Value::Bytes(bytes) => query.bind(bytes.as_slice()),
+            Value::Text(text) => query.bind(text.as_str()),
+        })
+    }};
+}
+
+pub(super) struct Link {
+    connection: Option<Connection>,
+    /// After the connection, which needs its runtime to the last.
+    pub(super) database: Arc<Database>,
+}
+
+impl Link {
+    pub(super) fn new(database: &Arc<Database>) -> Self {
+        Self { connection: None, database: Arc::clone(database) }
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        self.connection.is_some()
+    }
+
+    pub(super) fn connect(&mut self) -> Result<()> {
+        self.connection = Some(self.database.block_on(CONNECT_PATIENCE, self.database.connect())?);
+        self.database.dialect.on_connecting().iter().try_for_each(|setting| self.execute(&(*setting).into()).map(drop))
+    }
+
+    pub(super) fn disconnect(&mut self) {
+        self.connection = None;
+    }
+
+    /// Connects if need be. Work that fails on an old connection, which may have timed out, gets one new one.
+    pub(super) fn attempt<T>(&mut self, mut work: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        if self.is_connected() {
+            match work(self) {
+                Err(SqlError::Failed { .. }) => {}
+                outcome => return outcome,
+            }
+        }
+        self.connect()?;
+        work(self)
+    }
+
+    /// Gives the number of rows that it has changed.
+    pub(super) fn execute(&mut self, statement: &Statement) -> Result<u64> {
+        self.run(async |connection| {
+            on_any!(connection, |connection| Ok(if statement.values.is_empty() {
+                sqlx::raw_sql(AssertSqlSafe(statement.text.as_str())).execute(connection).await?.rows_affected()
+            } else {
+                bound!(statement).execute(connection).await?.rows_affected()
+            }))
+        })
+    }
+
+    /// For a query whose first `numbers` columns are whole numbers.
+    pub(super) fn query(&mut self, statement: &Statement, numbers: usize) -> Result<Vec<Row>> {
+        self.run(async |connection| {
+            on_any!(connection, |connection| {
+                let rows = bound!(statement).fetch_all(connection).await?;
+                rows.into_iter()
+                    .map(|row| {
+                        let bytes = if row.len() > numbers { row.try_get(numbers)? } else { Vec::new() };
+                        Ok(Row { numbers: (0..numbers).map(|at| row.try_get(at)).collect::<sqlx::Result<_>>()?, bytes })
+                    })
+                    .collect()
+            })
+        })
+    }
+
+    /// For a query of one number, which is 0 if there is no row.
+    pub(super) fn number(&mut self, statement: &Statement) -> Result<i64> {
+        Ok(self.query(statement, 1)?.first().map_or(0, |row| row.numbers[0]))
+    }
+
+    fn run<T>(&mut self, work: impl AsyncFnOnce(&mut Connection) -> sqlx::Result<T>) -> Result<T> {
+        let connection = self.connection.as_mut().ok_or_else(|| self.database.failed("the connection has broken"))?;
+        self.database.block_on(STATEMENT_PATIENCE, work(connection)).inspect_err(|_| self.connection = None)
+    }
+}

@@ -1,0 +1,106 @@
+//! Reads an export into an empty store. Nothing of a frame is used before it has matched its checksum.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use bytes::Buf;
+use crc32fast::Hasher;
+use crossdock_engine::store::{ObjectId, Record, SpoolFile, Store, StoreError};
+use crossdock_message::{Blob, CHUNK_BYTES};
+
+use super::Summary;
+use super::export::{CHUNK, END, HEAD, MAGIC, RECORDS};
+use super::loader::Loader;
+use crate::Formats;
+use crate::record::{self, Stored};
+
+/// No frame is longer, so a damaged length cannot take all memory.
+const MAX_FRAME_BYTES: u64 = 1 << 30;
+
+struct Frames<'a> {
+    input: &'a mut dyn Read,
+    hasher: Hasher,
+    offset: u64,
+}
+
+impl<'a> Frames<'a> {
+    fn open(input: &'a mut dyn Read) -> Result<Self, StoreError> {
+        let mut magic = Vec::new();
+        input.take(MAGIC.len() as u64).read_to_end(&mut magic)?;
+        match magic.strip_prefix(b"crossdock export ") {
+            _ if magic == MAGIC => Ok(Self { input, hasher: Hasher::new(), offset: MAGIC.len() as u64 }),
+            Some([b'2'..=b'9', ..]) => Err("the export is in a newer format; run a newer Crossdock".into()),
+            _ => Err("the file is not one that `crossdock data export` or `crossdock data backup` has written".into()),
+        }
+    }
+
+    fn next(&mut self) -> Result<(u8, Vec<u8>), StoreError> {
+        let front = self.take(1 + 8)?;
+        let len = (&front[1..]).get_u64_le();
+        let contents = if len > MAX_FRAME_BYTES { Err(self.damaged()) } else { self.take(len) }?;
+        self.hasher.update(&front);
+        self.hasher.update(&contents);
+        if self.take(4)? != self.hasher.clone().finalize().to_le_bytes() {
+            return Err(self.damaged());
+        }
+        self.offset += 1 + 8 + len + 4;
+        Ok((front[0], contents))
+    }
+
+    fn take(&mut self, len: u64) -> Result<Vec<u8>, StoreError> {
+        let mut bytes = Vec::new();
+        if self.input.take(len).read_to_end(&mut bytes)? as u64 != len {
+            return Err(format!("the export is cut short after offset {}", self.offset).into());
+        }
+        Ok(bytes)
+    }
+
+    fn damaged(&self) -> StoreError {
+        format!("the export is damaged at offset {}", self.offset).into()
+    }
+}
+
+/// Reads an export to its end, and fails unless all of it is there and intact.
+pub fn verify(input: &mut dyn Read) -> Result<(), StoreError> {
+    let mut frames = Frames::open(input)?;
+    while frames.next()?.0 != END {}
+    Ok(())
+}
+
+/// The store must be empty, or hold the first part of this same export. It must not have been recovered.
+pub fn import(input: &mut dyn Read, store: &mut dyn Store, formats: Formats) -> Result<Summary, StoreError> {
+    let mut frames = Frames::open(input)?;
+    let (HEAD, head) = frames.next()? else { return Err(frames.damaged()) };
+    let mut head = &head[..];
+    let (id, next_object, closed_cleanly) = (head.try_get_u128_le()?, head.try_get_u64_le()?, head.try_get_u8()? == 1);
+    let (archive, mut summary) = (store.archive(), Summary::default());
+    let mut loader = Loader::begin(store, id, ObjectId(next_object))?;
+    let mut body: Option<(Arc<dyn SpoolFile>, usize)> = None;
+    loop {
+        match frames.next()? {
+            (CHUNK, chunk) => {
+                let (file, len) = body.take().map_or_else(|| archive.create().map(|file| (file, 0)), Ok)?;
+                file.write_chunk((len / CHUNK_BYTES) as u64, &chunk)?;
+                body = Some((file, len + chunk.len()));
+            }
+            (RECORDS, records) => {
+                let mut records = &records[..];
+                while !records.is_empty() {
+                    let record = match record::decode(&mut records)? {
+                        Stored::Other(record) => record,
+                        Stored::Enqueue(stored) => {
+                            let is_its_own = |(_, len): &(_, usize)| stored.apart.is_some_and(|it| it.1 == *len as u64);
+                            let find_body = || body.take().filter(is_its_own).map(|(file, _)| file as Arc<dyn Blob>);
+                            let message = stored.decode(formats, find_body)?.ok_or_else(|| frames.damaged())?;
+                            Record::Enqueue { id: stored.id, message, queues: stored.queues().collect() }
+                        }
+                    };
+                    summary.count(&record);
+                    loader.add(record)?;
+                }
+            }
+            (END, _) => return loader.finish(closed_cleanly).map(|()| summary),
+            _ => return Err(frames.damaged()),
+        }
+    }
+}

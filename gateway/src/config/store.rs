@@ -1,0 +1,108 @@
+//! The `[store]` table. A key that its kind of store would not use is a mistake.
+
+use std::path::{Path, PathBuf};
+
+use crossdock_store::{DiskSettings, NodeName, SqlUrl};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::ConfigError;
+use super::mistake::{Given, Source};
+use super::secret::{Password, Secret};
+use super::units::Size;
+
+const DEFAULT_DATA_DIR: &str = "crossdock-data";
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
+pub(super) struct StoreTable {
+    kind: Option<Spanned<Kind>>,
+    data_dir: Option<PathBuf>,
+    min_free_disk: Option<Spanned<Size>>,
+    io_uring: Option<Spanned<bool>>,
+    url: Option<Spanned<Secret>>,
+    url_file: Option<Spanned<PathBuf>>,
+    url_env: Option<Spanned<String>>,
+    node: Option<Spanned<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Kind {
+    #[default]
+    Journal,
+    Memory,
+    Sql,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct StoreSettings {
+    pub(crate) kind: StoreKind,
+    pub(super) data_dir: Option<PathBuf>,
+    pub(crate) disk: DiskSettings,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum StoreKind {
+    #[default]
+    Journal,
+    Memory,
+    Sql(Database),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Database {
+    /// It may hold a password.
+    url: Given<Password>,
+    folder: PathBuf,
+    pub(crate) node: NodeName,
+}
+
+impl StoreTable {
+    pub(super) fn to_settings(&self, source: &Source<'_>, folder: &Path) -> Result<StoreSettings, ConfigError> {
+        let given = source.optional(&self.kind, |kind| *kind).unwrap_or_default();
+        let url = Password::one_of("url", (&self.url, &self.url_file, &self.url_env), source, folder)?;
+        let node = source.optional(&self.node, |name| name.trim().to_owned());
+        if let (Some(key), true) = (&self.io_uring, given.value != Kind::Journal) {
+            return Err(source.blame(key, "only a journal uses `io-uring`"));
+        }
+        if let (Some(key), Kind::Memory) = (&self.min_free_disk, given.value) {
+            return Err(source.blame(key, "a store in memory uses no disk, and so no `min-free-disk`"));
+        }
+        let kind = match (given.value, url, node) {
+            (Kind::Sql, None, _) => return Err(given.mistake("an SQL store needs `url`, `url-file` or `url-env`")),
+            (Kind::Sql, Some(url), node) => {
+                let parse =
+                    |name: Given<String>| name.value.parse().map_err(|why| name.mistake(format!("`node`: {why}")));
+                let node = node.map(parse).transpose()?.unwrap_or_default();
+                StoreKind::Sql(Database { url, folder: folder.into(), node })
+            }
+            (_, Some(url), _) => return Err(url.mistake("a `url` needs `kind = \"sql\"`")),
+            (_, _, Some(node)) => return Err(node.mistake("a `node` needs `kind = \"sql\"`")),
+            (Kind::Journal, ..) => StoreKind::Journal,
+            (Kind::Memory, ..) => StoreKind::Memory,
+        };
+        let disk = DiskSettings {
+            min_free: self.min_free_disk.as_ref().map(|size| size.get_ref().bytes() as u64),
+            io_uring: self.io_uring.as_ref().is_some_and(|wanted| *wanted.get_ref()),
+        };
+        Ok(StoreSettings { kind, data_dir: self.data_dir.as_ref().map(|path| folder.join(path)), disk })
+    }
+}
+
+impl StoreSettings {
+    pub(crate) fn data_dir(&self) -> &Path {
+        self.data_dir.as_deref().unwrap_or(Path::new(DEFAULT_DATA_DIR))
+    }
+
+    pub(super) fn database(&self) -> Option<&Database> {
+        if let StoreKind::Sql(database) = &self.kind { Some(database) } else { None }
+    }
+}
+
+impl Database {
+    pub(crate) fn url(&self) -> Result<SqlUrl, ConfigError> {
+        let url = self.url.read()?.trim().parse::<SqlUrl>();
+        Ok(url.map_err(|why| self.url.mistake(format!("the store's `url`: {why}")))?.relative_to(&self.folder))
+    }
+}

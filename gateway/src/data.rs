@@ -1,0 +1,146 @@
+//! Opens the store that the settings name: for a broker, or for the tools that work while none runs.
+
+use std::fmt;
+use std::io::{Read, Write};
+
+use crossdock_engine::store::{Snapshot, Store};
+use crossdock_message::Format;
+use crossdock_store::tools::{self, Summary};
+use crossdock_store::{Journal, MemoryStore, SqlStore};
+
+use crate::config::{StoreKind, StoreSettings};
+use crate::{Config, Error};
+
+/// Every format that a stored message may be in.
+static FORMATS: [&dyn Format; 3] = [crossdock_amqp::FORMAT, crossdock_stomp::FORMAT, crossdock_native::FORMAT];
+
+/// Makes the store if it is missing. It blocks.
+pub(crate) fn open_store(settings: &StoreSettings) -> Result<Box<dyn Store>, Error> {
+    let (folder, disk) = (settings.data_dir(), settings.disk);
+    Ok(match &settings.kind {
+        StoreKind::Journal => Box::new(Journal::open(folder, &FORMATS, disk).map_err(failed)?),
+        StoreKind::Sql(database) => {
+            Box::new(SqlStore::open(database.url()?, database.node.clone(), folder, &FORMATS, disk).map_err(failed)?)
+        }
+        StoreKind::Memory => {
+            tracing::info!("the store is in memory: nothing is paged to a disk, and nothing outlives this process");
+            Box::new(MemoryStore::default())
+        }
+    })
+}
+
+/// The data of a broker that is not running, as `crossdock data` works on it.
+///
+/// Every method blocks, needs little memory however large the data is, and fails if a broker has the store open.
+#[derive(Clone, Debug)]
+pub struct Data(StoreSettings);
+
+/// What a store or an export holds, and what a salvage could not save. It prints as a phrase.
+#[derive(Clone, Debug)]
+pub struct DataReport {
+    summary: Summary,
+    losses: Vec<String>,
+}
+
+impl Data {
+    /// Of the store that `config` names.
+    pub fn of(config: &Config) -> Self {
+        Self(config.store().clone())
+    }
+
+    /// Reads all of it, changes nothing, and fails at the first damage.
+    pub fn check(&self) -> Result<DataReport, Error> {
+        self.read(|snapshot| tools::check(snapshot).map_err(failed))
+    }
+
+    /// Writes all of it in the form that [`Data::import`] reads, whatever the kinds of the two stores.
+    pub fn export(&self, mut out: impl Write) -> Result<DataReport, Error> {
+        self.read(|snapshot| tools::export(snapshot, &mut out).map_err(failed))
+    }
+
+    /// Fails unless `export` is an export or a backup, whole and intact.
+    pub fn verify(mut export: impl Read) -> Result<(), Error> {
+        tools::verify(&mut export).map_err(failed)
+    }
+
+    /// Loads an export or a backup into a store that is missing or empty. If it is cut short, no broker opens the
+    /// store until the same import has been run to its end.
+    pub fn import(&self, mut export: impl Read) -> Result<DataReport, Error> {
+        Ok(DataReport::of(tools::import(&mut export, &mut *self.open_to_fill()?, &FORMATS).map_err(failed)?))
+    }
+
+    /// Copies whatever is whole into `target`, which is missing or empty. This store is left as it is.
+    pub fn salvage(&self, target: &Self) -> Result<DataReport, Error> {
+        let copy = |(snapshot, damage): (Snapshot, Vec<String>)| {
+            let (summary, losses) = tools::salvage(snapshot, &mut *target.open_to_fill()?).map_err(failed)?;
+            Ok(DataReport {
+                summary,
+                losses: damage.into_iter().chain(losses.iter().map(ToString::to_string)).collect(),
+            })
+        };
+        match &mut self.open_existing()? {
+            Existing::Journal(journal) => copy(journal.salvage().map_err(failed)?),
+            Existing::Sql(database) => copy(database.salvage().map_err(failed)?),
+        }
+    }
+
+    fn read(&self, work: impl FnOnce(&Snapshot) -> Result<Summary, Error>) -> Result<DataReport, Error> {
+        // It stays open, and so locked, until the work is done.
+        let mut store = self.open_existing()?;
+        let snapshot = match &mut store {
+            Existing::Journal(journal) => journal.snapshot(),
+            Existing::Sql(database) => database.snapshot(),
+        };
+        work(&snapshot.map_err(failed)?).map(DataReport::of)
+    }
+
+    fn open_existing(&self) -> Result<Existing, Error> {
+        Ok(match &self.0.kind {
+            StoreKind::Journal => {
+                Existing::Journal(Box::new(Journal::open_existing(self.0.data_dir(), &FORMATS).map_err(failed)?))
+            }
+            StoreKind::Sql(database) => {
+                let opened = SqlStore::open_existing(database.url()?, database.node.clone(), &FORMATS);
+                Existing::Sql(Box::new(opened.map_err(failed)?))
+            }
+            StoreKind::Memory => return Err(failed(IN_MEMORY)),
+        })
+    }
+
+    fn open_to_fill(&self) -> Result<Box<dyn Store>, Error> {
+        if matches!(self.0.kind, StoreKind::Memory) { Err(failed(IN_MEMORY)) } else { open_store(&self.0) }
+    }
+}
+
+const IN_MEMORY: &str = "a store in memory holds nothing while its broker is stopped; name a journal or a database";
+
+enum Existing {
+    Journal(Box<Journal>),
+    Sql(Box<SqlStore>),
+}
+
+fn failed(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+    Error::Store(cause.into())
+}
+
+impl DataReport {
+    fn of(summary: Summary) -> Self {
+        Self { summary, losses: Vec::new() }
+    }
+
+    /// How many messages there are. One that several queues hold counts once.
+    pub fn messages(&self) -> u64 {
+        self.summary.messages
+    }
+
+    /// A line for each damaged place, and for each queue that is known to have lost messages.
+    pub fn losses(&self) -> &[String] {
+        &self.losses
+    }
+}
+
+impl fmt::Display for DataReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.summary.fmt(f)
+    }
+}
