@@ -45,7 +45,9 @@ impl Writer {
         body: Option<Body<'_>>,
         fill: impl FnOnce(&mut Vec<u8>, &mut Recent) -> u8,
     ) {
-        let is_full = |start| wire.buffer().len() + self.staged.len() - start + size > BATCH_BYTES;
+        // However small, such a body gets frames of its own.
+        let is_deferred = body.and_then(Body::extent).is_some();
+        let is_full = |start| is_deferred || wire.buffer().len() + self.staged.len() - start + size > BATCH_BYTES;
         if self.open.filter(|(open, _)| *open == session).map(|(_, start)| start).is_none_or(is_full) {
             self.begin_frame(session, wire);
         }
@@ -55,7 +57,7 @@ impl Writer {
         let fields_start = self.staged.field(&body_len).len();
         let kind = fill(&mut self.staged, &mut self.recent);
         let head = Head { kind, fields_len: self.staged.len() - fields_start, body_len };
-        let is_small = body_len < SHARE_FROM && body.and_then(Body::extent).is_none();
+        let is_small = body_len < SHARE_FROM && !is_deferred;
         if head.fields_len < 0x80 && is_small {
             self.staged[start..start + 2].copy_from_slice(&[kind, head.fields_len as u8]);
         } else if is_small && head.len() <= MAX_FRAME_BYTES - BATCH_BYTES - Head::MAX_BYTES {
