@@ -5,6 +5,7 @@ use std::net::TcpStream;
 
 use amq_protocol::frame::{AMQPContentHeader, AMQPFrame, WriteContext, gen_frame, parse_frame};
 use amq_protocol::protocol::{AMQPClass, BasicProperties, basic, channel, connection, queue};
+use amq_protocol::types::{AMQPValue, FieldTable};
 
 use crate::support::{Broker, PATIENCE};
 
@@ -27,7 +28,10 @@ impl Raw {
         let mut client = Self::connect(broker, frame_max);
         client.write(b"AMQP\0\0\x09\x01");
         client.method();
-        let login = StartOk { mechanism: "PLAIN".into(), response: "\0guest\0guest".into(), ..Default::default() };
+        let mut login = StartOk { mechanism: "PLAIN".into(), response: "\0guest\0guest".into(), ..Default::default() };
+        let mut capabilities = FieldTable::default();
+        capabilities.insert("connection.blocked".into(), AMQPValue::Boolean(true));
+        login.client_properties.insert("capabilities".into(), AMQPValue::FieldTable(capabilities));
         client.call(0, AMQPClass::Connection(AMQPMethod::StartOk(login)));
         let tune_ok = TuneOk { frame_max: frame_max as u32, ..Default::default() };
         client.send(0, AMQPClass::Connection(AMQPMethod::TuneOk(tune_ok)));
@@ -62,12 +66,19 @@ impl Raw {
 
     /// Persistent and mandatory, on channel 1.
     pub(crate) fn publish(&mut self, queue: &str, body: &[u8]) {
+        self.begin_publish(queue, body.len());
+        self.write_body(body);
+    }
+
+    pub(crate) fn begin_publish(&mut self, queue: &str, len: usize) {
         let publish = basic::Publish { routing_key: queue.into(), mandatory: true, ..Default::default() };
         self.send(1, AMQPClass::Basic(basic::AMQPMethod::Publish(publish)));
         let properties = BasicProperties::default().with_delivery_mode(2);
-        let header = AMQPContentHeader { class_id: 60, body_size: body.len() as u64, properties };
-        self.write_frame(&AMQPFrame::Header(1, header));
-        for piece in body.chunks(self.frame_max - 8) {
+        self.write_frame(&AMQPFrame::Header(1, AMQPContentHeader { class_id: 60, body_size: len as u64, properties }));
+    }
+
+    pub(crate) fn write_body(&mut self, part: &[u8]) {
+        for piece in part.chunks(self.frame_max - 8) {
             self.write_frame(&AMQPFrame::Body(1, piece.to_vec()));
         }
     }
@@ -91,13 +102,19 @@ impl Raw {
 
     /// Reads a header frame and its body.
     pub(crate) fn body(&mut self) -> Vec<u8> {
-        let AMQPFrame::Header(_, header) = self.frame() else { panic!("expected a header frame") };
         let mut body = Vec::new();
-        while (body.len() as u64) < header.body_size {
-            let AMQPFrame::Body(_, piece) = self.frame() else { panic!("expected a body frame") };
-            body.extend(piece);
-        }
+        self.copy_body(&mut body);
         body
+    }
+
+    pub(crate) fn copy_body(&mut self, out: &mut impl Write) {
+        let AMQPFrame::Header(_, header) = self.frame() else { panic!("expected a header frame") };
+        let mut left = header.body_size;
+        while left > 0 {
+            let AMQPFrame::Body(_, piece) = self.frame() else { panic!("expected a body frame") };
+            out.write_all(&piece).unwrap();
+            left -= piece.len() as u64;
+        }
     }
 
     /// Takes the next message of `q`.

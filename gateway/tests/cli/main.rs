@@ -11,6 +11,7 @@ mod support;
 
 mod administering;
 mod connecting;
+mod data;
 mod fixture;
 mod messaging;
 mod metrics;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use reqwest::StatusCode;
 
 use crate::administering::BRIDGE;
+use crate::fixture::FAILED;
 use crate::stomp::Client;
 use crate::support::{Broker, eventually};
 
@@ -60,10 +61,12 @@ fn it_reports_current_counts_and_each_is_in_the_manual() {
         (r#"bridge_running{bridge="across"}"#, 1),
         ("memory_limit_bytes", 64 << 20),
         ("memory_alarm", 0),
+        ("disk_alarm", 0),
+        ("store_alarm", 0),
     ] {
         assert_eq!(metrics.get(series), Some(&f64::from(expected)), "{series}");
     }
-    assert!(metrics["memory_used_bytes"] > 0.0);
+    assert!(metrics["memory_used_bytes"] > 0.0 && metrics["disk_room_bytes"] > 0.0);
     assert!(metrics[r#"queue_oldest_message_age_seconds{vhost="/",queue="orders"}"#] > 0.0);
 
     let manual = include_str!("../../../docs/monitoring.md");
@@ -79,11 +82,19 @@ fn it_reports_current_counts_and_each_is_in_the_manual() {
 
 #[test]
 fn it_shows_the_memory_alarm() {
-    let broker = Broker::with_config("[limits]\nmemory = '1MiB'");
+    let broker = Broker::with_config("[store]\nkind = 'memory'\n[limits]\nmemory = '1MiB'");
     broker.call("send q").input(vec![b'x'; 2 << 20]).text();
     assert_eq!(scrape(&broker, "")["memory_alarm"], 1.0);
     broker.call("queues purge q").text();
     eventually(|| (scrape(&broker, "")["memory_alarm"] == 0.0).then_some(()));
+}
+
+#[test]
+fn it_shows_the_disk_alarm() {
+    let broker = Broker::with_config("[store]\nmin-free-disk = '1000PB'");
+    broker.call("send q refused").fails(FAILED, "disk is nearly full");
+    let metrics = scrape(&broker, "");
+    assert_eq!((metrics["disk_alarm"], metrics["disk_room_bytes"]), (1.0, 0.0));
 }
 
 #[test]

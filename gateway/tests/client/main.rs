@@ -42,6 +42,7 @@ mod pool;
 mod relay;
 mod restarts;
 mod rights;
+mod streaming;
 mod subscriptions;
 mod transactions;
 mod xa;

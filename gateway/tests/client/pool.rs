@@ -65,7 +65,7 @@ async fn a_slow_consumer_does_not_stall_its_neighbours(transport: Transport) {
 }
 
 async fn a_blocked_producer_does_not_stall_its_neighbours(transport: Transport) {
-    let broker = transport.start_with("[limits]\nmemory = '2MiB'").await;
+    let broker = transport.start_with("[[queue-settings]]\nmatch = 'q'\nmax-size = '2MiB'\noverflow = 'block'").await;
     let client = broker.client().await;
     let (sending, receiving) = (client.session(Mode::Auto).await.unwrap(), client.session(Mode::Auto).await.unwrap());
     send(&receiving, "other", &["early"]).await;

@@ -1,8 +1,18 @@
 //! The journal's promises, kept by the real binary on a real disk.
 
-mod client;
+#[path = "../amqp/raw.rs"]
+#[allow(dead_code, reason = "the tests of AMQP use the rest")]
+mod amqp;
+#[path = "../stomp/client.rs"]
+#[allow(dead_code, reason = "the tests of STOMP use the rest")]
+mod stomp;
 #[path = "../support/mod.rs"]
 mod support;
+
+mod client;
+mod depth;
+mod full_disk;
+mod huge;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -20,11 +30,6 @@ const BLOCK: usize = 4096;
 fn files(broker: &Broker) -> BTreeMap<PathBuf, Vec<u8>> {
     let paths = fs::read_dir(broker.data_dir()).unwrap().map(|entry| entry.unwrap().path());
     paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
-}
-
-fn bytes_used(broker: &Broker) -> u64 {
-    // A file may be deleted between the listing and the look at it.
-    fs::read_dir(broker.data_dir()).unwrap().filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len())).sum()
 }
 
 /// The file that holds `text`, and where.
@@ -134,9 +139,9 @@ fn disk_is_given_back_after_a_drain() {
     let mut client = Client::connect(&broker);
     let body = "x".repeat(1 << 20);
     (0..40).for_each(|_| client.send_confirmed(&body));
-    assert!(bytes_used(&broker) > 40 << 20);
+    assert!(broker.bytes_stored() > 40 << 20);
 
     assert_eq!(client.drain().len(), 40);
 
-    eventually(|| (bytes_used(&broker) < 2 << 20).then_some(()));
+    eventually(|| (broker.bytes_stored() < 2 << 20).then_some(()));
 }

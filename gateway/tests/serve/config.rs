@@ -24,6 +24,12 @@ fn check_and_serve_name_the_line_and_the_nearest_key() {
 fn each_kind_of_mistake_gets_its_line_and_its_cause() {
     for (contents, expected) in [
         (&b"[store]\nkind = \"jurnal\""[..], ":2: unknown choice `jurnal`; did you mean `journal`?"),
+        (b"[store]\nkind = 'sql'", ":2: an SQL store needs `url`"),
+        (b"[store]\n\nurl = 'sqlite://a.db'", ":3: a `url` needs `kind = \"sql\"`"),
+        (b"[store]\nkind = 'sql'\nurl = 'oracle://db'", ":3: the store's `url`"),
+        (b"[store]\nnode = 'a'", ":2: a `node` needs `kind = \"sql\"`"),
+        (b"[store]\nkind = 'memory'\nio-uring = true", ":3: only a journal uses `io-uring`"),
+        (b"[store]\nkind = 'memory'\nmin-free-disk = '1GB'", ":3: a store in memory uses no disk"),
         (b"[limits]\nmemory = \"lots\"", ":2: \"lots\" is not a size"),
         (b"[limits]\nlogin-timeout = 10", ":2: \"10\" is not a length of time"),
         (b"[listeners]\namqp = \"127.0.0.1\"", ":2: \"127.0.0.1\" is not an address"),
@@ -47,6 +53,14 @@ fn each_kind_of_mistake_gets_its_line_and_its_cause() {
     ] {
         let said = complaint("check", contents).unwrap();
         assert!(said.contains(expected), "{said}");
+    }
+}
+
+#[test]
+fn a_mistake_in_a_databases_url_does_not_show_its_password() {
+    for url in ["oracle://ana:sesame@db", "postgres://ana:sesame@db:port/x", "ana:sesame@db"] {
+        let said = complaint("check", format!("[store]\nkind = 'sql'\nurl = '{url}'")).unwrap();
+        assert!(said.contains(":3:") && !said.contains("sesame"), "{said}");
     }
 }
 

@@ -25,7 +25,7 @@ fn read_until(socket: &TcpStream, wanted: &str) {
 
 #[test]
 fn health_checks_tell_when_producers_are_blocked() {
-    let broker = Broker::with_config("[limits]\nmemory = \"10KB\"");
+    let broker = Broker::with_config("[store]\nkind = 'memory'\n[limits]\nmemory = '10KB'");
     let alarms = || get(&broker, "/api/health/checks/alarms");
     assert!(alarms().starts_with("HTTP/1.1 200"));
 

@@ -138,7 +138,8 @@ impl Client {
                 let message = Some(socket.read().unwrap()).filter(|message| !message.is_close())?;
                 let is_text = message.is_text();
                 let data = message.into_data();
-                assert_eq!(is_text, str::from_utf8(&data).is_ok());
+                // A body that is read from the disk as it goes out cannot be checked beforehand.
+                assert_eq!(is_text, data.len() <= 1 << 20 && str::from_utf8(&data).is_ok());
                 let mut rest = &data[..];
                 let frame = Frame::read(rest.by_ref());
                 assert!(rest.is_empty(), "one message holds one frame");

@@ -88,6 +88,24 @@ impl Broker {
         self.process.id()
     }
 
+    /// The most that the latest run has had resident, in bytes.
+    pub(crate) fn peak_memory(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
+        kibibytes.unwrap().parse::<usize>().unwrap() << 10
+    }
+
+    /// The size of the data folder.
+    pub(crate) fn bytes_stored(&self) -> u64 {
+        // A file may be deleted between the listing and the look at it.
+        fs::read_dir(self.data_dir()).unwrap().filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len())).sum()
+    }
+
+    /// For the next start.
+    pub(crate) fn reconfigure(&self, toml: &str) {
+        fs::write(self.folder().join("crossdock.toml"), toml).unwrap();
+    }
+
     /// What the latest run has logged.
     pub(crate) fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.folder.path().join("log")).unwrap()).into_owned()
