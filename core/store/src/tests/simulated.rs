@@ -71,7 +71,7 @@ struct State {
     capacity: Option<usize>,
     refused_writes: usize,
     reads: usize,
-    is_ignored: Option<Box<dyn Fn(&str) -> bool + Send>>,
+    is_ignored: Option<fn(&str) -> bool>,
     salts: u64,
     background: Background,
 }
@@ -194,8 +194,8 @@ impl SimulatedDisk {
     }
 
     /// Syncs of the files with such names, or of the `folder`, report success and do nothing.
-    pub(super) fn ignore_syncs(&self, is_ignored: impl Fn(&str) -> bool + Send + 'static) {
-        self.0.lock().is_ignored = Some(Box::new(is_ignored));
+    pub(super) fn ignore_syncs(&self, is_ignored: fn(&str) -> bool) {
+        self.0.lock().is_ignored = Some(is_ignored);
     }
 
     /// Shows what has been synced of a file.
@@ -246,7 +246,7 @@ impl State {
     }
 
     fn ignores_sync(&self, name: &str) -> bool {
-        self.is_ignored.as_ref().is_some_and(|is_ignored| is_ignored(name))
+        self.is_ignored.is_some_and(|is_ignored| is_ignored(name))
     }
 
     fn change(&mut self, change: NameChange) {
