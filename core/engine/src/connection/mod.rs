@@ -36,6 +36,8 @@ use crate::work::Work;
 
 /// A producer's credit: the weight that it may have on the way to the disk before it has to wait.
 const MAX_WEIGHT_IN_TRANSIT: usize = 16 << 20;
+/// Its credit while memory is full, or many uploads together would take far more than the limit.
+const SCANT_WEIGHT_IN_TRANSIT: usize = 1 << 20;
 
 /// Dropping it closes it, but abandons commands that are still waiting their turn: see [`Connection::is_closed`].
 pub struct Connection {
@@ -187,10 +189,11 @@ impl Connection {
 
     /// False while the connection has as much under way as it may. `poll`'s waker is woken when that can change.
     pub fn wants_requests(&self) -> bool {
+        let credit = if self.core.memory.is_full() { SCANT_WEIGHT_IN_TRANSIT } else { MAX_WEIGHT_IN_TRANSIT };
         (!self.is_held_back || self.is_multiplexed)
             && !self.login.is_checking()
             && !self.login.is_renewing()
-            && self.mailbox.weight_in_transit.load(Ordering::Relaxed) < MAX_WEIGHT_IN_TRANSIT
+            && self.mailbox.weight_in_transit.load(Ordering::Relaxed) < credit
             && self.waiting.iter().all(|id| !self.pipelines[id].is_congested())
     }
 

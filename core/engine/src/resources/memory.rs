@@ -95,18 +95,23 @@ impl MemoryGauge {
         self.resident.load(SeqCst) <= self.limit() / 2
     }
 
+    /// With what is on its way to the disk.
+    pub(crate) fn is_full(&self) -> bool {
+        self.level.load(SeqCst) != FINE
+    }
+
     pub(crate) fn is_alarmed(&self) -> bool {
         self.level.load(SeqCst) == ALARMED
     }
 
     /// Whether producers must wait. If so, `mailbox` is signalled when anything changes about that.
     pub(crate) fn holds_back(&self, mailbox: &Arc<Mailbox>) -> bool {
-        if self.level.load(SeqCst) == FINE {
+        if !self.is_full() {
             return false;
         }
         let mut held_back = self.held_back.lock();
         held_back.add(mailbox);
-        self.level.load(SeqCst) != FINE
+        self.is_full()
     }
 
     /// A level ends a little under the limit, so that it does not flap.

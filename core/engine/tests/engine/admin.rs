@@ -4,16 +4,11 @@ use crate::fixture::*;
 
 fn act(broker: &Fixture, queue: &str, selector: Option<&str>, action: Action) -> Acted {
     let choice = Choice { selector: selector.map(String::from), ..Choice::default() };
-    broker.wait_for(broker.engine.act(&operator(), "/", queue, choice, action)).unwrap()
+    broker.act(queue, choice, action)
 }
 
 fn browse(broker: &Fixture, queue: &str, offset: u64) -> Vec<String> {
-    let found = broker.wait_for(broker.engine.browse(&operator(), "/", queue, Choice::default(), offset)).unwrap();
-    found.iter().map(|it| String::from_utf8(it.message.body().to_vec()).unwrap()).collect()
-}
-
-fn counts(broker: &Fixture, queue: &str) -> QueueCounts {
-    broker.engine.queue("/", queue).unwrap().counts
+    broker.browse(queue, Choice::default(), offset).iter().map(|it| body_of(&it.message)).collect()
 }
 
 #[test]
@@ -30,7 +25,7 @@ fn counts_are_current_and_every_message_is_in_just_one() {
     }
     client.fetch("q");
 
-    let QueueCounts { ready, delayed, unacknowledged, oldest_age, totals, .. } = counts(&broker, "q");
+    let QueueCounts { ready, delayed, unacknowledged, oldest_age, totals, .. } = broker.counts("q");
     assert_eq!((ready, delayed, unacknowledged, oldest_age), (1, 1, 1, Some(secs(5))));
     assert_eq!((totals.published, totals.delivered, totals.acknowledged), (4, 3, 1));
     assert_eq!(browse(&broker, "q", 0), ["ready", "delayed"]);

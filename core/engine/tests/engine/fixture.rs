@@ -1,6 +1,6 @@
-//! An engine that commits only when it is told to, and whose time moves only when it is told to.
+//! An engine that commits and pages only when it is told to, and whose time moves only when it is told to.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -9,10 +9,13 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use crossdock_engine::access::{Principal, Standing};
-use crossdock_engine::{Clock, Committer, Connection, Engine, Options, Peer};
+use crossdock_engine::admin::{Acted, Action, Choice, QueueCounts, WaitingMessage};
+use crossdock_engine::store::Unavailable;
+use crossdock_engine::{Clock, Committer, Connection, Engine, Options, Pager, Peer};
 pub(crate) use crossdock_message::*;
 pub(crate) use crossdock_session::*;
-use crossdock_store::MemoryStore;
+
+use crate::disk::Disk;
 
 pub(crate) const SESSION: SessionId = SessionId(1);
 /// Of the clock, in milliseconds.
@@ -89,7 +92,7 @@ pub(crate) fn binding(source: &str, destination: Bound, key: &str, words: &str) 
 }
 
 pub(crate) fn send(message: Message) -> Command {
-    Command::Send(Send { message, mandatory: true, transaction: None, create: None })
+    Command::Send(Send { message, mandatory: true, transaction: None, create: None, upload: None })
 }
 
 pub(crate) fn unanswered(command: Command) -> Request {
@@ -99,7 +102,7 @@ pub(crate) fn unanswered(command: Command) -> Request {
 pub(crate) const TX: TransactionId = TransactionId(7);
 
 pub(crate) fn send_in_transaction(message: Message) -> Command {
-    Command::Send(Send { message, mandatory: true, transaction: Some(TX), create: None })
+    Command::Send(Send { message, mandatory: true, transaction: Some(TX), create: None, upload: None })
 }
 
 pub(crate) fn settlement(delivery: &Delivery, outcome: Outcome) -> Settle {
@@ -117,12 +120,29 @@ pub(crate) fn consume(id: u32, queue: &str, credit: Credit) -> Consume {
     Consume { consumer, label: None, queue, auto_accept: false, credit, exclusive: false, arguments: Table::new() }
 }
 
+pub(crate) fn body_of(message: &Message) -> String {
+    String::from_utf8(message.body().read(0, usize::MAX).unwrap()).unwrap()
+}
+
 pub(crate) fn text(delivery: &Delivery) -> String {
-    String::from_utf8(delivery.message.body().to_vec()).unwrap()
+    body_of(&delivery.message)
 }
 
 pub(crate) fn texts(deliveries: &[Delivery]) -> Vec<String> {
     deliveries.iter().map(text).collect()
+}
+
+/// Of the bodies that [`Client::flood`] has made.
+pub(crate) fn numbers(bodies: Vec<String>) -> Vec<u32> {
+    bodies.iter().map(|body| body.trim_end().parse().unwrap()).collect()
+}
+
+/// Runs `play` with each seed, and names those that fail. `CROSSDOCK_PAGING_SEEDS` gives others, as `FROM..TO`.
+pub(crate) fn with_each_seed(usual: u64, play: fn(u64)) {
+    let parse = |text: String| text.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
+    let seeds = std::env::var("CROSSDOCK_PAGING_SEEDS").map_or(0..usual, |text| parse(text).expect("FROM..TO"));
+    let failed: Vec<_> = seeds.filter(|seed| std::panic::catch_unwind(|| play(*seed)).is_err()).collect();
+    assert_eq!(failed, [0; 0], "these seeds have failed");
 }
 
 /// Nothing restricts it.
@@ -138,13 +158,41 @@ impl Clock for ManualClock {
     }
 }
 
-type SharedCommitter = Rc<RefCell<Option<Committer>>>;
+/// What has threads of its own in a broker.
+struct Workers {
+    committer: RefCell<Option<Committer>>,
+    pagers: Vec<Pager>,
+    engine: Engine,
+    most_memory_used: Cell<usize>,
+}
+
+impl Workers {
+    /// Works until nothing is left that can be done, and tells whether there was anything.
+    fn sync(&self) -> bool {
+        let rounds = (0..100_000).take_while(|_| self.commit() | self.page()).count();
+        assert!(rounds < 100_000, "the engine never comes to rest");
+        rounds > 0
+    }
+
+    fn commit(&self) -> bool {
+        self.most_memory_used.update(|most| most.max(self.engine.memory_used()));
+        match self.committer.borrow_mut().as_mut().unwrap().step() {
+            Err(error) if error.is::<Unavailable>() => false,
+            outcome => outcome.unwrap(),
+        }
+    }
+
+    fn page(&self) -> bool {
+        self.pagers.iter().filter(|pager| pager.step()).count() > 0
+    }
+}
+
 type Configure = Box<dyn Fn(&mut Options)>;
 
 pub(crate) struct Fixture {
     pub(crate) engine: Engine,
-    committer: SharedCommitter,
-    store: MemoryStore,
+    pub(crate) disk: Disk,
+    workers: Rc<Workers>,
     clock: Arc<ManualClock>,
     configure: Configure,
 }
@@ -155,14 +203,24 @@ impl Fixture {
     }
 
     pub(crate) fn with_options(configure: impl Fn(&mut Options) + 'static) -> Self {
-        Self::open(MemoryStore::default(), Arc::new(ManualClock(START.into())), Box::new(configure))
+        Self::on(Disk::default(), configure)
     }
 
-    fn open(store: MemoryStore, clock: Arc<ManualClock>, configure: Configure) -> Self {
+    pub(crate) fn paging(memory_limit: usize) -> Self {
+        Self::on(Disk::for_paging(), move |options| options.memory_limit = memory_limit)
+    }
+
+    pub(crate) fn on(disk: Disk, configure: impl Fn(&mut Options) + 'static) -> Self {
+        Self::open(disk, Arc::new(ManualClock(START.into())), Box::new(configure))
+    }
+
+    fn open(disk: Disk, clock: Arc<ManualClock>, configure: Configure) -> Self {
         let mut options = Options { clock: clock.clone(), ..Options::default() };
         configure(&mut options);
-        let (engine, committer) = Engine::open(options, Box::new(store.clone())).unwrap();
-        Self { engine, committer: Rc::new(RefCell::new(Some(committer))), store, clock, configure }
+        let (engine, committer) = Engine::open(options, Box::new(disk.clone())).unwrap();
+        let (committer, pagers) = (RefCell::new(Some(committer)), engine.pagers());
+        let workers = Rc::new(Workers { committer, pagers, engine: engine.clone(), most_memory_used: Cell::new(0) });
+        Self { engine, disk, workers, clock, configure }
     }
 
     pub(crate) fn connect(&self, peer: Peer) -> Client {
@@ -171,7 +229,7 @@ impl Fixture {
 
     pub(crate) fn adopt(&self, connection: Connection) -> Client {
         let (replies, deliveries, notices) = <_>::default();
-        Client { connection, committer: self.committer.clone(), replies, deliveries, notices }
+        Client { connection, workers: self.workers.clone(), replies, deliveries, notices }
     }
 
     pub(crate) fn client(&self) -> Client {
@@ -228,7 +286,31 @@ impl Fixture {
     }
 
     pub(crate) fn sync(&self) {
-        sync(&self.committer);
+        self.workers.sync();
+    }
+
+    /// Does the pagers' chores, and tries again whatever they have had to put off.
+    pub(crate) fn tick(&self) {
+        self.workers.pagers.iter().take(1).for_each(Pager::tick);
+        self.sync();
+    }
+
+    /// Looked at between the workers' steps.
+    pub(crate) fn most_memory_used(&self) -> usize {
+        self.workers.most_memory_used.get()
+    }
+
+    pub(crate) fn counts(&self, queue: &str) -> QueueCounts {
+        self.engine.queue("/", queue).unwrap().counts
+    }
+
+    pub(crate) fn browse(&self, queue: &str, choice: Choice, offset: u64) -> Vec<WaitingMessage> {
+        let mut browsing = self.engine.browse(&operator(), "/", queue, choice, offset).unwrap();
+        std::iter::from_fn(|| self.wait_for(browsing.next_part()).unwrap()).flatten().collect()
+    }
+
+    pub(crate) fn act(&self, queue: &str, choice: Choice, action: Action) -> Acted {
+        self.wait_for(self.engine.act(&operator(), "/", queue, choice, action)).unwrap()
     }
 
     /// Syncs for as long as it waits.
@@ -244,43 +326,48 @@ impl Fixture {
 
     /// Commits one group only, as a disk does before the power fails.
     pub(crate) fn sync_once(&self) {
-        self.committer.borrow_mut().as_mut().unwrap().step().unwrap();
+        self.workers.commit();
+    }
+
+    /// Lets one of the pagers run one errand. `which` may be any number.
+    pub(crate) fn page_once(&self, which: usize) {
+        self.workers.pagers[which % self.workers.pagers.len()].step();
+    }
+
+    /// Runs no timer.
+    pub(crate) fn pass(&self, span: Duration) {
+        self.clock.0.fetch_add(span.as_millis() as u64, Ordering::Relaxed);
     }
 
     pub(crate) fn advance(&self, span: Duration) {
-        self.clock.0.fetch_add(span.as_millis() as u64, Ordering::Relaxed);
-        loop {
+        self.pass(span);
+        for _ in 0..100_000 {
             let is_due = self.engine.run_timers(Waker::noop()) == Some(Duration::ZERO);
-            if !sync(&self.committer) && !is_due {
+            if !self.workers.sync() && !is_due {
                 return;
             }
         }
+        panic!("the timers never come to rest");
     }
 
     /// Loses whatever has not been synced.
     pub(crate) fn crash_and_restart(self) -> Self {
-        self.committer.take();
-        Self::open(self.store, self.clock, self.configure)
+        self.workers.committer.take();
+        Self::open(self.disk, self.clock, self.configure)
     }
 
     pub(crate) fn stop_and_restart(self, clients: impl IntoIterator<Item = Client>) -> Self {
         self.engine.begin_shutdown();
         clients.into_iter().for_each(drop);
         self.engine.close();
-        self.committer.take().unwrap().run().unwrap();
-        Self::open(self.store, self.clock, self.configure)
+        self.workers.committer.take().unwrap().run().unwrap();
+        Self::open(self.disk, self.clock, self.configure)
     }
-}
-
-/// Tells whether there was anything to commit.
-fn sync(committer: &SharedCommitter) -> bool {
-    let mut committer = committer.borrow_mut();
-    std::iter::from_fn(|| committer.as_mut().unwrap().step().unwrap().then_some(())).count() > 0
 }
 
 pub(crate) struct Client {
     pub(crate) connection: Connection,
-    committer: SharedCommitter,
+    workers: Rc<Workers>,
     replies: VecDeque<Reply>,
     deliveries: Vec<(ConsumerId, Delivery)>,
     notices: Vec<EventKind>,
@@ -304,7 +391,7 @@ impl Client {
         self.poll(0);
     }
 
-    fn poll(&mut self, budget: usize) {
+    pub(crate) fn poll(&mut self, budget: usize) {
         let mut events = Vec::new();
         self.connection.poll(Waker::noop(), budget, &mut events);
         self.sort(events);
@@ -326,17 +413,24 @@ impl Client {
         self.replies.drain(..).collect()
     }
 
-    /// Syncs until nothing is waiting for the log.
+    /// Syncs until nothing is waiting for the log or a pager.
     pub(crate) fn finish(&mut self) {
-        while sync(&self.committer) {
+        self.poll(0);
+        while self.workers.sync() {
             self.poll(0);
         }
         self.poll(0);
     }
 
     pub(crate) fn call_on(&mut self, session: SessionId, command: Command) -> Reply {
+        let earlier = self.replies.len();
         self.pipeline(session, [command]);
         self.finish();
+        if self.replies.len() == earlier {
+            // A budget shows that the bodies in earlier answers have been read.
+            self.poll(1);
+            self.finish();
+        }
         self.replies.pop_back().expect("every command is answered")
     }
 
@@ -378,6 +472,15 @@ impl Client {
         bodies.split_whitespace().for_each(|body| self.send(persistent(queue, body)));
     }
 
+    /// One message for each number, which is padded to a body of 1,000 bytes.
+    pub(crate) fn flood(&mut self, numbers: impl Iterator<Item = u32>, make: impl Fn(&str) -> Message) {
+        for batch in Vec::from_iter(numbers).chunks(50) {
+            self.pipeline(SESSION, batch.iter().map(|number| send(make(&format!("{number:<1000}")))));
+            self.finish();
+            assert_eq!(self.replies().iter().filter(|reply| matches!(reply, Reply::Done)).count(), batch.len());
+        }
+    }
+
     #[track_caller]
     pub(crate) fn consume(&mut self, consume: Consume) {
         self.ok(Command::Consume(Box::new(consume)));
@@ -414,6 +517,27 @@ impl Client {
         // More rounds than any test needs for its consumers to be refilled.
         (0..50).for_each(|_| self.poll(usize::MAX));
         std::mem::take(&mut self.deliveries)
+    }
+
+    /// Takes deliveries until the log and the pagers bring no more.
+    pub(crate) fn received_by_in_the_end(&mut self) -> Vec<(ConsumerId, Delivery)> {
+        loop {
+            self.poll(usize::MAX);
+            let count = self.deliveries.len();
+            let has_worked = self.workers.sync();
+            self.poll(usize::MAX);
+            if !has_worked
+                && count == self.deliveries.len()
+                && !self.connection.has_deliveries()
+                && !self.workers.sync()
+            {
+                return std::mem::take(&mut self.deliveries);
+            }
+        }
+    }
+
+    pub(crate) fn received_in_the_end(&mut self) -> Vec<Delivery> {
+        self.received_by_in_the_end().into_iter().map(|(_, delivery)| delivery).collect()
     }
 
     pub(crate) fn received(&mut self) -> Vec<Delivery> {

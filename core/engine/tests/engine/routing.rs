@@ -84,7 +84,7 @@ fn a_send_that_creates_its_queue_does_so_again_after_a_deletion() {
     let (mut client, spec) = (broker.client(), std::sync::Arc::new(durable("q", "")));
     for body in ["first", "second"] {
         let (message, create) = (transient("q", body), Some(spec.clone()));
-        client.ok(Command::Send(Send { message, mandatory: true, transaction: None, create }));
+        client.ok(Command::Send(Send { message, mandatory: true, transaction: None, create, upload: None }));
         assert_eq!(client.drain("q"), [body]);
         client.ok(Command::DeleteQueue { name: "q".into(), if_unused: false, if_empty: false });
     }

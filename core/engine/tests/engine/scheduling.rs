@@ -29,7 +29,7 @@ fn it_reaches_those_who_are_subscribed_when_it_is_due() {
     client.ok(Command::DeclareExchange(Box::new(exchange("x", "x-delayed-message", "x-delayed-type=fanout"))));
     let message = with(directed("", "news", "x-delay=1000"), |annotations| annotations.exchange = "x".into());
     assert!(matches!(client.call(send(message.clone())), Reply::Returned(_)));
-    client.ok(Command::Send(Send { message, mandatory: false, transaction: None, create: None }));
+    client.ok(Command::Send(Send { message, mandatory: false, transaction: None, create: None, upload: None }));
     client.declare("latecomer", "");
     client.bind("latecomer", "x", "", "");
     broker.advance(secs(1));

@@ -28,7 +28,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 const MIN_KEPT: u64 = 16;
 /// Of the loads that would bring them back: how many a page of stored entries takes, and one of entries that expire.
 const LOADS_IN_A_PAGE: usize = 16;
-const LOADS_IN_AN_EXPIRING_PAGE: usize = 2;
+pub(super) const LOADS_IN_AN_EXPIRING_PAGE: usize = 2;
 /// Likewise, how much is spilled under one hold of the lock.
 const LOADS_IN_A_TURN: usize = 4;
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crossdock_message::Timestamp;
 
+use super::eviction::LOADS_IN_AN_EXPIRING_PAGE;
 use super::{Home, Reading};
 use crate::engine::Core;
 use crate::errands::Desk;
@@ -39,18 +40,20 @@ impl State {
             return None;
         }
         let reading = if std::mem::take(&mut self.paging.is_expiry_next) {
-            self.plan_expiry().or_else(|| self.plan_wanted(home.core))
+            self.plan_expiry(home.core).or_else(|| self.plan_wanted(home.core))
         } else {
             self.paging.is_expiry_next = true;
-            self.plan_wanted(home.core).or_else(|| self.plan_expiry())
+            self.plan_wanted(home.core).or_else(|| self.plan_expiry(home.core))
         };
         self.paging.is_loading = reading.is_some();
         reading
     }
 
-    fn plan_expiry(&mut self) -> Option<Reading> {
+    fn plan_expiry(&mut self, core: &Core) -> Option<Reading> {
         let (_, Place { lane, .. }) = self.backlog.waiting().first_due().filter(|(due, _)| *due <= self.now)?;
-        Some(self.backlog.pages_mut(lane).plan_due(lane))
+        // All of a page that was made to expire. One that has been given a lifetime since is far larger.
+        let budget = (LOADS_IN_AN_EXPIRING_PAGE + 1) * core.memory.sizes().load;
+        Some(self.backlog.pages_mut(lane).plan_due(lane, budget))
     }
 
     fn plan_wanted(&mut self, core: &Core) -> Option<Reading> {
@@ -114,12 +117,15 @@ impl Queue {
         }
         self.release(&mut work, state, weight);
         self.update(&mut work, State::wake_readers);
-        if work.batch.weight() == 0 {
-            self.end_load(&mut work);
-        } else {
+        let queue = Arc::clone(self);
+        if work.batch.weight() > 0 {
             // Or a backlog that expires would be read back faster than its dead letters are written.
-            let queue = Arc::clone(self);
             work.batch.sequel = Some(Box::new(move |work, _| queue.end_load(work)));
+        } else if core.memory.in_transit() > core.memory.sizes().load {
+            // Or one that a selector passes over would be read back faster than it is spilled again.
+            core.errands.send(Desk::Writing, move |core| queue.end_load(&mut Work::new(core)));
+        } else {
+            queue.end_load(&mut work);
         }
         Ok(())
     }

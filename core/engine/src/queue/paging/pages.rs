@@ -138,12 +138,7 @@ impl Pages {
         let most = (budget / 128).clamp(1, PAGE_ENTRIES as usize);
         let window: RoaringTreemap = self.positions_from(from.position).take(most).collect();
         let mut references = self.references(from.lane, &window, due_by);
-        let mut weight = 0;
-        let has_room = |reference: &&Reference| {
-            weight += reference.weight;
-            weight - reference.weight < budget
-        };
-        let count = references.iter().take_while(has_room).count();
+        let count = count_within(&references, budget);
         let end = references.get(count).map_or(window.max().unwrap_or(from.position) + 1, |next| next.place.position);
         references.truncate(count);
         (Reading(references), end)
@@ -153,9 +148,12 @@ impl Pages {
         Reading(self.references(lane, positions, Timestamp::NEVER))
     }
 
-    /// The whole of the page that is due first.
-    pub(super) fn plan_due(&self, lane: u8) -> Reading {
-        self.by_due.first().map_or_else(Reading::default, |(_, key)| self.plan_at(lane, &self.all[key].positions))
+    /// The page that is due first, up to about `budget` in weight. It stays due until the rest has been read too.
+    pub(super) fn plan_due(&self, lane: u8, budget: usize) -> Reading {
+        let Some((_, key)) = self.by_due.first() else { return Reading::default() };
+        let mut reading = self.plan_at(lane, &self.all[key].positions);
+        reading.0.truncate(count_within(&reading.0, budget));
+        reading
     }
 
     fn references(&self, lane: u8, positions: &RoaringTreemap, due_by: Timestamp) -> Vec<Reference> {
@@ -175,4 +173,14 @@ impl Pages {
         references.sort_by_key(|reference| reference.place);
         references
     }
+}
+
+/// With the one that reaches `budget`.
+fn count_within(references: &[Reference], budget: usize) -> usize {
+    let mut weight = 0;
+    let has_room = |reference: &&Reference| {
+        weight += reference.weight;
+        weight - reference.weight < budget
+    };
+    references.iter().take_while(has_room).count()
 }
