@@ -1,6 +1,8 @@
+use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use crossdock_message::*;
 use proptest::prelude::*;
 
@@ -93,4 +95,36 @@ proptest! {
         prop_assert_eq!(message.body().len(), whole.len());
         prop_assert!(decoded.body().to_vec() == whole);
     }
+}
+
+/// One short chunk.
+#[derive(Debug)]
+struct Digits;
+
+impl Blob for Digits {
+    fn read_chunk(&self, _: u64) -> io::Result<Bytes> {
+        Ok("0123456789".into())
+    }
+}
+
+fn digits(start: usize, len: usize) -> Extent {
+    Extent { blob: Arc::new(Digits), start, len }
+}
+
+#[test]
+fn a_body_in_a_blob_is_read_within_its_extent_and_one_that_is_cut_short_is_an_error() {
+    let read = |extent, offset, most| annotated().with_extent(extent).body().read(offset, most);
+    assert_eq!(read(digits(2, 5), 1, 3).unwrap(), b"345");
+    assert_eq!(read(digits(2, 5), 3, usize::MAX).unwrap(), b"56");
+    assert_eq!(read(digits(2, 5), usize::MAX, 1).unwrap(), b"");
+    assert_eq!(read(digits(2, 9), 0, 9).unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
+}
+
+#[test]
+fn a_head_is_decoded_only_with_an_extent_of_its_bodys_length() {
+    let mut head = Vec::new();
+    annotated().with_extent(digits(0, 4)).encode_head(&mut head);
+    let decode = |len| Message::decode_with(&mut &head[..], &[&Opaque], Some(digits(0, len)));
+    assert_eq!(decode(4).unwrap().body().read(0, 9).unwrap(), b"0123");
+    assert_eq!(decode(5).unwrap_err(), DecodeError::Invalid("length"));
 }

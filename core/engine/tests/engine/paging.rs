@@ -173,7 +173,7 @@ fn a_consumer_that_never_acknowledges_keeps_no_backlog_in_memory_and_loses_none_
     let broker = Fixture::paging(LIMIT);
     let (mut producer, mut hoarder) = (broker.client(), broker.client());
     producer.declare("q", "");
-    let large = |n: u32| if n % 2 == 0 { persistent } else { transient }("q", &format!("{n:<20000}"));
+    let large = |n: u32| if n.is_multiple_of(2) { persistent } else { transient }("q", &format!("{n:<20000}"));
     (0..500).for_each(|n| producer.send(large(n)));
     hoarder.consume(consume(1, "q", Credit::Unlimited));
     assert_eq!(numbers(texts(&hoarder.received_in_the_end())), Vec::from_iter(0..500));

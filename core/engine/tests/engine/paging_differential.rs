@@ -100,10 +100,7 @@ impl Player {
                 _ => None,
             };
             if let Some((name, value)) = directive {
-                Directive::named(name.as_bytes())
-                    .unwrap()
-                    .apply(&Value::Untyped(value.to_string().into()), it)
-                    .unwrap();
+                Directive::named(name.as_bytes()).unwrap().apply(&Value::Untyped(value.to_string()), it).unwrap();
             }
         })
     }
@@ -191,7 +188,7 @@ impl Player {
 
     /// Gives the operation's name, and what it has shown.
     fn operate(&mut self) -> (String, Vec<String>) {
-        let (queue, quietly) = (self.queue(), |()| Vec::new());
+        let queue = self.queue();
         let (name, seen) = match self.rng.u8(..100) {
             0..22 => ("send", self.send(Some(queue), send)),
             22..28 => ("publish", self.send(None, send)),
@@ -202,7 +199,8 @@ impl Player {
             58..61 => ("browse as a consumer", self.consume(queue, true)),
             61..67 => {
                 let (consumer, credit) = (ConsumerId(self.rng.u32(..WATCHED as u32)), self.rng.u32(1..6));
-                ("grant", quietly(self.client.ok(Command::Grant { consumer, credit, drain: false })))
+                self.client.ok(Command::Grant { consumer, credit, drain: false });
+                ("grant", Vec::new())
             }
             67..72 => ("transact", self.transact(queue)),
             72..76 => ("browse", self.browse(queue)),
@@ -211,9 +209,15 @@ impl Player {
             78..83 => ("delete", self.act(queue, Action::Delete)),
             83 => ("cancel", self.act(SCHEDULE, Action::Delete)),
             84 => ("purge", vec![format!("{:?}", self.client.call(Command::PurgeQueue(queue.into())))]),
-            85 => ("limit lifetime", quietly(self.limit_lifetime())),
+            85 => {
+                self.limit_lifetime();
+                ("limit lifetime", Vec::new())
+            }
             86..89 => ("drain", UNORDERED.iter().flat_map(|queue| self.drain_unordered(queue)).collect()),
-            _ => ("wait", quietly(self.broker.advance(std::time::Duration::from_millis(self.rng.u64(..6000))))),
+            _ => {
+                self.broker.advance(std::time::Duration::from_millis(self.rng.u64(..6000)));
+                ("wait", Vec::new())
+            }
         };
         (format!("{name} ({queue})"), seen)
     }
