@@ -10,6 +10,12 @@ use url::Url;
 
 const SQLITE: &str = "sqlite://";
 
+/// sqlx passes over any other, which would hide a misspelt `sslmode`, and logs its value, which may be a password.
+const POSTGRES_PARAMETERS: &str = "sslmode ssl-mode sslrootcert ssl-root-cert ssl-ca sslcert ssl-cert sslkey ssl-key \
+    statement-cache-capacity host hostaddr port dbname user password application_name options";
+const MYSQL_PARAMETERS: &str = "sslmode ssl-mode sslca ssl-ca sslcert ssl-cert sslkey ssl-key tls-sni-servername \
+    statement-cache-capacity socket charset collation timezone time-zone";
+
 /// It prints without its password.
 #[derive(Clone, PartialEq, Eq)]
 pub struct SqlUrl(pub(super) Address);
@@ -41,15 +47,34 @@ impl FromStr for SqlUrl {
         }
         let expected = || format!("expected a URL that starts with postgres://, mysql://, mariadb:// or {SQLITE}");
         let url = Url::parse(text).ok().filter(|url| !url.cannot_be_a_base()).ok_or_else(expected)?;
+        // Such a character in a password ends the host early, so the rest of the password would pass for a name.
+        if url.path().contains('@') || url.fragment().is_some() {
+            return Err("write a `/`, `?`, `#` or `@` in a password or a name as %2F, %3F, %23 or %40".into());
+        }
         match url.scheme() {
-            "postgres" | "postgresql" => text.parse::<PgConnectOptions>().map(|_| Address::Postgres(url)),
+            "postgres" | "postgresql" => {
+                check_parameters(&url, POSTGRES_PARAMETERS)?;
+                text.parse::<PgConnectOptions>().map(|_| Address::Postgres(url))
+            }
             "mysql" | "mariadb" if url.path().len() <= 1 => return Err("the URL must end in a database's name".into()),
-            "mysql" | "mariadb" => text.parse::<MySqlConnectOptions>().map(|_| Address::MySql(url)),
+            "mysql" | "mariadb" => {
+                check_parameters(&url, MYSQL_PARAMETERS)?;
+                text.parse::<MySqlConnectOptions>().map(|_| Address::MySql(url))
+            }
             _ => return Err(expected()),
         }
         .map(Self)
         .map_err(|error| error.to_string())
     }
+}
+
+/// The error does not repeat the parameter, which may be a part of a password.
+fn check_parameters(url: &Url, known: &str) -> Result<(), String> {
+    let is_known = |key: &str| known.split(' ').any(|it| it == key || (it == "options" && key.starts_with("options[")));
+    if url.query_pairs().all(|(key, _)| is_known(&key)) {
+        return Ok(());
+    }
+    Err(format!("there is an unknown parameter after the `?`; the known ones are {}", known.replace(' ', ", ")))
 }
 
 impl fmt::Display for SqlUrl {

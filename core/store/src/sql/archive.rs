@@ -16,6 +16,8 @@ use crate::bodies::{Bodies, BodiesInUse, Vault};
 use crate::journal::SpoolFolder;
 use crate::record::{self, Stored, verified, with_checksum};
 
+/// Larger rows are read one at a time. No caller knows their sizes, and a thousand of them could take a gigabyte.
+const MAX_SMALL_ROW_BYTES: usize = 16 << 10;
 /// How many chunks one statement deletes.
 const CHUNKS_AT_ONCE: i64 = 256;
 
@@ -52,13 +54,23 @@ impl Reader {
         find_body: &dyn Fn(MessageId) -> Option<Arc<dyn Blob>>,
         visit: &mut dyn FnMut(MessageId, Message),
     ) -> Result<()> {
-        for part in ids.iter().map(|id| id.get()).collect::<Vec<_>>().chunks(MAX_LISTED) {
-            let query = MESSAGES.select(self.node, &format!(" AND {} ORDER BY id", among("id", part)));
+        let query = |record: &str, ids: &[u64]| {
+            let (table, ids) = (MESSAGES.name, among("id", ids));
+            let query =
+                format!("SELECT id, {record} FROM {table} WHERE node = {} AND {ids} ORDER BY id", self.node).into();
             let mut link = self.link.lock();
-            let rows = if may_reconnect { link.attempt(|link| link.query(&query, 1)) } else { link.query(&query, 1) }?;
-            let database = Arc::clone(&link.database);
-            drop(link);
-            for row in rows {
+            if may_reconnect { link.attempt(|link| link.query(&query, 1)) } else { link.query(&query, 1) }
+        };
+        let database = Arc::clone(&self.link.lock().database);
+        let if_small = format!("CASE WHEN length(record) <= {MAX_SMALL_ROW_BYTES} THEN record END");
+        for part in ids.iter().map(|id| id.get()).collect::<Vec<_>>().chunks(MAX_LISTED) {
+            for row in query(&if_small, part)? {
+                let whole = if row.bytes.is_empty() {
+                    query("record", &[row.numbers[0].cast_unsigned()])?.pop()
+                } else {
+                    Some(row)
+                };
+                let Some(row) = whole else { continue };
                 let damaged = |cause: &dyn ToString| {
                     database.corrupt(format!("message {}: {}", row.numbers[0], cause.to_string()))
                 };

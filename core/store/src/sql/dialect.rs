@@ -47,13 +47,16 @@ impl Dialect {
         if self == Self::Sqlite { "BEGIN IMMEDIATE" } else { "BEGIN" }
     }
 
-    /// What it sees is fixed by its first query, and it may be idle for long.
+    /// For a connection that may be idle for long.
+    pub(super) fn allow_idling(self) -> Option<&'static str> {
+        (self == Self::MySql).then_some("SET SESSION wait_timeout = 28800")
+    }
+
+    /// What it sees is fixed by its first query.
     pub(super) fn begin_snapshot(self) -> &'static [&'static str] {
         match self {
             Self::Postgres => &["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"],
-            Self::MySql => {
-                &["SET SESSION wait_timeout = 28800", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "BEGIN"]
-            }
+            Self::MySql => &["SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "BEGIN"],
             Self::Sqlite => &["BEGIN"],
         }
     }

@@ -5,13 +5,15 @@
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use sqlx::mysql::{MySqlConnectOptions, MySqlConnection};
 use sqlx::postgres::{PgConnectOptions, PgConnection};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection, SqliteJournalMode, SqliteSynchronous};
-use sqlx::{AssertSqlSafe, ConnectOptions, Row as _};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, Row as _};
 use tokio::runtime::{Builder, Runtime};
 
 use super::address::{Address, SqlUrl};
@@ -59,7 +61,9 @@ impl Database {
     async fn connect(&self) -> sqlx::Result<Connection> {
         Ok(match &self.url.0 {
             Address::Postgres(url) => {
-                let options = PgConnectOptions::from_url(url)?.application_name("crossdock");
+                let options = PgConnectOptions::from_url(url)?;
+                let name = options.get_application_name().unwrap_or("crossdock").to_owned();
+                let options = options.application_name(&name);
                 Connection::Postgres(options.disable_statement_logging().connect().await?)
             }
             Address::MySql(url) => {
@@ -94,7 +98,7 @@ enum Connection {
     Sqlite(SqliteConnection),
 }
 
-/// Every query gives whole numbers, and then at most one column of bytes.
+/// Every query gives whole numbers, and then at most one column of bytes. NULL counts as none.
 #[derive(Default)]
 pub(super) struct Row {
     pub(super) numbers: Vec<i64>,
@@ -144,8 +148,16 @@ impl Link {
         self.database.dialect.on_connecting().iter().try_for_each(|setting| self.execute(&(*setting).into()).map(drop))
     }
 
+    pub(super) fn allow_idling(&mut self) -> Result<()> {
+        self.database.dialect.allow_idling().map_or(Ok(()), |setting| self.execute(&setting.into()).map(drop))
+    }
+
+    /// Says goodbye if that takes no waiting, since a server logs a warning for each connection that just ends.
     pub(super) fn disconnect(&mut self) {
-        self.connection = None;
+        if let Some(connection) = self.connection.take() {
+            let goodbye = async { on_any!(connection, |connection| connection.close().await) };
+            let _ = pin!(goodbye).poll(&mut Context::from_waker(Waker::noop()));
+        }
     }
 
     /// Connects if need be. Work that fails on an old connection, which may have timed out, gets one new one.
@@ -178,7 +190,8 @@ impl Link {
                 let rows = bound!(statement).fetch_all(connection).await?;
                 rows.into_iter()
                     .map(|row| {
-                        let bytes = if row.len() > numbers { row.try_get(numbers)? } else { Vec::new() };
+                        let bytes: Option<_> = if row.len() > numbers { row.try_get(numbers)? } else { None };
+                        let bytes = bytes.unwrap_or_default();
                         Ok(Row { numbers: (0..numbers).map(|at| row.try_get(at)).collect::<sqlx::Result<_>>()?, bytes })
                     })
                     .collect()
@@ -194,5 +207,11 @@ impl Link {
     fn run<T>(&mut self, work: impl AsyncFnOnce(&mut Connection) -> sqlx::Result<T>) -> Result<T> {
         let connection = self.connection.as_mut().ok_or_else(|| self.database.failed("the connection has broken"))?;
         self.database.block_on(STATEMENT_PATIENCE, work(connection)).inspect_err(|_| self.connection = None)
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.disconnect();
     }
 }

@@ -14,7 +14,7 @@ mod node;
 mod schema;
 mod statement;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -107,6 +107,7 @@ impl SqlStore {
     pub fn salvage(&mut self) -> Result<(Snapshot, Vec<String>), StoreError> {
         let (mut link, mut damage) = (Link::new(&self.node.link.database), Vec::new());
         link.connect()?;
+        link.allow_idling()?;
         link.database.dialect.begin_snapshot().iter().try_for_each(|it| link.execute(&(*it).into()).map(drop))?;
         let contents = Contents::read(&mut link, self.node.number, &mut damage)?;
         if let State::Opened = self.state {

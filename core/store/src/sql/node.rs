@@ -64,6 +64,10 @@ impl Node {
         (node.lock_file, node.has_lock) = (None, false);
         node.link.connect()?;
         node.wait_for_lock(NODE_PATIENCE)?;
+        if migrations.is_none() {
+            // A tool never pings, and its lock must last as long as it reads.
+            node.link.allow_idling()?;
+        }
         Ok(node)
     }
 
