@@ -24,7 +24,8 @@ pub(super) fn claim(folder: &Folder) -> Result<()> {
 
 /// For a tool, which must not make a journal where someone has mistyped a name.
 pub(super) fn claim_existing(folder: &Folder) -> Result<()> {
-    if !folder.list().is_ok_and(|names| names.iter().any(|name| name == FILE)) {
+    let is_ours = |name: &String| name == FILE || SegmentId::from_file_name(name).is_some();
+    if !folder.list().is_ok_and(|names| names.iter().any(is_ours)) {
         return Err(JournalError::Absent { folder: folder.root().into() });
     }
     folder.lock()?;

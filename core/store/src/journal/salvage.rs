@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crossdock_engine::store::{Definition, ObjectId, Record, Snapshot};
-use crossdock_session::QueueSpec;
+use crossdock_engine::store::{ObjectId, Record, Snapshot};
 
 use super::checkpoint::Checkpoint;
 use super::index::{self, Volume};
@@ -12,8 +11,9 @@ use super::marker::Marker;
 use super::reader::SegmentReader;
 use super::segment::{Segment, SegmentId};
 use super::shelves::Shelves;
-use super::{JournalError, Result};
+use super::{JournalError, Result, format};
 use crate::record::Stored;
+use crate::tools::stand_in_queue;
 
 struct Salvage<'a> {
     shelves: &'a Shelves,
@@ -32,6 +32,9 @@ pub(super) fn salvage(shelves: &Arc<Shelves>) -> Result<(Snapshot, Vec<String>)>
     let present: BTreeSet<_> = folder.list()?.iter().filter_map(|name| SegmentId::from_file_name(name)).collect();
     let (marker, (state, findings, has_lost_records, removed)) = (Marker::read(folder)?, <_>::default());
     let mut salvage = Salvage { shelves, state, findings, synced: marker.synced, has_lost_records, removed };
+    if let Err(error) = format::check_version(folder) {
+        salvage.note(&error, "the folder is taken to be in this release's format");
+    }
     match Checkpoint::read(folder) {
         Ok(mut checkpoint) => {
             let (older, start) = (std::mem::take(&mut checkpoint.segments), checkpoint.log_start);
@@ -143,9 +146,7 @@ impl Salvage<'_> {
         if self.state.ledger.objects().contains_key(&id) || self.removed.contains(&id) {
             return;
         }
-        let spec = QueueSpec { name: format!("salvaged.{}", id.0).into(), durable: true, ..QueueSpec::default() };
-        self.findings.push(format!("a queue's definition is gone; its messages are in '{}' of vhost '/'", spec.name));
-        let definition = Arc::new(Definition::Queue { host: "/".into(), spec });
+        let definition = stand_in_queue(id, &mut self.findings);
         self.state.ledger.apply(&Record::Define { id, definition }, drop);
     }
 }

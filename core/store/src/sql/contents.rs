@@ -13,6 +13,7 @@ use super::schema::{BODIES, OBJECTS, PROGRESS, REFERENCES};
 use super::statement::Table;
 use crate::ledger::Ledger;
 use crate::record::{self, Malformed};
+use crate::tools::stand_in_queue;
 
 pub(super) struct Contents {
     pub(super) ledger: Ledger,
@@ -22,14 +23,17 @@ pub(super) struct Contents {
     pub(super) bodies: BTreeMap<MessageId, u64>,
 }
 
+/// Takes a row's numbers and its bytes.
+type TakeRow<'a> = dyn FnMut(&[u64], &[u8]) -> Result<(), Malformed> + 'a;
+
 impl Contents {
     /// A row that makes no sense is left out, and described in `damage`.
     pub(super) fn read(link: &mut Link, node: i64, damage: &mut Vec<String>) -> Result<Self> {
         let query =
             format!("SELECT last_object, last_message, is_closed, garbage FROM crossdock_nodes WHERE node = {node}");
         let own = link.query(&query.into(), 3)?.pop().ok_or_else(|| link.database.corrupt("the node's row is gone"))?;
-        let (mut objects, mut bodies) = (BTreeMap::new(), BTreeMap::new());
-        let mut each = |table: &Table, numbers, take: &mut dyn FnMut(&[u64], &[u8]) -> Result<(), Malformed>| {
+        let (mut objects, mut bodies, mut rescues) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
+        let mut each = |table: &Table, numbers, take: &mut TakeRow<'_>| {
             for Row { numbers, bytes } in link.query(&table.select(node, ""), numbers)? {
                 let numbers: Vec<_> = numbers.into_iter().map(i64::cast_unsigned).collect();
                 let key = &numbers[..table.key.len()];
@@ -46,7 +50,9 @@ impl Contents {
             Ok(())
         })?;
         each(&REFERENCES, 2, &mut |numbers, mut bytes| {
-            queue(&mut objects, numbers[0])?.messages |= record::take_ids(&mut bytes)?;
+            let (id, ids, (messages, progress)) = (ObjectId(numbers[0]), record::take_ids(&mut bytes)?, <_>::default());
+            let stand_in = || Object { definition: stand_in_queue(id, &mut rescues), messages, progress };
+            objects.entry(id).or_insert_with(stand_in).messages |= ids;
             Ok(())
         })?;
         each(&PROGRESS, 4, &mut |numbers, _| {
@@ -55,6 +61,7 @@ impl Contents {
             Ok(())
         })?;
         each(&BODIES, 2, &mut |numbers, _| message_id(numbers[0]).map(|id| _ = bodies.insert(id, numbers[1])))?;
+        damage.append(&mut rescues);
         Ok(Self {
             ledger: Ledger::new(objects, own.numbers[0].cast_unsigned(), own.numbers[1].cast_unsigned()),
             is_closed: own.numbers[2] == 1,

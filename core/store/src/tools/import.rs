@@ -30,7 +30,7 @@ impl<'a> Frames<'a> {
         match magic.strip_prefix(b"crossdock export ") {
             _ if magic == MAGIC => Ok(Self { input, hasher: Hasher::new(), offset: MAGIC.len() as u64 }),
             Some([b'2'..=b'9', ..]) => Err("the export is in a newer format; run a newer Crossdock".into()),
-            _ => Err("the file is not one that `crossdock data export` or `crossdock data backup` has written".into()),
+            _ => Err("the file is not one that `crossdock data export` or `crossdock backup` has written".into()),
         }
     }
 
@@ -44,6 +44,9 @@ impl<'a> Frames<'a> {
             return Err(self.damaged());
         }
         self.offset += 1 + 8 + len + 4;
+        if front[0] == END && self.input.take(1).read_to_end(&mut Vec::new())? > 0 {
+            return Err(format!("the export ends at offset {}, but the file goes on", self.offset).into());
+        }
         Ok((front[0], contents))
     }
 

@@ -13,6 +13,7 @@ pub use export::export;
 #[cfg(test)]
 pub(crate) use export::export_as;
 pub use import::{import, verify};
+pub(crate) use salvage::stand_in_queue;
 pub use salvage::{Loss, salvage};
 
 /// What a store or an export holds.

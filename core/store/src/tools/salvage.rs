@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use crossdock_engine::store::{Definition, MessageId, Record, Shelf, Snapshot, Store, StoreError, Unavailable};
+use crossdock_engine::store::{
+    Definition, MessageId, ObjectId, Record, Shelf, Snapshot, Store, StoreError, Unavailable,
+};
 use crossdock_message::Message;
+use crossdock_session::QueueSpec;
 
 use super::loader::Loader;
 use super::{Summary, check_body, replay};
@@ -55,6 +58,13 @@ pub fn salvage(damaged: Snapshot, target: &mut dyn Store) -> Result<(Summary, Ve
     }
     loader.finish(false)?;
     Ok((summary, losses))
+}
+
+/// For the messages of a queue whose definition is gone.
+pub(crate) fn stand_in_queue(id: ObjectId, findings: &mut Vec<String>) -> Arc<Definition> {
+    let spec = QueueSpec { name: format!("salvaged.{}", id.0).into(), durable: true, ..QueueSpec::default() };
+    findings.push(format!("a queue's definition is gone; its messages are in '{}' of vhost '/'", spec.name));
+    Arc::new(Definition::Queue { host: "/".into(), spec })
 }
 
 /// Leaves out what is damaged.
