@@ -73,14 +73,27 @@ def postgres() -> Path:
     raise Missing("found no PostgreSQL server: install one, or set $POSTGRES_BIN to the folder that has initdb")
 
 
+def mariadbd() -> str:
+    """MariaDB's server: $MARIADBD, or else the system's, installed if there is none."""
+    if given := os.environ.get("MARIADBD"):
+        if not (found := shutil.which(given)):
+            raise Missing(f"$MARIADBD names {given}, which is not an executable: correct it, or unset it")
+        return os.path.abspath(found)
+    return _daemon("mariadbd", "mariadb-server-core", "install MariaDB's server, or set $MARIADBD to it")
+
+
 def slapd() -> str:
     """OpenLDAP's server, which is installed if there is none."""
+    return _daemon("slapd", "slapd", "install OpenLDAP's server")
+
+
+def _daemon(program: str, package: str, advice: str) -> str:
     search = os.pathsep.join([os.environ["PATH"], "/usr/sbin", "/usr/libexec"])
-    if not shutil.which("slapd", path=search):
-        subprocess.run([HERE / "debian-package", "slapd"], check=False)
-    if found := shutil.which("slapd", path=search):
+    if not shutil.which(program, path=search):
+        subprocess.run([HERE / "debian-package", package], check=False)
+    if found := shutil.which(program, path=search):
         return found
-    raise Missing("found no slapd: install OpenLDAP's server")
+    raise Missing(f"found no {program}: {advice}")
 
 
 def _cached(pins: Path, runtime: str, fill: Callable[[Path], None]) -> Path:

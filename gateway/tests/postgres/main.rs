@@ -3,15 +3,18 @@
 //! Each takes an order from a queue, records it in a table and sends an invoice: all three happen, or none.
 //! They need PostgreSQL, so they are left to `interop-tests/run postgres`.
 
-mod database;
+#[path = "../../../core/store/tests/stores/servers/postgres.rs"]
+mod postgres;
+#[path = "../../../core/store/tests/stores/servers/process.rs"]
+mod process;
 #[path = "../support/mod.rs"]
 mod support;
 
 use std::time::Duration;
 
 use crossdock_client::{Client, Mode, Queue, Vote, XaSession, Xid};
-use database::Database;
 use futures_util::TryStreamExt;
+use postgres::Postgres;
 use support::{Broker, PATIENCE};
 use tokio::time::timeout;
 
@@ -93,7 +96,7 @@ fn xid() -> Xid {
 
 struct Shop {
     broker: Broker,
-    database: Database,
+    database: Postgres,
     /// The coordinator's log, which is all that a fresh one knows. What is not in it is presumed rolled back.
     decided_to_commit: Vec<String>,
 }
@@ -121,7 +124,7 @@ struct Recovered {
 
 impl Shop {
     async fn open() -> Self {
-        let shop = Self { broker: Broker::start(), database: Database::start(), decided_to_commit: Vec::new() };
+        let shop = Self { broker: Broker::start(), database: Postgres::start(), decided_to_commit: Vec::new() };
         shop.database.run("CREATE TABLE billed (name text PRIMARY KEY)").unwrap();
         let session = shop.client().await.session(Mode::Auto).await.unwrap();
         session.declare_queue(Queue::new("invoices")).await.unwrap();

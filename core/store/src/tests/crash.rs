@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use crossdock_engine::store::{Record, Store, StoreError};
 
 use super::fixtures::*;
-use super::simulated::{Fault, SimulatedDisk};
+use super::simulated::{Fault, Random, SimulatedDisk};
 use crate::MemoryStore;
 
 const LIVES_PER_SEED: usize = 12;

@@ -7,10 +7,10 @@ use std::path::Path;
 use crossdock_engine::store::Store;
 
 use super::fixtures::*;
-use crate::{Journal, JournalError};
+use crate::{DiskSettings, Journal, JournalError};
 
 fn open_folder(folder: &Path) -> Result<Journal, JournalError> {
-    Journal::open(folder, FORMATS)
+    Journal::open(folder, FORMATS, DiskSettings::default())
 }
 
 #[test]

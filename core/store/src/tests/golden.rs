@@ -1,6 +1,6 @@
-//! Pins the stored format to `format-1.hex`, a dump of a small data folder without its rows of zeros.
+//! Pins the stored formats to the `.hex` files: dumps of small data folders and of an export, without rows of zeros.
 //!
-//! Every later release must read that dump. A change to what is written needs a new dump beside it, and a new format
+//! Every later release must read those dumps. A change to what is written needs a new dump beside it, and a new format
 //! version unless older releases can read it too.
 
 use std::fmt::Write;
@@ -10,16 +10,24 @@ use std::time::Duration;
 
 use crossdock_engine::access::{self, Account, PasswordHash, Permission};
 use crossdock_engine::admin::{self, HostSpec, Policy};
-use crossdock_engine::store::{Definition, Mark, ObjectId, Record, Settlement, Store};
-use crossdock_message::{Annotations, BodyKind, Death, DeathReason, Identity, Message, Name, Table, Timestamp, Value};
+use crossdock_engine::store::{Definition, Mark, ObjectId, PageSummary, PageTally, Record, Settlement, Store};
+use crossdock_message::{
+    Annotations, BodyKind, Death, DeathReason, Identity, MAX_UNSPOOLED_BYTES, Message, Name, Table, Timestamp, Value,
+};
 use crossdock_session::{Binding, Bound, ExchangeSpec, Outcome, QueueSpec, Retry, Xid};
 
 use super::fixtures::*;
 use super::simulated::{Files, SimulatedDisk};
+use crate::journal::Tuning;
+use crate::record::with_checksum;
+use crate::{DiskSettings, Journal, MemoryStore, tools};
 
 const FORMAT_1: &str = include_str!("format-1.hex");
 /// Has every other kind of definition.
 const FORMAT_1_DEFINITIONS: &str = include_str!("format-1-definitions.hex");
+/// Has what paging adds: its records and definitions, a body kept apart, an index, and the checkpoint's last part.
+const FORMAT_1_PAGING: &str = include_str!("format-1-paging.hex");
+const EXPORT_1: &str = include_str!("export-1.hex");
 const ROW: usize = 48;
 
 #[test]
@@ -41,8 +49,7 @@ fn format_1_is_written() {
     idle(&mut journal);
     journal.commit(&[exchange, binding, last(), progress(1, 3, 1, 0), settle(4, 3), remove(4)]).unwrap();
     journal.close().unwrap();
-    let written = dump(&disk.files());
-    assert!(written == FORMAT_1, "the journal now writes:\n{written}");
+    assert_only_adds_to(FORMAT_1, disk.files());
 }
 
 #[test]
@@ -52,11 +59,88 @@ fn format_1_has_every_kind_of_definition() {
     replay(&mut journal).unwrap();
     journal.commit(&other_definitions()).unwrap();
     journal.close().unwrap();
-    let written = dump(&disk.files());
-    assert!(written == FORMAT_1_DEFINITIONS, "the journal now writes:\n{written}");
+    assert_only_adds_to(FORMAT_1_DEFINITIONS, disk.files());
 
     let (records, _) = replay(&mut open(&SimulatedDisk::with_files(parse(FORMAT_1_DEFINITIONS))).unwrap()).unwrap();
     assert_eq!(records, described(&other_definitions()));
+}
+
+#[test]
+fn format_1_with_paging_is_written() {
+    let disk = SimulatedDisk::default();
+    let mut journal = start(&disk);
+    let archive = journal.archive();
+    journal.commit(&[define(1), enqueue_kept(&*archive, 1, &[1], 30), enqueue(2, &[1]), enqueue(3, &[1])]).unwrap();
+    journal.commit(&[enqueue_sized(4, &[], 20_000)]).unwrap();
+    idle(&mut journal);
+    journal.commit(&paging_definitions()).unwrap();
+    journal.commit(&[enqueue_kept(&*archive, 5, &[1], 20), purge(1, [3, 4]), reserve(20, 30)]).unwrap();
+    journal.close().unwrap();
+    let written = dump(&disk.files());
+    assert!(written == FORMAT_1_PAGING, "the journal now writes:\n{written}");
+}
+
+#[test]
+fn format_1_with_paging_is_read_with_and_without_a_check_of_old_segments() {
+    let messages = [enqueue_sized(1, &[1], 30), enqueue(2, &[1]), enqueue_sized(5, &[1], 20)];
+    let expected = described(&[&[define(1)][..], &paging_definitions(), &messages].concat());
+    for checked_at_start in [0, u64::MAX] {
+        let (disk, tuning) =
+            (SimulatedDisk::with_files(parse(FORMAT_1_PAGING)), Tuning { checked_at_start, ..SMALL_SEGMENTS });
+        let mut journal = Journal::open_on(Arc::new(disk), FORMATS, DiskSettings::default(), Some(tuning)).unwrap();
+        let (records, holdings) = replay(&mut journal).unwrap();
+        assert_eq!(records, expected);
+        assert_eq!((holdings.closed_cleanly, holdings.next_object.0, holdings.next_message.get()), (true, 20, 30));
+    }
+}
+
+#[test]
+fn export_1_is_written() {
+    let (mut store, mut file) = (MemoryStore::default(), Vec::new());
+    store.commit(&[&exported()[..], &[progress(1, 1, 2, 5000), reserve(20, 30)]].concat()).unwrap();
+    store.close().unwrap();
+    tools::export_as(&store.snapshot().unwrap(), 7, &mut file).unwrap();
+    let written = dump(&Files::from([("export".into(), file)]));
+    assert!(written == EXPORT_1, "an export is now:\n{written}");
+}
+
+#[test]
+fn export_1_is_read() {
+    let mut store = MemoryStore::default();
+    tools::import(&mut &parse(EXPORT_1)["export"][..], &mut store, FORMATS).unwrap();
+    let (records, holdings) = replay(&mut store).unwrap();
+    assert_eq!(records, described(&exported()));
+    assert!(holdings.closed_cleanly && holdings.next_object.0 >= 20 && holdings.next_message.get() == 30);
+}
+
+/// The dump lacks the indexes and the checkpoint's last part, which are optional. All else must be the same.
+#[track_caller]
+fn assert_only_adds_to(golden: &str, mut files: Files) {
+    files.retain(|name, _| !name.ends_with(".index"));
+    let checkpoint = files.get_mut("checkpoint").unwrap();
+    checkpoint.truncate(parse(golden)["checkpoint"].len() - size_of::<u32>());
+    *checkpoint = with_checksum(std::mem::take(checkpoint));
+    let written = dump(&files);
+    assert!(written == golden, "the journal now writes:\n{written}");
+}
+
+/// The second message is just large enough to go in chunks.
+fn exported() -> Vec<Record> {
+    let large = [&b"first"[..], &vec![0; MAX_UNSPOOLED_BYTES], b"last"].concat();
+    [&definitions()[..], &[progress(1, 1, 2, 5000), ornate(), enqueue_body(2, &[1], &large), last()]].concat()
+}
+
+fn paging_definitions() -> Vec<Record> {
+    let (first_arrival, first_expiry) = (Timestamp::from_secs(1), Timestamp::from_secs(2));
+    let tally = PageTally { bytes: 130, weight: 400, first_arrival, first_expiry };
+    let page = PageSummary { queue: 1, lane: 2, priorities: [9, 4], messages: (1..=2).collect(), tally };
+    let definitions =
+        [Definition::Page(page), Definition::Crash { next_message: 3 }, Definition::Import { export: u128::MAX }];
+    numbered_from(2, definitions)
+}
+
+fn numbered_from(first: u64, definitions: impl IntoIterator<Item = Definition>) -> Vec<Record> {
+    (first..).zip(definitions).map(|(id, it)| Record::Define { id: ObjectId(id), definition: Arc::new(it) }).collect()
 }
 
 fn other_definitions() -> Vec<Record> {
@@ -88,11 +172,7 @@ fn other_definitions() -> Vec<Record> {
         Definition::Admin(admin::Stored::Policy(policy)),
         Definition::Admin(admin::Stored::Pause { queue: 1 }),
     ];
-    definitions
-        .into_iter()
-        .zip(1..)
-        .map(|(it, id)| Record::Define { id: ObjectId(id), definition: Arc::new(it) })
-        .collect()
+    numbered_from(1, definitions)
 }
 
 fn definitions() -> [Record; 3] {

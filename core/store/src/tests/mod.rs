@@ -1,10 +1,10 @@
-//! The stores' tests. They live inside the crate so that they can shrink segments and swap the disk.
+//! The journal's own tests, on a simulated disk. What every store must do is tested in `tests/stores/`.
 
-mod conformance;
 mod crash;
-mod fixtures;
+pub(crate) mod fixtures;
 mod folder;
 mod golden;
 mod recovery;
+mod salvage;
 mod simulated;
 mod upkeep;

@@ -7,7 +7,7 @@ use crossdock_engine::store::{Record, Store};
 use super::fixtures::*;
 use super::simulated::{Files, SimulatedDisk};
 use crate::journal::disk::BLOCK;
-use crate::{Journal, JournalError};
+use crate::{DiskSettings, Journal, JournalError};
 
 const FIRST: &str = "000000000001-0.segment";
 
@@ -86,7 +86,7 @@ fn a_tail_with_any_one_sector_astray_is_erased() {
 #[test]
 fn a_body_that_holds_another_journal_does_not_pass_for_later_batches() {
     let folder = tempfile::tempdir().unwrap();
-    let mut other = Journal::open(folder.path(), FORMATS).unwrap();
+    let mut other = Journal::open(folder.path(), FORMATS, DiskSettings::default()).unwrap();
     replay(&mut other).unwrap();
     (1..10).for_each(|id| other.commit(&[define(id)]).unwrap());
     let forged = std::fs::read(folder.path().join(FIRST)).unwrap();
@@ -185,9 +185,10 @@ fn without_its_marker_a_journal_starts_with_everything_that_is_whole() {
 
 #[test]
 fn a_message_in_an_unknown_format_is_refused_rather_than_dropped() {
-    let mut journal = Journal::open_on(Arc::new(SimulatedDisk::with_files(crashed())), &[], SMALL_SEGMENTS).unwrap();
+    let disk = Arc::new(SimulatedDisk::with_files(crashed()));
+    let mut journal = Journal::open_on(disk, &[], DiskSettings::default(), Some(SMALL_SEGMENTS)).unwrap();
     let error = replay(&mut journal).unwrap_err().to_string();
-    assert!(error.contains(&format!("{FIRST} at offset 8192: the message is in format 200")), "{error}");
+    assert!(error.contains(&format!("{FIRST} at offset 8240: the message is in format 200")), "{error}");
 }
 
 #[test]

@@ -96,7 +96,9 @@ fn parked_messages_pin_neither_segments_nor_files() {
     for id in (1..600).step_by(2) {
         parked.push(enqueue(id, &[1]));
         journal.commit(&[enqueue(id, &[1]), enqueue_sized(id + 1, &[1], 20_000), settle(1, id + 1)]).unwrap();
-        let (live, files) = (200 * parked.len(), disk.files().len());
+        let (indexes, others): (Vec<_>, Vec<_>) = disk.files().into_keys().partition(|name| name.ends_with(".index"));
+        assert!(indexes.iter().all(|index| others.contains(&index.replace(".index", ".segment"))), "{indexes:?}");
+        let (live, files) = (200 * parked.len(), others.len());
         assert!(disk.bytes_used() < 2 * live + 4 * SEGMENT_BYTES && files < 25, "{} in {files}", disk.bytes_used());
     }
     assert_eq!(restart(&disk), described(&parked));
@@ -146,4 +148,23 @@ fn a_failure_of_upkeep_stops_the_journal() {
     let error = journal.commit(&[define(2)]).unwrap_err().to_string();
     assert!(error.starts_with("cannot sync simulated/checkpoint.new: fault"), "{error}");
     assert!(journal.rest().is_err() && journal.close().is_err());
+}
+
+#[test]
+fn a_parked_queue_pins_neither_the_segments_nor_the_large_bodies_of_a_busy_one() {
+    let disk = SimulatedDisk::default();
+    let mut journal = with_queue(&disk);
+    journal.commit(&[define(2)]).unwrap();
+    let mut parked = vec![define(1), define(2)];
+    for id in (10..1000).step_by(10) {
+        let large = enqueue_kept(&*journal.archive(), id + 2, &[2], 50_000);
+        parked.push(enqueue_sized(id, &[1], 2000));
+        journal.commit(&[enqueue_sized(id, &[1, 2], 2000), enqueue_sized(id + 1, &[2], 40_000), large]).unwrap();
+        journal.commit(&[purge(2, id..id + 3)]).unwrap();
+        journal.archive().tidy().unwrap();
+        assert!(disk.bytes_used() < 2 * 2100 * parked.len() + 5 * SEGMENT_BYTES, "{} at {id}", disk.bytes_used());
+    }
+    idle(&mut journal);
+    assert!(disk.bytes_used() < 2 * 2100 * parked.len(), "{}", disk.bytes_used());
+    assert_eq!(restart(&disk), described(&parked));
 }
