@@ -35,10 +35,12 @@ pub(crate) fn run(seed: u64, disk: SimulatedDisk) -> Result<Coverage, String> {
 
 impl Seed {
     fn play(&mut self) -> Result<(), String> {
-        let mut is_drained = false;
+        let (mut is_drained, mut was_closed) = (false, false);
         loop {
             self.rig.is_calm = self.rounds_left == 0;
-            match self.run_broker(is_drained) {
+            let outcome = self.run_broker(is_drained, was_closed);
+            was_closed = outcome.is_ok();
+            match outcome {
                 Ok(()) if is_drained => return Ok(()),
                 Ok(()) => is_drained = self.rig.is_calm,
                 Err(Stop::Crashed) => {}
@@ -61,7 +63,7 @@ impl Seed {
     }
 
     /// It ends well only with a clean stop, or with the check that follows the drain.
-    fn run_broker(&mut self, is_drained: bool) -> Result<(), Stop> {
+    fn run_broker(&mut self, is_drained: bool, was_closed: bool) -> Result<(), Stop> {
         let Self { rig, model, memory, rounds_left, may_flip, .. } = self;
         if rig.is_calm {
             rig.make_room();
@@ -69,7 +71,7 @@ impl Seed {
         rig.coverage.add(Seen::StartOnFullDisk, rig.is_full().into());
         rig.maybe_arm(4, 10);
         let mut client = Client::connect(Broker::start(rig)?, rig, model);
-        check_restart(&mut client, memory)?;
+        check_restart(&mut client, memory, was_closed)?;
         if is_drained {
             return Ok(());
         }
@@ -101,7 +103,8 @@ fn set_faults(rig: &mut Rig, may_flip: bool) {
     }
 }
 
-fn check_restart(client: &mut Client<'_>, memory: &mut Memory) -> Result<(), Stop> {
+/// If the journal `was_closed`, its marker vouches for the last batch, and not even a flip excuses losing that.
+fn check_restart(client: &mut Client<'_>, memory: &mut Memory, was_closed: bool) -> Result<(), Stop> {
     let found = client.survey()?;
     let (finding, rig) = (client.model.reconcile(&found).map_err(Stop::Violation)?, &mut *client.rig);
     let is_flip_erased = rig.take_erased_flip();
@@ -109,7 +112,7 @@ fn check_restart(client: &mut Client<'_>, memory: &mut Memory) -> Result<(), Sto
     memory.is_set_up &= !is_flip_erased;
     match finding {
         Finding::Kept { has_unconfirmed } => rig.coverage.add(Seen::UnconfirmedWorkKept, has_unconfirmed.into()),
-        Finding::LastBatchLost if is_flip_erased => rig.count(Seen::FlipTakenForTornTail),
+        Finding::LastBatchLost if is_flip_erased && !was_closed => rig.count(Seen::FlipTakenForTornTail),
         Finding::LastBatchLost => return Err(Stop::Violation("a restart has undone the last confirmed batch".into())),
     }
     rig.coverage.add(Seen::BranchInDoubtAtRestart, found.in_doubt.len());
