@@ -63,7 +63,8 @@ pub(crate) fn recover(core: &Core, mut holdings: Holdings) -> Result<(), StoreEr
             Err(_) => work.batch.records.push(Record::Remove { id }),
         }
     }
-    for queue in queues.values() {
+    // By id rather than by hash, so that a simulation can be repeated.
+    for queue in holdings.objects.keys().filter_map(|id| queues.get(id)) {
         queue.finish_recovery(&mut work, holdings.next_message);
     }
     for (id, branch) in branches {

@@ -24,7 +24,8 @@ impl Core {
         if self.can_page && self.memory.is_pressed() {
             let hosts = self.all_hosts();
             let mut queues: Vec<_> = hosts.iter().flat_map(|host| host.queues_and_schedule()).collect();
-            queues.sort_by_cached_key(|queue| Reverse(queue.waiting_weight()));
+            // Ties go by id rather than by hash, so that a simulation can be repeated.
+            queues.sort_by_cached_key(|queue| (Reverse(queue.waiting_weight()), queue.id));
             queues.iter().take_while(|_| !self.memory.is_relieved()).for_each(|queue| queue.squeeze(self));
         }
         self.squeezer.is_asked.store(self.memory.is_pressed(), Ordering::Relaxed);

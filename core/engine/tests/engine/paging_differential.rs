@@ -170,7 +170,12 @@ impl Player {
 
     fn act(&mut self, queue: &str, action: Action) -> Vec<String> {
         let choice = self.choice();
-        vec![format!("{:?}", self.broker.act(queue, choice, action))]
+        // Between an action's turns, which paging makes shorter, a consumer could take the next of a group.
+        self.client.ok(Command::SetPaused(true));
+        self.client.poll(usize::MAX);
+        let acted = self.broker.act(queue, choice, action);
+        self.client.ok(Command::SetPaused(false));
+        vec![format!("{acted:?}")]
     }
 
     fn drain_unordered(&mut self, queue: &str) -> Vec<String> {
