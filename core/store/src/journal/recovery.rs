@@ -149,7 +149,7 @@ impl Recovered {
                 file = %folder.root().join(&name).display(),
                 offset = end.segment.length,
                 bytes = end.torn_bytes,
-                "erasing a torn tail: a write that a crash interrupted before it was confirmed"
+                "erasing a torn tail: an unconfirmed write that a crash cut short, unless the disk has damaged it since"
             );
         }
         let file = folder.open(&name, Access::Write)?;
