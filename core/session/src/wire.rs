@@ -8,7 +8,7 @@ use std::fmt;
 use std::io::IoSlice;
 
 use bytes::{Buf, Bytes, BytesMut};
-use crossdock_message::{Body, Extent};
+use crossdock_message::{Body, CHUNK_BYTES, Extent};
 
 /// Below this, a copy is cheaper than one more slice in the system call.
 const SHARE_FROM: usize = 8 * 1024;
@@ -137,6 +137,11 @@ impl Wire {
     /// Leaves out what is deferred.
     pub fn len(&self) -> usize {
         self.sealed_len + self.tail.len()
+    }
+
+    /// All that waits to be written, though no deferred body counts for more than a chunk.
+    pub fn weight(&self) -> usize {
+        self.len() + self.deferred.iter().map(|it| it.front.len() + it.rest.len.min(CHUNK_BYTES)).sum::<usize>()
     }
 
     pub fn is_empty(&self) -> bool {

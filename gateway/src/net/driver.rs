@@ -135,7 +135,7 @@ impl<P: Protocol, T: Transport> Driver<P, T> {
             && !self.must_close()
             && self.protocol.wants_input()
             && self.connection.wants_requests()
-            && self.buffers.out.wire.len() < self.delivered_bytes + MAX_UNREAD_ANSWERS
+            && self.buffers.out.wire.weight() < self.delivered_bytes + MAX_UNREAD_ANSWERS
     }
 
     /// Gives the number of new bytes, unless there was nothing to do.
@@ -176,7 +176,7 @@ impl<P: Protocol, T: Transport> Driver<P, T> {
             self.tell(|protocol, Buffers { out, events, .. }| protocol.handle_events(now, events.drain(..), out));
             self.buffers.events.clear();
             if budget > 0 {
-                self.delivered_bytes = self.buffers.out.wire.len();
+                self.delivered_bytes = self.buffers.out.wire.weight();
             }
         }
         if let Some(cause) = self.connection.take_eviction() {
