@@ -18,7 +18,7 @@ use crate::hooks::{Authenticator, Guest, Interceptor, Peer};
 use crate::host::{QueueCount, VirtualHost};
 use crate::log::{Batch, Committer, Ending, Log};
 use crate::recovery;
-use crate::resources::{DiskGauge, MemoryGauge, Squeezer};
+use crate::resources::{DiskGauge, MemoryGauge, OpenUploads, Outage, Squeezer};
 use crate::roster::Roster;
 use crate::settings::{QueueRule, QueueRules};
 use crate::store::{Archive, ObjectId, Store, StoreError};
@@ -81,7 +81,8 @@ impl Engine {
             disk: DiskGauge::default(),
             squeezer: Squeezer::default(),
             errands: Errands::default(),
-            outage: Mutex::default(),
+            outage: Outage::default(),
+            uploads: OpenUploads::default(),
             can_page: archive.can_spool(),
             limits: options.limits.spooling(archive.can_spool()),
             archive,
@@ -135,11 +136,13 @@ impl Engine {
 
     /// Lets [`Committer::run`] return once all is committed. Drop every connection first.
     pub fn close(&self) {
+        self.0.archive.hurry();
         self.0.log.close(Ending::Clean);
     }
 
     /// Like [`Engine::close`], but with connections still about, so the store is left as after a crash.
     pub fn abandon(&self) {
+        self.0.archive.hurry();
         self.0.log.close(Ending::Abandoned);
     }
 }
@@ -156,8 +159,8 @@ pub(crate) struct Core {
     pub(crate) disk: DiskGauge,
     pub(crate) squeezer: Squeezer,
     pub(crate) errands: Errands,
-    /// Why the store takes no commit at present.
-    pub(crate) outage: Mutex<Option<String>>,
+    pub(crate) outage: Outage,
+    pub(crate) uploads: OpenUploads,
     pub(crate) archive: Arc<dyn Archive>,
     pub(crate) can_page: bool,
     pub(crate) limits: Limits,

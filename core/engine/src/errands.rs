@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use crate::engine::{Core, Engine};
-use crate::store::Unavailable;
+use crate::store::{StoreError, Unavailable};
 
 /// How often what has failed is tried again, and the chores are done.
 const TICK: Duration = Duration::from_millis(500);
@@ -19,6 +19,7 @@ type Errand = Box<dyn FnOnce(&Core) + Send>;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Desk {
     Reading,
+    /// All that needs only the spool, reading too.
     Writing,
     Keeping,
 }
@@ -109,6 +110,12 @@ impl Engine {
     }
 }
 
+impl Core {
+    fn stop_if_fatal(&self, outcome: Result<(), StoreError>) {
+        outcome.err().filter(|error| !error.is::<Unavailable>()).into_iter().for_each(|error| self.log.fail(error));
+    }
+}
+
 impl Pager {
     /// Returns once the [`Committer`](crate::Committer) has stopped.
     pub fn run(self) {
@@ -131,14 +138,14 @@ impl Pager {
     pub fn tick(&self) {
         let errands = &self.core.errands;
         errands.send(Desk::Writing, |core| {
+            core.outage.tick();
+            core.stop_if_fatal(core.archive.tidy_spool());
             core.measure_disk();
+            core.uploads.fail_all_if_short(core);
             core.squeeze();
         });
         if errands.state.lock().waiting[Desk::Keeping as usize].is_empty() {
-            errands.send(Desk::Keeping, |core| match core.archive.tidy() {
-                Err(error) if !error.is::<Unavailable>() => core.log.fail(error),
-                _ => {}
-            });
+            errands.send(Desk::Keeping, |core| core.stop_if_fatal(core.archive.tidy()));
         }
         let postponed = std::mem::take(&mut errands.state.lock().postponed);
         postponed.into_iter().for_each(|(desk, errand)| errands.send(desk, errand));

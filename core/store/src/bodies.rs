@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::{fmt, io};
 
 use bytes::Bytes;
-use crossdock_engine::store::{MessageId, SpoolFile, StoreError, from_io, into_io};
+use crossdock_engine::store::{MessageId, SpoolFile, StoreError, Unavailable, from_io, into_io};
 use crossdock_message::{Blob, CHUNK_BYTES, Extent, MAX_UNSPOOLED_BYTES, Message};
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
@@ -29,6 +29,8 @@ struct Home {
     vault: Box<dyn Vault>,
     /// Deleting may block, so whoever lets go of a body only lists it here.
     unheld: Mutex<Vec<u64>>,
+    /// What a reader has found. Its message would otherwise come back, and fail, for ever.
+    damage: Mutex<Option<String>>,
 }
 
 pub(crate) struct Body {
@@ -89,7 +91,7 @@ pub(crate) struct Bodies {
 
 impl Bodies {
     pub(crate) fn new(vault: impl Vault + 'static) -> Self {
-        let home = Arc::new(Home { vault: Box::new(vault), unheld: Mutex::default() });
+        let home = Arc::new(Home { vault: Box::new(vault), unheld: Mutex::default(), damage: Mutex::default() });
         Self { home, next_number: AtomicU64::new(1), in_use: Mutex::default() }
     }
 
@@ -111,7 +113,7 @@ impl Bodies {
         self.body(self.next_number.fetch_add(1, Ordering::Relaxed), false)
     }
 
-    fn own(&self, extent: &Extent) -> Option<Arc<Body>> {
+    pub(crate) fn own(&self, extent: &Extent) -> Option<Arc<Body>> {
         extent.blob_as::<Body>().filter(|body| Arc::ptr_eq(&body.home, &self.home) && extent.start == 0)
     }
 
@@ -158,6 +160,9 @@ impl Bodies {
     }
 
     pub(crate) fn tidy(&self) -> Result<(), StoreError> {
+        if let Some(damage) = self.home.damage.lock().take() {
+            return Err(damage.into());
+        }
         let next = || self.home.unheld.lock().pop();
         while let Some(number) = next() {
             self.home.vault.delete(number).inspect_err(|_| self.discard(number))?;
@@ -176,7 +181,12 @@ fn sealed(body: Arc<Body>) -> Result<Arc<Body>, StoreError> {
 
 impl Blob for Body {
     fn read_chunk(&self, index: u64) -> io::Result<Bytes> {
-        self.home.vault.read_chunk(self.number, index).map_err(into_io)
+        self.home.vault.read_chunk(self.number, index).map_err(|error| {
+            if !error.is::<Unavailable>() {
+                self.home.damage.lock().get_or_insert_with(|| error.to_string());
+            }
+            into_io(error)
+        })
     }
 }
 

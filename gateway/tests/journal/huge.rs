@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use amq_protocol::protocol::{AMQPClass, basic, confirm};
 use crossdock_client::{Client, Message, Mode, Session};
@@ -204,4 +204,36 @@ fn an_upload_that_is_abandoned_or_cut_by_a_crash_leaves_nothing() {
     let _uploading = begin(&broker);
     broker.crash_and_restart();
     assert!(is_clean(&broker));
+}
+
+#[test]
+fn a_damaged_body_stops_the_broker_with_its_file_named() {
+    let mut broker = Broker::start();
+    send_stomp(&broker, &mut Pattern::of(2 * MIB));
+    let mut paths = std::fs::read_dir(broker.data_dir()).unwrap().map(|entry| entry.unwrap().path());
+    let path = paths.find(|path| path.extension().is_some_and(|it| it == "body")).unwrap();
+    crate::overwrite(&path, MIB, b"damage");
+
+    let mut consumer = stomp::Client::tcp(&broker);
+    consumer.write("SUBSCRIBE\nid:all\ndestination:/queue/q\nack:client", "");
+
+    assert!(!broker.wait().success());
+    assert!(broker.log().contains(path.file_name().unwrap().to_str().unwrap()) && broker.log().contains("salvage"));
+}
+
+#[test]
+fn a_peer_that_never_reads_its_returned_messages_is_itself_no_longer_read() {
+    let broker = Broker::start();
+    let mut client = Raw::open(&broker, FRAME_MAX);
+    let (progress, rounds) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        for round in 0..60 {
+            for len in [MIB + 1, MIB, MIB] {
+                client.publish("nowhere", &vec![0; len]);
+            }
+            progress.send(round).unwrap();
+        }
+    });
+    let last = std::iter::from_fn(|| rounds.recv_timeout(Duration::from_secs(2)).ok()).last();
+    assert!(last < Some(30), "{last:?}");
 }

@@ -28,7 +28,7 @@ use crate::Engine;
 use crate::mailbox::{Mailbox, Promise};
 use crate::queue::Queue;
 use crate::settings::Decree;
-use crate::store::{ObjectId, Record, Snapshot, StoreError};
+use crate::store::{ObjectId, Record, Snapshot, StoreError, Unavailable};
 use crate::work::Work;
 
 /// Stores keep these by their serde names, so a variant may be added but never renamed.
@@ -72,6 +72,9 @@ impl Engine {
 
     /// All that is durable, as of one moment after everything that has been confirmed so far.
     pub async fn snapshot(&self) -> Result<Snapshot, StoreError> {
+        if self.0.outage.cause().is_some() {
+            return Err(Unavailable("the store is unavailable; the broker's log has the cause".into()).into());
+        }
         let (snapshot, keep) = Promise::new(Arc::default());
         Work::new(&self.0).batch.sequel = Some(Box::new(|_, store| keep(store.snapshot())));
         snapshot.wait().await

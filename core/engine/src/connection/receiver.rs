@@ -37,7 +37,7 @@ pub(super) struct Receiver {
     pub(super) unsettled: Unsettled,
     settling: Option<(Arc<Source>, Settlements)>,
     window: Option<u32>,
-    /// Whatever its window: as many as fit the limit on memory, and no fewer than AMQP's largest prefetch.
+    /// Whatever its window.
     max_unsettled: usize,
     /// The unsettled deliveries that count against the window.
     in_window: usize,
@@ -57,7 +57,7 @@ impl Receiver {
             unsettled: Unsettled::default(),
             settling: None,
             window: None,
-            max_unsettled: (core.memory.limit() / HELD_WEIGHT).clamp(u16::MAX.into(), u32::MAX as usize),
+            max_unsettled: usual_max_unsettled(core),
             in_window: 0,
             paused: false,
             restrained: BTreeSet::new(),
@@ -235,7 +235,7 @@ impl Receiver {
             cx.events.push(Event { session: self.session, kind: EventKind::Delivery(address.consumer, delivery) });
         }
         if let Some(first) = first.filter(|_| holds_real_ones) {
-            shed_if_hoarding(cx, &mut self.unsettled, &feed.source.queue, first, weight / count);
+            self.max_unsettled = curb_hoarding(cx, &mut self.unsettled, &feed.source.queue, first, weight / count);
         }
         match supply {
             Supply::Open => {}
@@ -264,7 +264,10 @@ impl Receiver {
         let source = Arc::new(Source { queue, consumer: None, serial: 0, window: None });
         let delivery = hand_over(cx, &mut self.unsettled, &source, entry, auto_accept, false);
         cx.client.answer_room = cx.client.answer_room.saturating_sub(delivery.message.size());
-        shed_if_hoarding(cx, &mut self.unsettled, &source.queue, delivery.id, delivery.message.weight());
+        if !auto_accept {
+            let weight = delivery.message.weight();
+            self.max_unsettled = curb_hoarding(cx, &mut self.unsettled, &source.queue, delivery.id, weight);
+        }
         Poll::Ready(Ok(Reply::Fetched { delivery, remaining }))
     }
 
@@ -349,21 +352,30 @@ fn hand_over(
     Delivery { id, message, redelivered, attempts, attempts_matter, withheld }
 }
 
-/// A client that settles late or never would otherwise bring a whole backlog into memory.
+/// As many as fit the limit on memory, and no fewer than AMQP's largest prefetch.
+fn usual_max_unsettled(core: &Core) -> usize {
+    (core.memory.limit() / HELD_WEIGHT).clamp(u16::MAX.into(), u32::MAX as usize)
+}
+
+/// A client that settles late or never would otherwise bring a whole backlog into memory. Sheds the bodies of the
+/// latest deliveries if need be, and gives how many like them the session may hold.
 #[inline]
-fn shed_if_hoarding(
+fn curb_hoarding(
     cx: &mut Context<'_, '_>,
     unsettled: &mut Unsettled,
     queue: &Arc<Queue>,
     latest: DeliveryId,
     weight_of_each: usize,
-) {
+) -> usize {
     let core = cx.work.core;
     let holds_much = unsettled.len().saturating_mul(weight_of_each) > core.memory.sizes().ahead / 4;
-    if holds_much && core.can_page && !core.memory.is_relieved() {
-        let lost = shed(core, Some(&cx.client.mailbox), unsettled.messages_from(latest));
-        queue.lighten(cx.work, lost);
+    if !holds_much || !core.can_page || core.memory.is_relieved() {
+        return usual_max_unsettled(core);
     }
+    let lost = shed(core, Some(&cx.client.mailbox), unsettled.messages_from(latest));
+    queue.lighten(cx.work, lost);
+    let (count, weight) = unsettled.messages_from(latest).fold((0, 0), |sum, it| (sum.0 + 1, sum.1 + it.weight()));
+    (core.memory.largest_hoard() * count / weight.max(1)).clamp(1, usual_max_unsettled(core))
 }
 
 /// What becomes of the messages that a consumer leaves behind.

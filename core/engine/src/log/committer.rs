@@ -62,8 +62,8 @@ impl Committer {
         if !self.group.is_empty() {
             return Ok(());
         }
-        let outcome = self.store.rest();
-        self.note(&outcome);
+        let outcome = self.core.outage.watch(|| self.store.rest());
+        self.core.measure_disk();
         outcome.or_else(|error| if error.is::<Unavailable>() { Ok(()) } else { Err(error) })
     }
 
@@ -76,24 +76,14 @@ impl Committer {
             self.gather();
         }
         if !self.records.is_empty() {
-            let outcome = self.store.commit(&self.records);
-            self.note(&outcome);
+            let outcome = self.core.outage.watch(|| self.store.commit(&self.records));
+            self.core.measure_disk();
             outcome?;
             self.records.clear();
         }
         let has_group = !self.group.is_empty();
         self.apply();
         Ok(has_group)
-    }
-
-    fn note(&self, outcome: &Result<(), StoreError>) {
-        self.core.measure_disk();
-        let cause = outcome.as_ref().err().filter(|error| error.is::<Unavailable>()).map(ToString::to_string);
-        match (std::mem::replace(&mut *self.core.outage.lock(), cause.clone()), cause) {
-            (None, Some(cause)) => tracing::error!(cause, "the store is unavailable; confirms wait until it is back"),
-            (Some(_), None) if outcome.is_ok() => tracing::info!("the store is back"),
-            _ => {}
-        }
     }
 
     fn gather(&mut self) {

@@ -66,6 +66,7 @@ impl Backlog {
     /// The entry must be in flight, and stays so until [`Backlog::pop_delayed`] gives it back.
     pub(super) fn delay(&mut self, entry: Entry, until: Timestamp) {
         self.waiting.weight += entry.message.weight();
+        self.waiting.delayed_weight += entry.message.weight();
         self.waiting.wakings.insert((until.min(entry.expires_at), entry.position));
         self.waiting.delayed.insert(entry.position, (entry, until));
     }
@@ -80,6 +81,7 @@ impl Backlog {
         let (entry, until) = self.waiting.delayed.remove(&position)?;
         self.waiting.wakings.remove(&(until.min(entry.expires_at), position));
         self.waiting.weight -= entry.message.weight();
+        self.waiting.delayed_weight -= entry.message.weight();
         Some((entry, until))
     }
 
@@ -237,6 +239,7 @@ impl Backlog {
             }),
         );
         self.waiting.weight -= lost;
+        self.waiting.delayed_weight -= lost;
         (lost, resume)
     }
 

@@ -15,15 +15,15 @@ const MAX_BROADCASTS: usize = 64;
 impl State {
     pub(super) fn dispatch(&mut self) {
         let (mut budget, mut passed) = (LOOKS_PER_TURN, Vec::new());
-        let is_behind = self.paging.is_behind();
+        let (is_behind, is_withheld) = (self.paging.is_behind(), self.is_withheld());
         self.paging.is_starved = is_behind;
         loop {
             if !self.backlog.groups.offers.is_empty() {
                 self.make_offers();
                 self.consumers.restore(&mut passed);
             }
-            let Self { backlog, consumers, effects, pause, paging, .. } = self;
-            let has_served = pause.is_none()
+            let Self { backlog, consumers, effects, paging, .. } = self;
+            let has_served = !is_withheld
                 && !is_behind
                 && backlog.ready().count > 0
                 && consumers.serve_next(&mut passed, |consumer| {
@@ -43,9 +43,13 @@ impl State {
         self.still_looking = budget == 0;
     }
 
+    fn is_withheld(&self) -> bool {
+        self.pause.is_some() || self.is_glutted
+    }
+
     /// Pending while it waits for a page. The outer `None` means that the search is not over.
     pub(super) fn fetch(&mut self) -> Option<Poll<Option<Entry>>> {
-        if self.pause.is_some() {
+        if self.is_withheld() {
             return Some(Poll::Ready(None));
         } else if self.paging.is_behind() {
             return Some(Poll::Pending);

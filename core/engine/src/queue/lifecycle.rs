@@ -122,7 +122,7 @@ impl Timed for Queue {
         state.now = work.now;
         work.core.timers.reschedule(self.id, &self, state.timer, Timestamp::NEVER);
         state.timer = Timestamp::NEVER;
-        if state.expire_some(work.core) {
+        if state.expire_some(work) {
             state.dispatch();
             state.drop_overflow();
         }

@@ -240,10 +240,10 @@ impl Queue {
             let mut state = self.state.lock();
             let weight = state.weight;
             (state.now, state.stopping) = (work.now, work.core.is_stopping());
-            if state.expire_some(work.core) {
+            if state.expire_some(work) {
                 let result = change(&mut state);
                 state.dispatch();
-                state.expire_some(work.core);
+                state.expire_some(work);
                 state.drop_overflow();
                 self.release(work, state, weight);
                 return result;

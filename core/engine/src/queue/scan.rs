@@ -15,7 +15,6 @@ use super::waiting::Bookmark;
 use super::{Filter, Queue};
 use crate::admin::WaitingMessage;
 use crate::engine::Core;
-use crate::errands::Desk;
 use crate::mailbox::Promise;
 use crate::work::Work;
 
@@ -110,7 +109,7 @@ impl Queue {
             return Ok(resident);
         }
         let (entries, keep) = Promise::new(Arc::default());
-        core.errands.send(Desk::Reading, move |core| keep(paged.carry_out(&*core.archive)));
+        core.errands.send(paged.desk(), move |core| keep(paged.carry_out(&*core.archive)));
         let unreadable = |error| Error::new(ErrorKind::Unreadable, format!("cannot read {}: {error}", self.subject()));
         let (entries, state) = (entries.wait().await.map_err(unreadable)?, self.state.lock());
         for mut entry in entries {

@@ -17,14 +17,14 @@ use super::lane::Entry;
 use super::paging::Paging;
 use super::waiting::Waiting;
 use crate::admin::Totals;
-use crate::engine::Core;
 use crate::mailbox::{Address, Mailbox, Waiters};
 use crate::settings::{Load, Overflow, Settings};
 use crate::store::{MessageId, Progress, Record};
+use crate::work::Work;
 
 /// How many messages may expire, or come out of their delay, under one hold of the lock.
 const EXPIRIES_PER_TURN: usize = 1024;
-/// How long a blocked producer may go on waiting for room that a failed send has given back.
+/// How often a queue that waits for room looks again. Not everything that makes room tells it.
 const RECHECK_ROOM_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -49,6 +49,10 @@ pub(super) struct State {
     pub(super) paging: Paging,
     pub(super) consumers: Consumers,
     pub(super) fetch_cursor: Cursor,
+    /// Nothing expires, because the disk has no room for the dead letters.
+    pub(super) spares_disk: bool,
+    /// Nothing is delivered, because memory is short and what has come back fills the queue's share.
+    pub(super) is_glutted: bool,
     /// The last dispatch ran out of looks before it ran out of entries.
     pub(super) still_looking: bool,
     /// Room promised to messages that are on their way through the log.
@@ -80,6 +84,8 @@ impl State {
             stopping: false,
             effects: Effects::default(),
             fetch_cursor: Cursor::default(),
+            spares_disk: false,
+            is_glutted: false,
             still_looking: false,
             paging: Paging::default(),
             blocked: None,
@@ -246,8 +252,17 @@ impl State {
         self.effects.dead.push((entry, reason));
     }
 
+    /// What has expired by this time goes.
+    pub(super) fn expiry_time(&self) -> Timestamp {
+        if self.spares_disk { Timestamp::default() } else { self.now }
+    }
+
     /// Tells whether every message that is due has now expired, or come out of its delay, or waits for a page.
-    pub(super) fn expire_some(&mut self, core: &Core) -> bool {
+    pub(super) fn expire_some(&mut self, work: &Work<'_>) -> bool {
+        let (core, mut to_store) = (work.core, work.batch.weight());
+        let delayed = self.backlog.waiting().delayed_weight;
+        self.is_glutted =
+            delayed > 0 && core.can_page && core.memory.is_pressed() && delayed > core.memory.largest_hoard();
         if self.arrears.any() && !self.catch_up() {
             return false;
         }
@@ -257,9 +272,11 @@ impl State {
         for _ in 0..EXPIRIES_PER_TURN {
             // Order gives way to the limit on memory, when much has expired in a jumble.
             let in_order = self.paging.overdue == 0 || self.paging.overdue < 2 * core.memory.sizes().ahead;
-            let expired = self.backlog.pop_expired(self.now, in_order);
+            self.spares_disk = self.settings.sends_expired_on() && !core.may_store_unasked(to_store);
+            let expired = self.backlog.pop_expired(self.expiry_time(), in_order);
             self.paging.holds_expired = expired.is_err();
             if let Ok(Some(entry)) = expired {
+                to_store += entry.message.weight();
                 self.paging.overdue = self.paging.overdue.saturating_sub(entry.message.weight());
                 self.kill(entry, DeathReason::Expired);
             } else if let Some(entry) = self.backlog.pop_delayed(self.now) {
@@ -304,8 +321,10 @@ impl State {
         if self.still_looking || self.arrears.any() {
             return self.now;
         }
-        let expiry = if self.paging.holds_expired { Timestamp::NEVER } else { self.backlog.next_expiry() };
-        let recheck = if self.blocked.is_some() { self.now + RECHECK_ROOM_AFTER } else { Timestamp::NEVER };
+        let is_put_off = self.paging.holds_expired || self.spares_disk;
+        let expiry = if is_put_off { Timestamp::NEVER } else { self.backlog.next_expiry() };
+        let awaits_room = self.blocked.is_some() || self.spares_disk || self.is_glutted;
+        let recheck = if awaits_room { self.now + RECHECK_ROOM_AFTER } else { Timestamp::NEVER };
         expiry.min(recheck).min(self.backlog.next_waking()).min(self.idle_deadline()).min(self.paging_deadline())
     }
 }

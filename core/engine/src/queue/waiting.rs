@@ -24,9 +24,10 @@ pub(crate) struct Waiting {
     pub(super) ready: Load,
     /// How many of those are in pages.
     pub(super) paged: u64,
-    /// Of the resident entries, and of those among them that are ready and stored.
+    /// Of the resident entries, of those among them that are ready and stored, and of the delayed ones.
     pub(super) weight: usize,
     pub(super) stored_weight: usize,
+    pub(super) delayed_weight: usize,
 }
 
 /// Where a walk has got to. It stays good whatever happens to the entry that is there.

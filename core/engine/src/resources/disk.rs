@@ -2,9 +2,9 @@
 //!
 //! What is on its way to the disk counts as written, so no burst of sends can get past the check.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI64};
+use std::sync::{Arc, OnceLock};
 
 use crossdock_session::{Error, ErrorKind};
 use parking_lot::Mutex;
@@ -15,6 +15,7 @@ use crate::mailbox::{Mailbox, Waiters};
 #[derive(Default)]
 pub(crate) struct DiskGauge {
     room: AtomicI64,
+    reserve: OnceLock<u64>,
     /// Changed only under the lock of `refused`.
     is_low: AtomicBool,
     refused: Mutex<Waiters>,
@@ -56,12 +57,20 @@ impl Core {
     pub(crate) fn measure_disk(&self) {
         let room = self.archive.room();
         self.disk.room.store(room, SeqCst);
+        self.disk.reserve.get_or_init(|| self.archive.reserve());
         // The alarm ends only with some room to spare, so that it does not flap.
         let spare = if self.disk.is_low() { 2 * self.memory.sizes().load } else { 0 };
         let is_low = room < spare as i64;
         if is_low != self.disk.is_low() {
             self.disk.set_low(is_low);
         }
+    }
+
+    /// Whether the broker may store this much more of its own accord, as expiry does. That gets a quarter of the
+    /// reserve, since it usually frees as much as it writes. It may not: a body that many queues share is copied for each.
+    pub(crate) fn may_store_unasked(&self, weight: usize) -> bool {
+        let share = self.disk.reserve.get().map_or(0, |reserve| reserve / 4);
+        (self.memory.in_transit() + weight) as i64 <= self.disk.room().saturating_add_unsigned(share)
     }
 
     /// Fails unless messages of this weight may be stored.

@@ -23,6 +23,9 @@ pub(crate) struct Sizes {
     pub(crate) ahead: usize,
 }
 
+/// So that a tiny limit does not stall a client that acknowledges some thousands at a time.
+const MIN_HOARD: usize = 8 << 20;
+
 const FINE: u8 = 0;
 /// What is on its way to the disk has filled the rest. That passes by itself, so nobody is told.
 const BUSY: u8 = 1;
@@ -57,6 +60,11 @@ impl MemoryGauge {
     pub(crate) fn sizes(&self) -> Sizes {
         let load = (self.limit() / 32).clamp(64, 1 << 20);
         Sizes { floor: load / 64, run: load / 4, load, ahead: (self.limit() / 16).clamp(load, 16 << 20) }
+    }
+
+    /// The most that one session's unsettled messages, or one queue's delayed ones, take while memory is short.
+    pub(crate) fn largest_hoard(&self) -> usize {
+        (self.limit() / 2).max(MIN_HOARD)
     }
 
     /// Records that something which weighed `before` now weighs `after`.

@@ -2,12 +2,14 @@
 
 mod disk;
 mod memory;
+mod outage;
 mod spool;
 mod squeeze;
 
 pub(crate) use disk::DiskGauge;
 pub(crate) use memory::MemoryGauge;
-pub(crate) use spool::{Spooled, Uploads, shed};
+pub(crate) use outage::Outage;
+pub(crate) use spool::{OpenUploads, Spooled, Uploads, shed};
 pub(crate) use squeeze::Squeezer;
 
 use crate::Engine;
@@ -40,6 +42,6 @@ impl Engine {
     pub fn alarms(&self) -> Vec<Alarm> {
         let memory = self.0.memory.is_alarmed().then_some(Alarm::Memory);
         let disk = self.0.disk.is_low().then_some(Alarm::Disk);
-        [memory, disk, self.0.outage.lock().clone().map(Alarm::Store)].into_iter().flatten().collect()
+        [memory, disk, self.0.outage.cause().map(Alarm::Store)].into_iter().flatten().collect()
     }
 }

@@ -18,7 +18,7 @@ use super::disk::disk_full;
 use crate::engine::Core;
 use crate::errands::Desk;
 use crate::mailbox::Mailbox;
-use crate::store::{SpoolFile, StoreError, Unavailable};
+use crate::store::{NoRoom, SpoolFile, StoreError, Unavailable};
 
 /// A smaller body takes no more memory than the note of where it has gone.
 const MIN_SHED_BYTES: usize = 256;
@@ -31,13 +31,35 @@ pub(crate) struct Uploads {
 
 impl Spool for Uploads {
     fn begin(&self) -> Arc<dyn Draft> {
-        Spooled::new(Weak::clone(&self.core), Some(Arc::clone(&self.mailbox)), true)
+        let upload = Spooled::new(Weak::clone(&self.core), Some(Arc::clone(&self.mailbox)), true);
+        self.core.upgrade().inspect(|core| core.uploads.add(&upload));
+        upload
     }
 }
 
 impl fmt::Debug for Uploads {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Uploads")
+    }
+}
+
+/// The uploads that no send has yet taken.
+#[derive(Default)]
+pub(crate) struct OpenUploads(Mutex<Vec<Weak<Spooled>>>);
+
+impl OpenUploads {
+    fn add(&self, upload: &Arc<Spooled>) {
+        let mut all = self.0.lock();
+        all.retain(|other| other.strong_count() > 0);
+        all.push(Arc::downgrade(upload));
+    }
+
+    /// Or a client that stalls in mid-upload would keep the disk full for everyone.
+    pub(crate) fn fail_all_if_short(&self, core: &Core) {
+        if core.disk.is_low() {
+            let all = std::mem::take(&mut *self.0.lock());
+            all.iter().filter_map(Weak::upgrade).for_each(|upload| upload.give_up(core));
+        }
     }
 }
 
@@ -57,6 +79,7 @@ struct State {
     unwritten: VecDeque<Bytes>,
     has_failed: bool,
     is_being_kept: bool,
+    has_waited: bool,
     kept: Option<Extent>,
 }
 
@@ -101,7 +124,8 @@ impl Spooled {
     /// Tells whether there is more to write.
     fn write_next(&self, core: &Core) -> Result<bool, StoreError> {
         let state = self.state.lock();
-        let (file, index, chunk) = (state.file.clone(), state.written, state.unwritten[0].clone());
+        let Some(chunk) = state.unwritten.front().cloned() else { return Ok(false) };
+        let (file, index) = (state.file.clone(), state.written);
         drop(state);
         core.measure_disk();
         if core.disk.is_low() {
@@ -113,14 +137,23 @@ impl Spooled {
         let mut state = self.state.lock();
         (state.file, state.written) = (Some(file), index + 1);
         state.unwritten.pop_front();
+        // A spilled page has this state for as long as it lasts.
+        if state.unwritten.is_empty() && !self.is_upload {
+            state.unwritten = VecDeque::new();
+        }
         self.count(core, chunk.len(), 0);
         Ok(!state.unwritten.is_empty())
     }
 
     fn give_up(&self, core: &Core) {
         let mut state = self.state.lock();
-        (state.file, state.has_failed) = (None, true);
+        (state.file, state.kept, state.has_failed) = (None, None, true);
         self.count(core, state.unwritten.drain(..).map(|chunk| chunk.len()).sum(), 0);
+        self.signal();
+    }
+
+    fn signal(&self) {
+        self.mailbox.iter().for_each(|mailbox| mailbox.signal());
     }
 
     fn count(&self, core: &Core, before: usize, after: usize) {
@@ -148,13 +181,17 @@ fn write(core: &Core, handle: Weak<Spooled>) {
 }
 
 fn keep(core: &Core, handle: Weak<Spooled>, written: Extent) {
-    let Some(upload) = handle.upgrade() else { return };
+    let Some(upload) = handle.upgrade().filter(|upload| !upload.state.lock().has_failed) else { return };
     match core.archive.keep(&written) {
         Ok(kept) => {
             upload.state.lock().kept = Some(kept);
-            upload.mailbox.iter().for_each(|mailbox| mailbox.signal());
+            upload.signal();
         }
+        Err(error) if error.is::<NoRoom>() => upload.give_up(core),
         Err(error) if error.is::<Unavailable>() => {
+            if !std::mem::replace(&mut upload.state.lock().has_waited, true) {
+                tracing::warn!(%error, "a large body cannot be stored at present; its sender waits");
+            }
             core.errands.send_later(Desk::Keeping, |core| keep(core, handle, written));
         }
         Err(error) => core.log.fail(error),

@@ -174,6 +174,11 @@ impl Settings {
         priority.unwrap_or(self.default_priority).min(self.max_priority)
     }
 
+    #[inline]
+    pub(crate) fn sends_expired_on(&self) -> bool {
+        self.is_schedule || self.expiry_queue.is_some() || self.dead_letters.is_some()
+    }
+
     /// All that [`Settings::lane`] depends on.
     pub(crate) fn priorities(&self) -> [u8; 2] {
         [self.max_priority, self.default_priority]

@@ -26,6 +26,18 @@ impl fmt::Display for Unavailable {
 
 impl Error for Unavailable {}
 
+/// [`Archive::keep`] would need more of the disk than is left, so the upload fails and gives its own space back.
+#[derive(Debug)]
+pub struct NoRoom;
+
+impl fmt::Display for NoRoom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the disk has no room to keep the body")
+    }
+}
+
+impl Error for NoRoom {}
+
 /// For a [`Blob`] to give, which speaks in I/O errors: [`Unavailable`] becomes `ResourceBusy`.
 pub fn into_io(error: StoreError) -> io::Error {
     io::Error::new(if error.is::<Unavailable>() { io::ErrorKind::ResourceBusy } else { io::ErrorKind::Other }, error)
@@ -82,8 +94,21 @@ pub trait Archive: Shelf {
     /// The bytes that may yet be written before only the reserve is left. Negative once that has been touched.
     fn room(&self) -> i64;
 
-    /// Deletes what nothing holds any more.
+    /// The size of the reserve.
+    fn reserve(&self) -> u64 {
+        0
+    }
+
+    /// Deletes what nothing holds any more. Fails if a reader has found a body damaged.
     fn tidy(&self) -> Result<(), StoreError>;
+
+    /// The part of [`Archive::tidy`] that needs no database, for a store that has one.
+    fn tidy_spool(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// The broker is stopping, so no call of the store's should wait long for an answer. Never blocks.
+    fn hurry(&self) {}
 }
 
 pub trait SpoolFile: Blob {

@@ -289,3 +289,20 @@ fn an_upload_is_text_only_if_all_of_it_is() {
         assert_eq!(client.fetch("q").message.body().kind(), kind);
     }
 }
+
+#[test]
+fn an_upload_that_has_stalled_gives_its_space_back_when_the_disk_is_full() {
+    let (broker, mut client) = start();
+    upload(&mut client, &body(3 << 20));
+    broker.sync();
+    assert_eq!(broker.disk.spool_files(), 1);
+
+    broker.disk.set_room(-1);
+    broker.tick();
+    assert_nothing_left(&broker);
+
+    broker.disk.set_room(1 << 30);
+    broker.tick();
+    let reply = client.call(send_upload(persistent("q", "")));
+    assert!(matches!(&reply, Reply::Refused(error) if error.kind() == ErrorKind::DiskFull), "{reply:?}");
+}

@@ -189,6 +189,41 @@ fn a_consumer_that_never_acknowledges_keeps_no_backlog_in_memory_and_loses_none_
     assert_eq!((broker.engine.memory_used(), broker.disk.spool_files()), (0, 0));
 }
 
+/// 40 MB that cannot be shed, for a limit of 16 MiB.
+fn with_heavy_headers(arguments: &str) -> (Fixture, Client) {
+    let broker = Fixture::paging(16 * LIMIT);
+    let (mut client, headers) = (broker.client(), format!("note={}", "x".repeat(40_000)));
+    client.declare("q", arguments);
+    client.flood(0..1000, |body| with(message("", "q", body, &headers), |it| it.persistent = true));
+    broker.advance(secs(2));
+    (broker, client)
+}
+
+#[test]
+fn a_consumer_that_hoards_what_cannot_be_shed_gets_more_only_as_it_acknowledges() {
+    let (broker, mut hoarder) = with_heavy_headers("");
+    let mut seen = Vec::new();
+    hoarder.consume(consume(1, "q", Credit::Unlimited));
+    while let deliveries @ [.., last] = &hoarder.received_in_the_end()[..] {
+        assert!(deliveries.len() < 400 && broker.engine.alarms().is_empty(), "{}", deliveries.len());
+        seen.extend(texts(deliveries));
+        hoarder.ok(Command::Settle(Settle { target: Target::All, ..settlement(last, Outcome::Accept) }));
+    }
+    assert_eq!(numbers(seen), Vec::from_iter(0..1000));
+}
+
+#[test]
+fn a_consumer_that_fails_everything_is_held_back_until_the_delays_have_passed() {
+    let (broker, mut client) = with_heavy_headers("x-redelivery-delay=60000 x-redelivery-jitter=0");
+    while let Some(delivery) = client.try_fetch("q", false) {
+        client.settle(&delivery, Outcome::Retry(Retry::Failed));
+    }
+    assert!(broker.counts("q").ready > 600 && broker.engine.alarms().is_empty());
+
+    broker.advance(secs(62));
+    assert_eq!(numbers(client.drain("q")), Vec::from_iter(0..1000));
+}
+
 #[test]
 fn messages_that_wait_to_be_redelivered_give_up_their_bodies() {
     let broker = Fixture::paging(LIMIT);

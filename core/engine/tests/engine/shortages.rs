@@ -155,3 +155,35 @@ fn with_the_disk_and_memory_both_full_a_consumer_with_no_prefetch_limit_drains_e
     }
     assert_eq!(numbers(seen), Vec::from_iter(0..10_000));
 }
+
+#[test]
+fn expiry_that_would_write_waits_for_room_and_any_other_goes_on() {
+    let broker = Fixture::paging(LIMIT);
+    let mut client = broker.client();
+    client.declare("kept", "x-message-ttl=10000 x-expiry-queue=expired");
+    client.declare("dropped", "x-message-ttl=10000");
+    ["kept", "dropped"].into_iter().for_each(|queue| client.flood(0..2000, |body| persistent(queue, body)));
+    set_room(&broker, -1);
+
+    broker.advance(secs(20));
+    assert_eq!(["kept", "dropped"].map(|queue| broker.counts(queue).ready), [2000, 0]);
+    assert!(broker.engine.memory_used() < LIMIT / 4);
+
+    set_room(&broker, 1 << 30);
+    broker.advance(secs(2));
+    assert_eq!((broker.counts("kept").ready, numbers(client.drain("expired"))), (0, Vec::from_iter(0..2000)));
+}
+
+#[test]
+fn while_the_store_is_away_spilled_messages_come_back_and_a_backup_is_refused() {
+    let (broker, mut client) = with_backlog();
+    client.declare("spilled", "");
+    client.flood(0..2000, |body| transient("spilled", body));
+    broker.disk.set_away(true);
+    let mut waiting = broker.client();
+    waiting.pipeline(SESSION, [send(persistent("q", "waits"))]);
+    broker.tick();
+
+    assert_eq!(numbers(client.drain("spilled")), Vec::from_iter(0..2000));
+    assert!(broker.wait_for(broker.engine.snapshot()).is_err());
+}

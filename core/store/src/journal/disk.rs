@@ -7,6 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
@@ -44,6 +45,8 @@ pub trait Disk: Send + Sync {
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    /// Keeps this much of the free space from other programs, if it can, until it is asked to keep none.
+    fn set_aside(&self, _bytes: u64) {}
     /// A number that no client can guess.
     fn salt(&self) -> u64;
     fn spawn(&self, work: Box<dyn FnOnce() + Send>) -> io::Result<()>;
@@ -68,12 +71,16 @@ pub trait DiskFile: Send {
 pub(crate) struct LocalDisk {
     root: PathBuf,
     uses_ring: bool,
-    lock: Mutex<Option<File>>,
+    /// The lock, and the folder itself: a sync that found no file handle could not be tried again.
+    held: Mutex<Option<(File, Arc<File>)>>,
+    /// What is set aside, with its size. It has no name, so it goes with the process.
+    ballast: Mutex<Option<(File, u64)>>,
 }
 
 impl LocalDisk {
     pub(crate) fn new(root: &Path, io_uring: bool) -> Self {
-        Self { root: root.into(), uses_ring: io_uring && super::ring::is_available(), lock: Mutex::default() }
+        let uses_ring = io_uring && super::ring::is_available();
+        Self { root: root.into(), uses_ring, held: Mutex::default(), ballast: Mutex::default() }
     }
 }
 
@@ -92,19 +99,21 @@ impl Disk for LocalDisk {
     fn lock(&self) -> io::Result<()> {
         let file = writable().open(self.root.join(LOCK_FILE))?;
         file.try_lock()?;
-        *self.lock.lock() = Some(file);
+        *self.held.lock() = Some((file, Arc::new(File::open(&self.root)?)));
         Ok(())
     }
 
     fn unlock(&self) {
-        self.lock.lock().take();
+        self.set_aside(0);
+        self.held.lock().take();
     }
 
     fn space(&self) -> io::Result<Space> {
         let found = rustix::fs::statvfs(&self.root)?;
         // Some file systems give no size, and then nothing is known to be short.
         let bytes = |blocks: u64| if found.f_blocks == 0 { u64::MAX } else { blocks.saturating_mul(found.f_frsize) };
-        Ok(Space { free: bytes(found.f_bavail), total: bytes(found.f_blocks) })
+        let set_aside = self.ballast.lock().as_ref().map_or(0, |(_, bytes)| *bytes);
+        Ok(Space { free: bytes(found.f_bavail).saturating_add(set_aside), total: bytes(found.f_blocks) })
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
@@ -130,7 +139,17 @@ impl Disk for LocalDisk {
     }
 
     fn sync(&self) -> io::Result<()> {
-        File::open(&self.root)?.sync_all()
+        let folder = self.held.lock().as_ref().map(|(_, folder)| Arc::clone(folder));
+        folder.map_or_else(|| File::open(&self.root)?.sync_all(), |folder| folder.sync_all())
+    }
+
+    fn set_aside(&self, bytes: u64) {
+        if bytes == 0 {
+            self.ballast.lock().take();
+        } else if self.ballast.lock().is_none() {
+            let file = allocate_unnamed(&self.root, bytes).ok();
+            *self.ballast.lock() = file.map(|file| (file, bytes));
+        }
     }
 
     fn salt(&self) -> u64 {
@@ -147,6 +166,19 @@ fn writable() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.write(true).create(true).mode(0o600);
     options
+}
+
+#[cfg(target_os = "linux")]
+fn allocate_unnamed(folder: &Path, bytes: u64) -> io::Result<File> {
+    use rustix::fs::{FallocateFlags, Mode, OFlags};
+    let file = rustix::fs::open(folder, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::RUSR | Mode::WUSR)?;
+    rustix::fs::fallocate(&file, FallocateFlags::empty(), 0, bytes)?;
+    Ok(file.into())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn allocate_unnamed(_: &Path, _: u64) -> io::Result<File> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 /// Going past the page cache takes a third of the CPU time, and most of what is written is never read.

@@ -53,6 +53,10 @@ impl Folder {
         self.0.space().unwrap_or(Space { free: u64::MAX, total: u64::MAX })
     }
 
+    pub(super) fn set_aside(&self, bytes: u64) {
+        self.0.set_aside(bytes);
+    }
+
     pub(super) fn list(&self) -> Result<Vec<String>> {
         self.0.list().map_err(failed("list", self.root()))
     }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use crossdock_engine::store::{Archive, Record, Snapshot, StoreError};
+use crossdock_engine::store::{Record, Snapshot, StoreError};
 use roaring::RoaringTreemap;
 
 use super::checkpoint::Checkpoint;
@@ -141,7 +141,9 @@ impl Log {
         match self.activity {
             Activity::Busy => self.activity = Activity::Pausing,
             Activity::Pausing if self.upkeep.is_none() => {
-                if !self.obsolete.is_empty() || plan::is_worth_tidying(&self.usage(), self.tuning.segment_bytes) {
+                let (segment_bytes, usage) = (self.tuning.segment_bytes, self.usage());
+                let is_short = self.shelves.is_short_of(segment_bytes);
+                if !self.obsolete.is_empty() || plan::is_worth_tidying(&usage, segment_bytes, is_short) {
                     self.seal()?;
                     self.start_upkeep(true)?;
                 }
@@ -182,7 +184,7 @@ impl Log {
         self.last_review = Instant::now();
         let (usage, segment_bytes) = (self.usage(), self.tuning.segment_bytes);
         plan::is_bloated(&usage, segment_bytes)
-            || (self.shelves.room() < segment_bytes as i64 && plan::is_worth_tidying(&usage, segment_bytes))
+            || (self.shelves.is_short_of(segment_bytes) && plan::is_worth_tidying(&usage, segment_bytes, true))
     }
 
     fn usage(&self) -> Vec<Usage> {

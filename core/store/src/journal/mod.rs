@@ -47,9 +47,18 @@ pub struct DiskSettings {
 }
 
 impl DiskSettings {
-    fn room_in(self, Space { free, total }: Space) -> i64 {
+    fn reserve_in(self, space: Space) -> u64 {
+        self.min_free.unwrap_or((space.total / 5).min(256 << 20))
+    }
+
+    fn room_in(self, space: Space) -> i64 {
         let signed = |bytes: u64| i64::try_from(bytes).unwrap_or(i64::MAX);
-        signed(free) - signed(self.min_free.unwrap_or((total / 5).min(256 << 20)))
+        signed(space.free) - signed(self.reserve_in(space))
+    }
+
+    /// On the file system that has `path`.
+    pub(crate) fn room_at(self, path: &Path) -> i64 {
+        self.room_in(Folder::new(Arc::new(LocalDisk::new(path, false))).space())
     }
 }
 
@@ -132,7 +141,9 @@ impl Journal {
     fn run(&mut self, step: impl FnOnce(&mut Log) -> Result<(), StoreError>) -> Result<(), StoreError> {
         let State::Running(log) = &mut self.state else { return Err(self.out_of_turn()) };
         step(log).inspect_err(|error| {
-            if !error.is::<Unavailable>() {
+            if error.is::<Unavailable>() {
+                self.shelves.folder.set_aside(0);
+            } else {
                 self.state = State::Stopped;
             }
         })

@@ -26,6 +26,9 @@ const LOADED_INDEXES: usize = 64;
 const MAX_GAP_BYTES: u64 = 16 << 10;
 const MAX_READ_BYTES: u64 = 256 << 10;
 
+/// Even to free space, the journal must write. So a part of the reserve is kept from whatever else may fill the disk.
+const MAX_SET_ASIDE: u64 = 32 << 20;
+
 /// By the id of each one's first message.
 type Catalogue = BTreeMap<u64, Arc<Volume>>;
 
@@ -65,6 +68,11 @@ impl Shelves {
             self.folder.remove(&volume.id.index_name())?;
         }
         Ok(())
+    }
+
+    /// Whether space is worth more than the writes that compaction takes.
+    pub(super) fn is_short_of(&self, bytes: u64) -> bool {
+        self.room() < bytes as i64
     }
 
     /// Keeps every message that is here now.
@@ -169,7 +177,14 @@ impl Archive for Shelves {
         self.settings.room_in(self.folder.space())
     }
 
+    fn reserve(&self) -> u64 {
+        self.settings.reserve_in(self.folder.space())
+    }
+
     fn tidy(&self) -> Result<(), StoreError> {
+        if self.room() > 0 {
+            self.folder.set_aside((self.reserve() / 2).min(MAX_SET_ASIDE));
+        }
         self.delete([]).map_err(JournalError::for_engine)?;
         self.bodies.tidy()
     }

@@ -95,7 +95,10 @@ impl Upkeep {
     fn run(mut self, stop: &AtomicBool) -> Result<Outcome> {
         let mut checkpoint_bytes = 0;
         match self.tidy(stop, &mut checkpoint_bytes) {
-            Err(error) if error.may_pass() => tracing::warn!(%error, "upkeep of the journal is put off"),
+            Err(error) if error.may_pass() => {
+                tracing::warn!(%error, "upkeep of the journal is put off");
+                self.shelves.folder.set_aside(0);
+            }
             outcome => outcome?,
         }
         Ok(Outcome { segments: self.checkpoint.segments, obsolete: self.obsolete, checkpoint_bytes })
@@ -109,8 +112,9 @@ impl Upkeep {
 
         let usage = usage(&self.checkpoint.segments, &live);
         if self.thorough || plan::is_bloated(&usage, self.segment_bytes) {
+            let is_short = self.shelves.is_short_of(self.segment_bytes);
             // From the back, so that a merge does not shift those still to come.
-            for run in plan::merges(&usage, self.segment_bytes).into_iter().rev() {
+            for run in plan::merges(&usage, self.segment_bytes, is_short).into_iter().rev() {
                 // The estimate of what is live may be half the truth, and commits need some of the room.
                 let fits = 4 * usage[run.clone()].iter().map(|it| it.live).sum::<u64>() < folder.space().free;
                 if fits && !stop.load(Ordering::Relaxed) {

@@ -74,7 +74,7 @@ impl Vault for FileVault {
 /// A folder for the spool of a store that keeps its own data elsewhere. Nothing in it outlives a start.
 pub(crate) struct SpoolFolder {
     folder: Folder,
-    settings: DiskSettings,
+    pub(crate) settings: DiskSettings,
     pub(crate) files: Bodies,
 }
 
@@ -97,6 +97,10 @@ impl SpoolFolder {
 
     pub(crate) fn release(&self) {
         self.folder.unlock();
+    }
+
+    pub(crate) fn reserve(&self) -> u64 {
+        self.settings.reserve_in(self.folder.space())
     }
 
     pub(crate) fn room(&self) -> i64 {

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use crossdock_engine::store::{Archive, MessageId, Shelf, SpoolFile, StoreError};
+use crossdock_engine::store::{Archive, MessageId, NoRoom, Shelf, SpoolFile, StoreError};
 use crossdock_message::{Blob, Extent, Message};
 use parking_lot::Mutex;
 
+use super::address::Address;
 use super::link::{Database, Link};
 use super::schema::{CHUNKS, MESSAGES};
 use super::statement::{MAX_LISTED, Value, among};
@@ -25,6 +26,7 @@ pub(super) struct SqlArchive {
     pub(super) bodies: Bodies,
     pub(super) spool: SpoolFolder,
     reader: Reader,
+    database: Arc<Database>,
 }
 
 struct Reader {
@@ -36,7 +38,14 @@ struct Reader {
 impl SqlArchive {
     pub(super) fn new(database: &Arc<Database>, node: i64, formats: Formats, spool: SpoolFolder) -> Arc<Self> {
         let bodies = Bodies::new(ChunkTable { node, link: Mutex::new(Link::new(database)) });
-        Arc::new(Self { bodies, spool, reader: Reader { node, formats, link: Mutex::new(Link::new(database)) } })
+        let reader = Reader { node, formats, link: Mutex::new(Link::new(database)) };
+        Arc::new(Self { bodies, spool, reader, database: Arc::clone(database) })
+    }
+
+    /// A server's disk cannot be seen from here.
+    pub(super) fn room_for_file(&self) -> Option<i64> {
+        let Address::Sqlite(path) = &self.database.url.0 else { return None };
+        Some(self.spool.settings.room_at(path))
     }
 
     /// `link` is in a transaction that sees the messages, and that cannot be begun again.
@@ -103,15 +112,28 @@ impl Archive for SqlArchive {
     }
 
     fn keep(&self, body: &Extent) -> Result<Extent, StoreError> {
-        self.bodies.keep(body)
+        let lacks_room = |room| room < body.len as i64 && self.bodies.own(body).is_none();
+        if self.room_for_file().is_some_and(lacks_room) { Err(NoRoom.into()) } else { self.bodies.keep(body) }
     }
 
     fn room(&self) -> i64 {
-        self.spool.room()
+        self.spool.room().min(self.room_for_file().unwrap_or(i64::MAX))
+    }
+
+    fn reserve(&self) -> u64 {
+        self.spool.reserve()
+    }
+
+    fn tidy_spool(&self) -> Result<(), StoreError> {
+        self.spool.files.tidy()
+    }
+
+    fn hurry(&self) {
+        self.database.hurry();
     }
 
     fn tidy(&self) -> Result<(), StoreError> {
-        self.spool.files.tidy()?;
+        self.tidy_spool()?;
         self.bodies.tidy()
     }
 }

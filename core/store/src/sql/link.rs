@@ -12,9 +12,11 @@ use std::time::Duration;
 
 use sqlx::mysql::{MySqlConnectOptions, MySqlConnection};
 use sqlx::postgres::{PgConnectOptions, PgConnection};
-use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection, SqliteJournalMode, SqliteSynchronous};
+use sqlx::sqlite::{SqliteAutoVacuum, SqliteConnectOptions, SqliteConnection, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, Row as _};
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::watch;
+use tokio::time::sleep;
 
 use super::address::{Address, SqlUrl};
 use super::dialect::Dialect;
@@ -24,6 +26,8 @@ use super::{Result, SqlError};
 /// A database that says nothing for this long is taken to be away.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 const STATEMENT_PATIENCE: Duration = Duration::from_secs(60);
+/// Once the broker is stopping. After one such wait in vain, there are no more.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What all of a store's connections share.
 pub(super) struct Database {
@@ -31,12 +35,13 @@ pub(super) struct Database {
     pub(super) dialect: Dialect,
     /// It only drives sockets and timers. Statements run on their callers' threads.
     runtime: Option<Runtime>,
+    closing_patience: watch::Sender<Option<Duration>>,
 }
 
 impl Database {
     pub(super) fn new(url: SqlUrl) -> Result<Arc<Self>> {
         let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("crossdock-sql").enable_all().build();
-        let mut database = Self { dialect: Dialect::of(&url.0), url, runtime: None };
+        let mut database = Self { dialect: Dialect::of(&url.0), url, runtime: None, closing_patience: <_>::default() };
         database.runtime = Some(runtime.map_err(|error| database.failed(error))?);
         Ok(Arc::new(database))
     }
@@ -52,10 +57,24 @@ impl Database {
     /// Unlike the runtime's own, this may be called from a task of another runtime.
     fn block_on<T>(&self, patience: Duration, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
         let _entered = self.runtime.as_ref().expect("it is there until the drop").enter();
-        match futures_executor::block_on(tokio::task::unconstrained(tokio::time::timeout(patience, work))) {
-            Ok(outcome) => outcome.map_err(|error| self.failed(error)),
-            Err(_) => Err(self.failed(format_args!("it has not answered for {patience:?}"))),
-        }
+        futures_executor::block_on(tokio::task::unconstrained(async {
+            tokio::select! {
+                biased;
+                outcome = work => outcome.map_err(|error| self.failed(error)),
+                () = sleep(patience) => Err(self.failed(format_args!("it has not answered for {patience:?}"))),
+                () = self.wait_while_closing() => Err(self.failed("it has not answered, and the broker is stopping")),
+            }
+        }))
+    }
+
+    pub(super) fn hurry(&self) {
+        self.closing_patience.send_modify(|patience| _ = patience.get_or_insert(CLOSING_PATIENCE));
+    }
+
+    async fn wait_while_closing(&self) {
+        let patience = self.closing_patience.subscribe().wait_for(Option::is_some).await.ok().and_then(|it| *it);
+        sleep(patience.unwrap_or_default()).await;
+        self.closing_patience.send_replace(Some(Duration::ZERO));
     }
 
     async fn connect(&self) -> sqlx::Result<Connection> {
@@ -70,9 +89,13 @@ impl Database {
                 Connection::MySql(MySqlConnectOptions::from_url(url)?.disable_statement_logging().connect().await?)
             }
             Address::Sqlite(path) => {
-                let options = SqliteConnectOptions::new().filename(path).disable_statement_logging();
+                let mut options = SqliteConnectOptions::new().filename(path).disable_statement_logging();
+                // Only a file that is still empty can be made one that shrinks.
+                if path.metadata().is_ok_and(|file| file.len() == 0) {
+                    options = options.auto_vacuum(SqliteAutoVacuum::Incremental);
+                }
                 let options = options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
-                let options = options.pragma("journal_size_limit", "67108864").pragma("fullfsync", "on");
+                let options = options.pragma("journal_size_limit", "4194304").pragma("fullfsync", "on");
                 Connection::Sqlite(options.busy_timeout(CONNECT_PATIENCE).connect().await?)
             }
         })
@@ -213,5 +236,26 @@ impl Link {
 impl Drop for Link {
     fn drop(&mut self) {
         self.disconnect();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use super::*;
+
+    #[test]
+    fn a_stopping_broker_waits_only_once_for_a_database_that_hangs() {
+        let database = Database::new("sqlite://unused".parse().unwrap()).unwrap();
+        let hang = || database.block_on(STATEMENT_PATIENCE, std::future::pending::<sqlx::Result<()>>()).unwrap_err();
+        let start = Instant::now();
+        std::thread::scope(|scope| {
+            let waiting = scope.spawn(hang);
+            database.hurry();
+            assert!(waiting.join().unwrap().to_string().contains("the broker is stopping"));
+        });
+        (0..20).for_each(|_| drop(hang()));
+        assert!((CLOSING_PATIENCE..STATEMENT_PATIENCE).contains(&start.elapsed()));
     }
 }

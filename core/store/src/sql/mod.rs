@@ -41,6 +41,7 @@ type Result<T, E = SqlError> = std::result::Result<T, E>;
 /// Beside those that die in it, how many dead messages' rows one commit deletes. A purge leaves millions.
 const GARBAGE_PER_COMMIT: usize = 10_000;
 const GARBAGE_COMMITS_PER_REST: usize = 4;
+const SHRINKINGS_PER_REST: usize = 8;
 
 /// A durable [`Store`] in a database, where its node stays locked until it is dropped.
 pub struct SqlStore {
@@ -198,7 +199,12 @@ impl Store for SqlStore {
     }
 
     fn commit(&mut self, records: &[Record]) -> Result<(), StoreError> {
-        self.write(records, false)
+        self.write(records, false)?;
+        if self.archive.room_for_file().is_some_and(i64::is_negative) {
+            // The commit stands whatever comes of this, and the next rest would report the same failure.
+            let _ = self.node.shrink_file();
+        }
+        Ok(())
     }
 
     fn rest(&mut self) -> Result<(), StoreError> {
@@ -207,6 +213,10 @@ impl Store for SqlStore {
                 State::Running(running) if running.garbage.is_empty() && running.pending.is_none() => break,
                 _ => self.write(&[], false)?,
             }
+        }
+        if self.archive.room_for_file().is_some() {
+            let mut steps = 0..SHRINKINGS_PER_REST;
+            while steps.next().is_some() && self.node.shrink_file().map_err(SqlError::for_engine)? {}
         }
         self.node.ping().map_err(SqlError::for_engine)
     }

@@ -186,6 +186,18 @@ impl Node {
         self.attempt(|node| node.check(node.commits))
     }
 
+    /// Gives some of SQLite's free pages back to the file system, and tells whether there were any.
+    pub(super) fn shrink_file(&mut self) -> Result<bool> {
+        self.link.attempt(|link| {
+            let has_free_pages = link.number(&"PRAGMA freelist_count".into())? > 0;
+            if has_free_pages {
+                // Few enough that the write-ahead log needs little room, which is what may be short.
+                link.execute(&"PRAGMA incremental_vacuum(512); PRAGMA wal_checkpoint(PASSIVE)".into())?;
+            }
+            Ok(has_free_pages)
+        })
+    }
+
     /// Like [`Link::attempt`], and takes the lock again if it can. Our own broken connection may hold it for a while.
     fn attempt(&mut self, work: impl Fn(&mut Self) -> Result<()>) -> Result<()> {
         if self.link.is_connected() {

@@ -1,8 +1,9 @@
-//! Migrations that do not exist yet. All else is tested on every database, in `tests/stores/`.
+//! Migrations that do not exist yet, and the size of SQLite's file. All else is tested on every database, in `tests/stores/`.
 
 use std::path::Path;
 
-use crossdock_engine::store::Store;
+use crossdock_engine::store::{Archive, NoRoom, SpoolFile, Store};
+use crossdock_message::{CHUNK_BYTES, Extent};
 
 use super::schema::{MIGRATIONS, Migration};
 use super::{NodeName, Result, SqlError, SqlStore};
@@ -38,4 +39,29 @@ fn a_migration_that_fails_is_undone() {
     assert!(matches!(open_with_later(folder.path(), &[failing]), Err(SqlError::Failed { .. })));
     open_with_later(folder.path(), &[]).unwrap();
     open_with_later(folder.path(), &[ADD_COLUMN]).unwrap();
+}
+
+#[test]
+fn an_sqlite_file_shrinks_once_its_messages_have_gone() {
+    let folder = tempfile::tempdir().unwrap();
+    let size = || std::fs::metadata(folder.path().join("broker.db")).unwrap().len();
+    let mut store = open_with_later(folder.path(), &[]).unwrap();
+    store.recover().unwrap();
+    let body = store.archive.bodies.create();
+    (0..40).for_each(|index| body.write_chunk(index, &[7; CHUNK_BYTES]).unwrap());
+    assert!(size() > 4 << 20);
+
+    drop(body);
+    store.archive.tidy().unwrap();
+    store.rest().unwrap();
+
+    assert!(size() < 1 << 20, "{}", size());
+}
+
+#[test]
+fn sqlite_does_not_begin_to_copy_a_body_that_has_no_room() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open_with_later(folder.path(), &[]).unwrap();
+    let boundless = Extent::whole(store.archive.create().unwrap(), 1 << 60);
+    assert!(store.archive.keep(&boundless).unwrap_err().is::<NoRoom>());
 }

@@ -125,7 +125,7 @@ impl State {
     /// Does a bounded part of the lane's entries at these positions, and gives the position to go on from, if any.
     fn evict(&mut self, home: Home<'_>, lane: u8, positions: Range<u64>, spills: bool, keeps: &mut u64) -> Option<u64> {
         let sizes = home.core.memory.sizes();
-        let expiring_by = if spills { self.now } else { self.now + SWEEP_INTERVAL };
+        let expiring_by = if spills { self.expiry_time() } else { self.expiry_time() + SWEEP_INTERVAL };
         // Entries that expire at about the same time share a page, so that few are read back before they are due.
         let mut chosen = BTreeMap::<_, (Vec<u64>, usize)>::new();
         let (mut spilled, mut resume) = (0, None);
@@ -140,7 +140,7 @@ impl State {
                 || entry.expires_at <= expiring_by
                 || self.paging.recent.iter().any(|stretch| stretch.contains(entry.place()));
             if !is_kept {
-                let lifetime = entry.expires_at.since(self.now).as_millis().ilog2();
+                let lifetime = entry.expires_at.since(self.now).as_millis().max(1).ilog2();
                 let class = (entry.expires_at != Timestamp::NEVER).then_some(lifetime);
                 let (positions, weight) = chosen.entry((entry.stored.is_some(), class)).or_default();
                 positions.push(entry.position);

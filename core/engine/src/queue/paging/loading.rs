@@ -50,7 +50,8 @@ impl State {
     }
 
     fn plan_expiry(&mut self, core: &Core) -> Option<Reading> {
-        let (_, Place { lane, .. }) = self.backlog.waiting().first_due().filter(|(due, _)| *due <= self.now)?;
+        let (_, Place { lane, .. }) =
+            self.backlog.waiting().first_due().filter(|(due, _)| *due <= self.expiry_time())?;
         // All of a page that was made to expire. One that has been given a lifetime since is far larger.
         let budget = (LOADS_IN_AN_EXPIRING_PAGE + 1) * core.memory.sizes().load;
         Some(self.backlog.pages_mut(lane).plan_due(lane, budget))
@@ -93,7 +94,7 @@ impl State {
 impl Queue {
     pub(in crate::queue) fn start_load(self: &Arc<Self>, core: &Core, reading: Reading) {
         let queue = Arc::clone(self);
-        core.errands.send(Desk::Reading, move |core| queue.load(core, reading));
+        core.errands.send(reading.desk(), move |core| queue.load(core, reading));
     }
 
     fn load(self: Arc<Self>, core: &Core, reading: Reading) {
@@ -101,7 +102,7 @@ impl Queue {
         match installed {
             Ok(()) => {}
             Err(error) if error.is::<Unavailable>() => {
-                core.errands.send_later(Desk::Reading, move |core| self.load(core, reading));
+                core.errands.send_later(reading.desk(), move |core| self.load(core, reading));
             }
             Err(error) => core.log.fail(format!("cannot read {} back: {error}", self.subject()).into()),
         }

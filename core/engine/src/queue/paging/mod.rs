@@ -104,7 +104,8 @@ impl State {
     }
 
     pub(super) fn paging_deadline(&self) -> Timestamp {
-        let due = self.backlog.waiting().first_due().filter(|_| !self.paging.is_loading).map(|(due, _)| due);
+        let due = self.backlog.waiting().first_due().filter(|_| !self.paging.is_loading && !self.spares_disk);
+        let due = due.map(|(due, _)| due);
         let sweep = if self.paging.sweep.is_some() { Some(self.now) } else { self.paging.sweep_at };
         due.into_iter().chain(sweep).min().unwrap_or(Timestamp::NEVER)
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crossdock_message::{Message, Timestamp};
 
 use super::spill::Spill;
+use crate::errands::Desk;
 use crate::queue::lane::{Entry, Place};
 use crate::store::{MessageId, Shelf, StoreError};
 
@@ -26,6 +27,11 @@ pub(super) struct Reference {
 impl Reading {
     pub(in crate::queue) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// What is all in the spool must not wait behind a database.
+    pub(in crate::queue) fn desk(&self) -> Desk {
+        if self.0.iter().all(|reference| reference.stored.is_none()) { Desk::Writing } else { Desk::Reading }
     }
 
     pub(in crate::queue) fn end_before(&mut self, position: u64) {
