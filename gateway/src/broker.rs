@@ -1,6 +1,6 @@
 //! A running broker: the store, the engine, the listeners and the bridges, started and stopped in order.
 
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::thread;
 use std::time::Duration;
 
 use crossdock_bridge::BridgeHandle;
-use crossdock_engine::store::StoreError;
+use crossdock_engine::store::{Store, StoreError};
 use crossdock_engine::{Committer, Engine, Options};
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -17,13 +17,13 @@ use tokio::time::{Instant, sleep};
 
 use crate::audit::Audit;
 use crate::config::ThisBroker;
-use crate::data::open_store;
 use crate::embed::Hooks;
 use crate::error::internal;
 use crate::http::App;
 use crate::login::{FileHashes, Logins};
 use crate::net::Server;
 use crate::reload::{Parts, Prepared};
+use crate::standby::claim_store;
 use crate::tls::Tls;
 use crate::{BrokerBuilder, CertificateReloader, Config, Error, Listener, Reloader};
 
@@ -47,15 +47,35 @@ impl Broker {
     }
 
     /// Starts a broker as `crossdock serve` does: recovers the store, and only then opens the ports and starts the
-    /// bridges.
+    /// bridges. With `store.shared`, it first waits for as long as another broker has the store.
     pub async fn start(config: Config) -> Result<Self, Error> {
         Self::start_with(config, Hooks::default()).await
     }
 
+    /// Like [`Broker::start`], but gives `None` if `stop` completes while it waits for a shared store.
+    pub async fn start_unless(config: Config, stop: impl Future<Output = ()>) -> Result<Option<Self>, Error> {
+        Self::stand_by(config, Hooks::default(), stop).await
+    }
+
     pub(crate) async fn start_with(config: Config, hooks: Hooks) -> Result<Self, Error> {
-        let (stomp, addresses) = (config.stomp(), config.addresses());
+        Ok(Self::stand_by(config, hooks, pending()).await?.expect("nothing stops the wait"))
+    }
+
+    async fn stand_by(config: Config, hooks: Hooks, stop: impl Future<Output = ()>) -> Result<Option<Self>, Error> {
+        // First, so that a standby does not learn of a mistake only when it is needed. Hashing passwords blocks.
         let embedded = hooks.authenticator.clone();
-        let opening = spawn_blocking(move || open(&config, hooks).map(|opened| (opened, Tls::open(&config), config)));
+        let prepare = move || Prepared::new(&config, embedded, &FileHashes::default()).map(|it| (it, config));
+        let (prepared, config) = spawn_blocking(prepare).await.map_err(internal)??;
+        let Some(store) = claim_store(config.store(), stop).await? else { return Ok(None) };
+        Self::serve(config, hooks, prepared, store).await.map(Some)
+    }
+
+    async fn serve(config: Config, hooks: Hooks, prepared: Prepared, store: Box<dyn Store>) -> Result<Self, Error> {
+        let (stomp, addresses) = (config.stomp(), config.addresses());
+        let Hooks { authenticator: embedded, interceptors } = hooks;
+        let prepared = Prepared { options: Options { interceptors, ..prepared.options }, ..prepared };
+        let opening =
+            spawn_blocking(move || open(&config, prepared, store).map(|opened| (opened, Tls::open(&config), config)));
         let (Opened { app, committer, logins, hashes }, tls, config) = opening.await.map_err(internal)??;
         let mut server = Server::new(app.clone(), app.engine.limits(), stomp);
         let store_closed = spawn_committer(committer, server.cut_off())?;
@@ -158,15 +178,14 @@ struct Opened {
     hashes: FileHashes,
 }
 
-/// Blocks while it hashes the file's passwords and recovers the store.
-fn open(config: &Config, Hooks { authenticator, interceptors }: Hooks) -> Result<Opened, Error> {
-    let Prepared { options, chain, audit: writer, hashes } =
-        Prepared::new(config, authenticator, &FileHashes::default())?;
+/// Blocks while it recovers the store.
+fn open(config: &Config, prepared: Prepared, store: Box<dyn Store>) -> Result<Opened, Error> {
+    let Prepared { options, chain, audit: writer, hashes } = prepared;
     let audit = Arc::new(Audit::default());
     audit.switch_to(writer);
     let logins = Logins::new(chain, Arc::clone(&audit));
-    let options = Options { authenticator: Arc::new(logins.clone()), interceptors, ..options };
-    let (engine, committer) = Engine::open(options, open_store(config.store())?).map_err(Error::Store)?;
+    let options = Options { authenticator: Arc::new(logins.clone()), ..options };
+    let (engine, committer) = Engine::open(options, store).map_err(Error::Store)?;
     let mut app = App::new(engine);
     app.audit = audit;
     *app.origins.write() = config.origins().clone();

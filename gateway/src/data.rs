@@ -20,7 +20,9 @@ pub(crate) fn open_store(settings: &StoreSettings) -> Result<Box<dyn Store>, Err
     Ok(match &settings.kind {
         StoreKind::Journal => Box::new(Journal::open(folder, &FORMATS, disk).map_err(failed)?),
         StoreKind::Sql(database) => {
-            Box::new(SqlStore::open(database.url()?, database.node.clone(), folder, &FORMATS, disk).map_err(failed)?)
+            let store =
+                SqlStore::open(database.url()?, database.node.clone(), folder, &FORMATS, disk).map_err(failed)?;
+            Box::new(if settings.is_shared { store.leased() } else { store })
         }
         StoreKind::Memory => {
             tracing::info!("the store is in memory: nothing is paged to a disk, and nothing outlives this process");

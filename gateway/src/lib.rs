@@ -23,6 +23,7 @@ mod login;
 mod machine;
 mod net;
 mod reload;
+mod standby;
 mod statistics;
 mod tls;
 

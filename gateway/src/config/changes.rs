@@ -22,6 +22,7 @@ impl Config {
             ("store.data-dir", store.data_dir() != new_store.data_dir()),
             ("store.min-free-disk", store.disk.min_free != new_store.disk.min_free),
             ("store.io-uring", store.disk.io_uring != new_store.disk.io_uring),
+            ("store.shared", store.is_shared != new_store.is_shared),
             ("store.url", databases.is_some_and(|(old, new)| old.url().ok() != new.url().ok())),
             ("store.node", databases.is_some_and(|(old, new)| old.node != new.node)),
             ("limits.max-message-size", self.limits().max_message_size != new.limits().max_message_size),

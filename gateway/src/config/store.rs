@@ -24,6 +24,7 @@ pub(super) struct StoreTable {
     url_file: Option<Spanned<PathBuf>>,
     url_env: Option<Spanned<String>>,
     node: Option<Spanned<String>>,
+    shared: Option<Spanned<bool>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -40,6 +41,7 @@ pub(crate) struct StoreSettings {
     pub(crate) kind: StoreKind,
     pub(super) data_dir: Option<PathBuf>,
     pub(crate) disk: DiskSettings,
+    pub(crate) is_shared: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -69,6 +71,9 @@ impl StoreTable {
         if let (Some(key), Kind::Memory) = (&self.min_free_disk, given.value) {
             return Err(source.blame(key, "a store in memory uses no disk, and so no `min-free-disk`"));
         }
+        if let (Some(key), Kind::Memory) = (&self.shared, given.value) {
+            return Err(source.blame(key, "a store in memory cannot be `shared`"));
+        }
         let kind = match (given.value, url, node) {
             (Kind::Sql, None, _) => return Err(given.mistake("an SQL store needs `url`, `url-file` or `url-env`")),
             (Kind::Sql, Some(url), node) => {
@@ -86,7 +91,8 @@ impl StoreTable {
             min_free: self.min_free_disk.as_ref().map(|size| size.get_ref().bytes() as u64),
             io_uring: self.io_uring.as_ref().is_some_and(|wanted| *wanted.get_ref()),
         };
-        Ok(StoreSettings { kind, data_dir: self.data_dir.as_ref().map(|path| folder.join(path)), disk })
+        let is_shared = self.shared.as_ref().is_some_and(|wanted| *wanted.get_ref());
+        Ok(StoreSettings { kind, is_shared, data_dir: self.data_dir.as_ref().map(|path| folder.join(path)), disk })
     }
 }
 

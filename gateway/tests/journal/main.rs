@@ -13,6 +13,7 @@ mod client;
 mod depth;
 mod full_disk;
 mod huge;
+mod standby;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};

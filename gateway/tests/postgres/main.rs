@@ -10,6 +10,8 @@ mod process;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod standby;
+
 use std::time::Duration;
 
 use crossdock_client::{Client, Mode, Queue, Vote, XaSession, Xid};

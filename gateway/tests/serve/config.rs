@@ -27,6 +27,7 @@ fn each_kind_of_mistake_gets_its_line_and_its_cause() {
         (b"[store]\nkind = 'sql'", ":2: an SQL store needs `url`"),
         (b"[store]\n\nurl = 'sqlite://a.db'", ":3: a `url` needs `kind = \"sql\"`"),
         (b"[store]\nkind = 'sql'\nurl = 'oracle://db'", ":3: the store's `url`"),
+        (b"[store]\nkind = 'memory'\nshared = true", ":3: a store in memory cannot be `shared`"),
         (b"[store]\nnode = 'a'", ":2: a `node` needs `kind = \"sql\"`"),
         (b"[store]\nkind = 'memory'\nio-uring = true", ":3: only a journal uses `io-uring`"),
         (b"[store]\nkind = 'memory'\nmin-free-disk = '1GB'", ":3: a store in memory uses no disk"),

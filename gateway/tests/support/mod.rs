@@ -37,10 +37,27 @@ impl Broker {
 
     /// For a configuration that names other files in `folder`.
     pub(crate) fn in_folder(folder: TempDir, toml: &str) -> Self {
+        let mut broker = Self::launch(folder, toml);
+        broker.await_ready().unwrap();
+        broker
+    }
+
+    /// One with this broker's settings and journal, once it has found the store taken.
+    pub(crate) fn standby(&self) -> Self {
+        let (folder, toml) = (tempfile::tempdir().unwrap(), fs::read_to_string(self.folder().join("crossdock.toml")));
+        if self.data_dir().join("format").exists() {
+            std::os::unix::fs::symlink(self.data_dir(), folder.path().join("data")).unwrap();
+        }
+        let standby = Self::launch(folder, &toml.unwrap());
+        eventually(|| standby.log().find("standing by"));
+        standby
+    }
+
+    fn launch(folder: TempDir, toml: &str) -> Self {
         fs::write(folder.path().join("crossdock.toml"), toml).unwrap();
         let unknown = SocketAddr::from(([127, 0, 0, 1], 0));
         let process = spawn(&folder, &[]);
-        let mut broker = Self {
+        Self {
             amqp: unknown,
             stomp: unknown,
             websocket: unknown,
@@ -49,9 +66,7 @@ impl Broker {
             quic: unknown,
             folder,
             process,
-        };
-        broker.await_ready().unwrap();
-        broker
+        }
     }
 
     pub(crate) fn amqp_url(&self) -> String {
@@ -119,12 +134,16 @@ impl Broker {
 
     /// SIGTERM, without waiting.
     pub(crate) fn terminate(&self) {
-        kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
     }
 
     /// SIGHUP.
     pub(crate) fn hang_up(&self) {
-        kill_process(Pid::from_child(&self.process), Signal::HUP).unwrap();
+        self.signal(Signal::HUP);
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process), signal).unwrap();
     }
 
     pub(crate) fn wait(&mut self) -> ExitStatus {
@@ -161,7 +180,7 @@ impl Broker {
         self.start_again().unwrap();
     }
 
-    fn await_ready(&mut self) -> Result<(), String> {
+    pub(crate) fn await_ready(&mut self) -> Result<(), String> {
         eventually(|| match self.process.try_wait().unwrap() {
             Some(_) => Some(Err(self.log())),
             None => self.log().contains(" ready").then_some(Ok(())),

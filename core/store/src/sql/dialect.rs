@@ -52,6 +52,18 @@ impl Dialect {
         (self == Self::MySql).then_some("SET SESSION wait_timeout = 28800")
     }
 
+    /// Has a server end the connection, and so free its lock, after this long a silence. PostgreSQL can from 14 on.
+    pub(super) fn end_after_silence(self, seconds: u64) -> Option<String> {
+        match self {
+            Self::Postgres => Some(format!(
+                "SELECT set_config(name, '{seconds}s', false) FROM pg_settings \
+                 WHERE name IN ('idle_session_timeout', 'idle_in_transaction_session_timeout')"
+            )),
+            Self::MySql => Some(format!("SET SESSION wait_timeout = {seconds}")),
+            Self::Sqlite => None,
+        }
+    }
+
     /// What it sees is fixed by its first query.
     pub(super) fn begin_snapshot(self) -> &'static [&'static str] {
         match self {

@@ -13,8 +13,14 @@ pub enum SqlError {
     #[error("{database} has no node '{node}'; check `store.node`")]
     NoSuchNode { database: String, node: String },
 
-    #[error("another broker has taken node '{node}' of {database} over; give each a `store.node` of its own")]
+    #[error(
+        "another broker has taken node '{node}' of {database} over; unless it is this one's standby, give each a \
+         `store.node` of its own"
+    )]
     TakenOver { database: String, node: String },
+
+    #[error("the lease in {database} could not be renewed, so the standby may take over: {cause}")]
+    LeaseLost { database: String, cause: String },
 
     #[error(
         "{database} has lost {lost} commits that it had confirmed, as after a restore or a fail-over to a replica \

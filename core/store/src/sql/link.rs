@@ -151,7 +151,14 @@ macro_rules! bound {
     }};
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Patience {
+    pub(super) connecting: Duration,
+    pub(super) statement: Duration,
+}
+
 pub(super) struct Link {
+    pub(super) patience: Patience,
     connection: Option<Connection>,
     /// After the connection, which needs its runtime to the last.
     pub(super) database: Arc<Database>,
@@ -159,7 +166,8 @@ pub(super) struct Link {
 
 impl Link {
     pub(super) fn new(database: &Arc<Database>) -> Self {
-        Self { connection: None, database: Arc::clone(database) }
+        let patience = Patience { connecting: CONNECT_PATIENCE, statement: STATEMENT_PATIENCE };
+        Self { patience, connection: None, database: Arc::clone(database) }
     }
 
     pub(super) fn is_connected(&self) -> bool {
@@ -167,7 +175,7 @@ impl Link {
     }
 
     pub(super) fn connect(&mut self) -> Result<()> {
-        self.connection = Some(self.database.block_on(CONNECT_PATIENCE, self.database.connect())?);
+        self.connection = Some(self.database.block_on(self.patience.connecting, self.database.connect())?);
         self.database.dialect.on_connecting().iter().try_for_each(|setting| self.execute(&(*setting).into()).map(drop))
     }
 
@@ -229,7 +237,7 @@ impl Link {
 
     fn run<T>(&mut self, work: impl AsyncFnOnce(&mut Connection) -> sqlx::Result<T>) -> Result<T> {
         let connection = self.connection.as_mut().ok_or_else(|| self.database.failed("the connection has broken"))?;
-        self.database.block_on(STATEMENT_PATIENCE, work(connection)).inspect_err(|_| self.connection = None)
+        self.database.block_on(self.patience.statement, work(connection)).inspect_err(|_| self.connection = None)
     }
 }
 

@@ -9,6 +9,7 @@ mod change;
 mod contents;
 mod dialect;
 mod error;
+mod lease;
 mod link;
 mod node;
 mod schema;
@@ -26,6 +27,7 @@ use change::Change;
 use contents::Contents;
 use crossdock_engine::store::{Archive, Holdings, Record, Snapshot, Store, StoreError, Unavailable};
 pub use error::SqlError;
+use lease::Lease;
 use link::{Database, Link};
 use node::{Node, Standing};
 use roaring::RoaringTreemap;
@@ -82,6 +84,13 @@ impl SqlStore {
         settings: DiskSettings,
     ) -> Result<Self> {
         Self::open_with(url, name, data_dir, formats, settings, Some(MIGRATIONS))
+    }
+
+    /// For a broker with a standby. It loses the node if it falls silent, and stops if the database stays away.
+    #[must_use]
+    pub fn leased(mut self) -> Self {
+        self.node.lease = Lease::new(&self.node.link);
+        self
     }
 
     /// For a node that is there already, to take a [`Store::snapshot`] of.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::address::{Address, NodeName};
+use super::lease::Lease;
 use super::link::{Database, Link, open_private};
 use super::schema::{self, Migration};
 use super::statement::{Statement, Value};
@@ -23,6 +24,7 @@ const NODE_PATIENCE: Duration = Duration::from_secs(3);
 pub(super) struct Node {
     pub(super) number: i64,
     pub(super) link: Link,
+    pub(super) lease: Option<Lease>,
     name: NodeName,
     /// A random number that stands for this run of the broker.
     holder: i64,
@@ -45,7 +47,8 @@ impl Node {
     pub(super) fn open(database: &Arc<Database>, name: NodeName, migrations: Option<&[Migration]>) -> Result<Self> {
         let holder = uuid::Uuid::new_v4().as_u64_pair().1.cast_signed();
         let link = Link::new(database);
-        let mut node = Self { number: SCHEMA_LOCK, link, name, holder, commits: 0, lock_file: None, has_lock: false };
+        let mut node =
+            Self { number: SCHEMA_LOCK, link, lease: None, name, holder, commits: 0, lock_file: None, has_lock: false };
         if let (Address::Sqlite(path), Some(_)) = (&database.url.0, migrations) {
             // Closing a handle of a file drops the locks that SQLite has on it in this process.
             path.exists()
@@ -198,17 +201,29 @@ impl Node {
         })
     }
 
-    /// Like [`Link::attempt`], and takes the lock again if it can. Our own broken connection may hold it for a while.
     fn attempt(&mut self, work: impl Fn(&mut Self) -> Result<()>) -> Result<()> {
+        let (began, outcome) = (Instant::now(), self.attempt_with_lock(work));
+        match &mut self.lease {
+            Some(lease) => lease.review(began, outcome),
+            None => outcome,
+        }
+    }
+
+    /// Like [`Link::attempt`], and takes the lock again if it can. Our own broken connection may hold it for a while.
+    fn attempt_with_lock(&mut self, work: impl Fn(&mut Self) -> Result<()>) -> Result<()> {
+        let once = |node: &mut Self, is_new_connection| {
+            node.lease.as_mut().map(|lease| lease.put_on(&mut node.link, is_new_connection)).transpose()?;
+            node.try_lock().and_then(|_| work(node))
+        };
         if self.link.is_connected() {
-            match self.try_lock().and_then(|_| work(self)) {
+            match once(self, false) {
                 Err(SqlError::Failed { .. }) => {}
                 outcome => return outcome,
             }
         }
         self.has_lock = false;
         self.link.connect()?;
-        self.try_lock().and_then(|_| work(self))
+        once(self, true)
     }
 
     fn check(&mut self, commits: i64) -> Result<()> {

@@ -98,6 +98,8 @@ promises!(
         outages::a_commit_of_unknown_outcome_takes_effect_once,
         outages::connections_that_have_timed_out_are_replaced_unnoticed,
         outages::a_broker_that_was_replaced_while_cut_off_commits_no_more,
+        outages::a_lease_passes_on_once_its_holder_is_silent,
+        outages::a_leased_store_rides_out_a_break_and_stops_in_a_long_outage,
         passwords::no_error_or_log_has_the_password,
 );
 

@@ -95,6 +95,40 @@ pub(crate) fn a_broker_that_was_replaced_while_cut_off_commits_no_more(subject: 
     subject.assert_replays(&[define(1), enqueue_body(1, &[1], b"new")]);
 }
 
+pub(crate) fn a_lease_passes_on_once_its_holder_is_silent(subject: &mut Subject) {
+    let (database, folders) = (subject.database(), [(); 2].map(|()| tempfile::tempdir().unwrap()));
+    let mut silent = open_node(&database.url, "pair", folders[0].path()).unwrap().leased();
+    silent.recover().unwrap();
+    silent.commit(&[define(1)]).unwrap();
+
+    let claim = || open_node(&database.other_url, "pair", folders[1].path());
+    assert!(matches!(claim(), Err(SqlError::InUse { .. })));
+    let mut standby = (0..5).find_map(|_| claim().ok()).expect("the lease never ran out");
+    standby.recover().unwrap();
+
+    let error = silent.commit(&[enqueue(1, &[1])]).unwrap_err();
+    assert!(matches!(error.downcast_ref(), Some(SqlError::TakenOver { .. })), "{error}");
+    assert_eq!(database.rows("messages"), 0);
+}
+
+pub(crate) fn a_leased_store_rides_out_a_break_and_stops_in_a_long_outage(subject: &mut Subject) {
+    let (database, folder) = (subject.database(), tempfile::tempdir().unwrap());
+    let mut store = open_node(&database.url, "pair", folder.path()).unwrap().leased();
+    store.recover().unwrap();
+    store.rest().unwrap();
+    database.network().go_away();
+    assert_unavailable(store.rest());
+    database.network().mend();
+    store.rest().unwrap();
+
+    database.network().go_away();
+    std::thread::sleep(std::time::Duration::from_millis(5100));
+
+    let error = store.rest().unwrap_err();
+    assert!(matches!(error.downcast_ref(), Some(SqlError::LeaseLost { .. })), "{error}");
+    database.network().mend();
+}
+
 pub(crate) fn a_store_carries_on_after_a_crash_of(server: &mut Server) {
     let mut subject = Subject::in_database(server.new_database());
     let records = [define(1), enqueue_sized(1, &[1], LARGE), enqueue(2, &[1]), enqueue(3, &[1])];

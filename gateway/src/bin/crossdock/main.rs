@@ -48,10 +48,14 @@ fn serve(arguments: Serve) -> Result<(), Error> {
     let config = arguments.clone().into_config()?;
     process::raise_descriptor_limit();
     tokio::runtime::Runtime::new().map_err(internal)?.block_on(async {
-        let stop = process::stop_signal().map_err(internal)?;
+        let mut stop = std::pin::pin!(process::stop_signal().map_err(internal)?);
         let hang_ups = process::reload_signal().map_err(internal)?;
         let orders = process::BridgeSignals::listen().map_err(internal)?;
-        let broker = Broker::start(config).await?;
+        let broker = Broker::start_unless(config, &mut stop).await?;
+        let Some(broker) = broker else {
+            tracing::info!("stopped");
+            return Ok(());
+        };
         let reloader = broker.reloader();
         tokio::spawn(orders.pass_to(move || reloader.bridges()));
         tokio::spawn(process::reload_on(hang_ups, broker.reloader(), arguments));

@@ -1,0 +1,53 @@
+//! Waits for a shared store to come free. Whichever broker holds the store's lock is the live one.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use crossdock_engine::store::Store;
+use crossdock_store::{JournalError, SqlError};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+
+use crate::Error;
+use crate::config::StoreSettings;
+use crate::data::open_store;
+use crate::error::internal;
+
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// None if `stop` completes while it waits. A store that is not shared gets one try.
+pub(crate) async fn claim_store(
+    settings: &StoreSettings,
+    stop: impl Future<Output = ()>,
+) -> Result<Option<Box<dyn Store>>, Error> {
+    let (mut stop, mut last_cause) = (pin!(stop), None);
+    loop {
+        let own = settings.clone();
+        let error = match spawn_blocking(move || open_store(&own)).await.map_err(internal)? {
+            Ok(store) => {
+                last_cause.inspect(|_| tracing::info!("the store is free, so this broker takes over"));
+                return Ok(Some(store));
+            }
+            Err(error) => error,
+        };
+        let Some(cause) = cause_to_wait(&error).filter(|_| settings.is_shared) else { return Err(error) };
+        if last_cause.as_ref() != Some(&cause) {
+            tracing::info!(cause, "standing by");
+            last_cause = Some(cause);
+        }
+        if timeout(PAUSE, &mut stop).await.is_ok() {
+            return Ok(None);
+        }
+    }
+}
+
+fn cause_to_wait(error: &Error) -> Option<String> {
+    let Error::Store(error) = error else { return None };
+    match (error.downcast_ref(), error.downcast_ref()) {
+        (Some(JournalError::Locked { .. }), _) | (_, Some(SqlError::InUse { .. })) => {
+            Some("another broker has the store".into())
+        }
+        (_, Some(failure @ SqlError::Failed { .. })) => Some(failure.to_string()),
+        _ => None,
+    }
+}
