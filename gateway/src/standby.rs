@@ -14,6 +14,7 @@ use crate::data::open_store;
 use crate::error::internal;
 
 const PAUSE: Duration = Duration::from_millis(100);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 /// None if `stop` completes while it waits. A store that is not shared gets one try.
 pub(crate) async fn claim_store(
@@ -30,24 +31,39 @@ pub(crate) async fn claim_store(
             }
             Err(error) => error,
         };
-        let Some(cause) = cause_to_wait(&error).filter(|_| settings.is_shared) else { return Err(error) };
+        let Some(cause) = Cause::of(&error).filter(|_| settings.is_shared) else { return Err(error) };
         if last_cause.as_ref() != Some(&cause) {
-            tracing::info!(cause, "standing by");
-            last_cause = Some(cause);
+            cause.log();
         }
-        if timeout(PAUSE, &mut stop).await.is_ok() {
+        let pause = if cause == Cause::Taken { PAUSE } else { PAUSE_AFTER_FAILURE };
+        last_cause = Some(cause);
+        if timeout(pause, &mut stop).await.is_ok() {
             return Ok(None);
         }
     }
 }
 
-fn cause_to_wait(error: &Error) -> Option<String> {
-    let Error::Store(error) = error else { return None };
-    match (error.downcast_ref(), error.downcast_ref()) {
-        (Some(JournalError::Locked { .. }), _) | (_, Some(SqlError::InUse { .. })) => {
-            Some("another broker has the store".into())
+/// Why it waits.
+#[derive(PartialEq, Eq)]
+enum Cause {
+    Taken,
+    Failure(String),
+}
+
+impl Cause {
+    fn of(error: &Error) -> Option<Self> {
+        let Error::Store(error) = error else { return None };
+        match (error.downcast_ref(), error.downcast_ref()) {
+            (Some(JournalError::Locked { .. }), _) | (_, Some(SqlError::InUse { .. })) => Some(Self::Taken),
+            (_, Some(failure @ SqlError::Failed { .. })) => Some(Self::Failure(failure.to_string())),
+            _ => None,
         }
-        (_, Some(failure @ SqlError::Failed { .. })) => Some(failure.to_string()),
-        _ => None,
+    }
+
+    fn log(&self) {
+        match self {
+            Self::Taken => tracing::info!("standing by, since another broker has the store"),
+            Self::Failure(cause) => tracing::warn!(cause, "cannot open the store, and will go on trying"),
+        }
     }
 }

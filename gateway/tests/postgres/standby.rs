@@ -1,18 +1,24 @@
-//! A live broker that is frozen, and so keeps its connection to the database.
+//! The lease by which a live broker keeps its standby waiting.
 
-use crossdock_client::{Client, Mode};
+use std::time::{Duration, Instant};
+
+use crossdock_client::{Client, Message, Mode};
 use rustix::process::Signal;
 use tokio::task::block_in_place;
 
 use crate::postgres::Postgres;
 use crate::support::{Broker, eventually};
 
+fn shared_broker(database: &Postgres) -> Broker {
+    let url = format!("postgres://test@localhost/postgres?host={}", database.0.folder().display());
+    Broker::with_config(&format!("[store]\nkind = 'sql'\nshared = true\nurl = '{url}'"))
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs PostgreSQL"]
 async fn a_frozen_broker_loses_its_lease_and_confirms_nothing_more() {
     let database = Postgres::start();
-    let url = format!("postgres://test@localhost/postgres?host={}", database.0.folder().display());
-    let mut live = Broker::with_config(&format!("[store]\nkind = 'sql'\nshared = true\nurl = '{url}'"));
+    let mut live = shared_broker(&database);
     let mut standby = live.standby();
     let open = async |broker: &Broker| {
         let builder = Client::builder().url(format!("crossdock://guest:guest@{}", broker.native));
@@ -35,4 +41,23 @@ async fn a_frozen_broker_loses_its_lease_and_confirms_nothing_more() {
         assert_eq!(consumer.receive().await.unwrap().as_text().unwrap(), expected);
     }
     assert_eq!(new.queue_status("q").await.unwrap().ready, 0);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL"]
+async fn a_broker_that_is_busy_with_nothing_to_store_keeps_its_lease() {
+    let database = Postgres::start();
+    let live = shared_broker(&database);
+    let standby = live.standby();
+    let client = Client::connect(&format!("crossdock://guest:guest@{}", live.native)).await.unwrap();
+    let session = client.session(Mode::Auto).await.unwrap();
+
+    // A duplicate goes through the log, and leaves nothing in it.
+    let (start, duplicate) = (Instant::now(), Message::text("again").with_duplicate_id("same"));
+    while start.elapsed() < Duration::from_secs(12) {
+        session.send("q", duplicate.clone()).await.unwrap().await.unwrap();
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+
+    assert!(!standby.log().contains("takes over"));
 }

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use crossdock_message::Message;
 use crossdock_session::{ConsumerId, DeliveryId, Error, ErrorKind, Reach, Settle, Target};
 
+use crate::engine::Core;
+use crate::mailbox::Mailbox;
 use crate::queue::{ConsumerKey, Entry, Queue};
+use crate::resources::shed;
 use crate::sparse_deque::{Keyed, SparseDeque};
 
 /// Where deliveries came from. It outlives a cancelled consumer for as long as any of them is held.
@@ -35,11 +38,16 @@ impl Keyed for Held {
 pub(super) struct Unsettled {
     held: SparseDeque<Held>,
     last_id: u64,
+    weight: usize,
 }
 
 impl Unsettled {
     pub(super) fn len(&self) -> usize {
         self.held.len()
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.weight
     }
 
     pub(super) fn next_id(&mut self) -> DeliveryId {
@@ -48,6 +56,7 @@ impl Unsettled {
     }
 
     pub(super) fn hold(&mut self, id: DeliveryId, source: &Arc<Source>, entry: Entry) {
+        self.weight += entry.message.weight();
         self.held.push_back(Held { id, source: Arc::clone(source), entry });
     }
 
@@ -55,17 +64,29 @@ impl Unsettled {
         self.held.get(id.0).map(|held| &held.entry.message)
     }
 
-    /// Those from this delivery on.
-    pub(super) fn messages_from(&mut self, first: DeliveryId) -> impl Iterator<Item = &mut Message> {
-        self.held.iter_mut_from(first.0).map(|held| &mut held.entry.message)
+    /// Sheds the bodies from this delivery on, and gives the weight that they have lost.
+    pub(super) fn shed_from(&mut self, first: DeliveryId, core: &Core, mailbox: &Arc<Mailbox>) -> usize {
+        let lost = shed(core, Some(mailbox), self.held.iter_mut_from(first.0).map(|held| &mut held.entry.message));
+        self.weight -= lost;
+        lost
     }
 
     pub(super) fn restore(&mut self, held: impl Iterator<Item = Held>) {
-        self.held.restore(held);
+        self.held.restore(held.inspect(|held| self.weight += held.entry.message.weight()));
     }
 
     /// Removes what a settlement names, oldest first. On an error it removes nothing.
     pub(super) fn remove(&mut self, settle: &Settle, mut removed: impl FnMut(Held)) -> Result<(), Error> {
+        let mut weight = 0;
+        let outcome = self.take_out(settle, |held| {
+            weight += held.entry.message.weight();
+            removed(held);
+        });
+        self.weight -= weight;
+        outcome
+    }
+
+    fn take_out(&mut self, settle: &Settle, mut removed: impl FnMut(Held)) -> Result<(), Error> {
         let target = match settle.target {
             Target::All => {
                 std::mem::take(&mut self.held).into_items().for_each(removed);
@@ -98,7 +119,8 @@ impl Unsettled {
 
     pub(super) fn remove_where(&mut self, wanted: impl Fn(&Held) -> bool) -> Vec<Held> {
         let keys: Vec<_> = self.held.iter().filter(|held| wanted(held)).map(Held::key).collect();
-        keys.into_iter().filter_map(|key| self.held.remove(key)).collect()
+        let removed = keys.into_iter().filter_map(|key| self.held.remove(key));
+        removed.inspect(|held| self.weight -= held.entry.message.weight()).collect()
     }
 
     fn check_late(&self, settle: &Settle) -> Result<(), Error> {

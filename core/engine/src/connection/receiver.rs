@@ -21,7 +21,6 @@ use crate::engine::Core;
 use crate::errors::out_of_order;
 use crate::mailbox::Address;
 use crate::queue::{Appetite, Entry, Queue, Supply};
-use crate::resources::shed;
 use crate::roster::{Channel, ConsumerView};
 
 /// About what an unsettled delivery takes once its body has been shed.
@@ -235,7 +234,8 @@ impl Receiver {
             cx.events.push(Event { session: self.session, kind: EventKind::Delivery(address.consumer, delivery) });
         }
         if let Some(first) = first.filter(|_| holds_real_ones) {
-            self.max_unsettled = curb_hoarding(cx, &mut self.unsettled, &feed.source.queue, first, weight / count);
+            let (queue, each) = (&feed.source.queue, weight / count);
+            self.max_unsettled = curb_hoarding(cx, &mut self.unsettled, queue, first, each, self.in_window);
         }
         match supply {
             Supply::Open => {}
@@ -265,8 +265,8 @@ impl Receiver {
         let delivery = hand_over(cx, &mut self.unsettled, &source, entry, auto_accept, false);
         cx.client.answer_room = cx.client.answer_room.saturating_sub(delivery.message.size());
         if !auto_accept {
-            let weight = delivery.message.weight();
-            self.max_unsettled = curb_hoarding(cx, &mut self.unsettled, &source.queue, delivery.id, weight);
+            let (weight, used) = (delivery.message.weight(), self.unsettled.len());
+            self.max_unsettled = curb_hoarding(cx, &mut self.unsettled, &source.queue, delivery.id, weight, used);
         }
         Poll::Ready(Ok(Reply::Fetched { delivery, remaining }))
     }
@@ -358,7 +358,7 @@ fn usual_max_unsettled(core: &Core) -> usize {
 }
 
 /// A client that settles late or never would otherwise bring a whole backlog into memory. Sheds the bodies of the
-/// latest deliveries if need be, and gives how many like them the session may hold.
+/// latest deliveries if need be, and gives the session's new limit, of which `used` is taken.
 #[inline]
 fn curb_hoarding(
     cx: &mut Context<'_, '_>,
@@ -366,16 +366,16 @@ fn curb_hoarding(
     queue: &Arc<Queue>,
     latest: DeliveryId,
     weight_of_each: usize,
+    used: usize,
 ) -> usize {
     let core = cx.work.core;
-    let holds_much = unsettled.len().saturating_mul(weight_of_each) > core.memory.sizes().ahead / 4;
-    if !holds_much || !core.can_page || core.memory.is_relieved() {
+    let held = unsettled.weight().max(unsettled.len().saturating_mul(weight_of_each));
+    if held <= core.memory.sizes().ahead / 4 || !core.can_page || core.memory.is_relieved() {
         return usual_max_unsettled(core);
     }
-    let lost = shed(core, Some(&cx.client.mailbox), unsettled.messages_from(latest));
-    queue.lighten(cx.work, lost);
-    let (count, weight) = unsettled.messages_from(latest).fold((0, 0), |sum, it| (sum.0 + 1, sum.1 + it.weight()));
-    (core.memory.largest_hoard() * count / weight.max(1)).clamp(1, usual_max_unsettled(core))
+    queue.lighten(cx.work, unsettled.shed_from(latest, core, &cx.client.mailbox));
+    let more = core.memory.largest_hoard().saturating_sub(unsettled.weight()).div_ceil(weight_of_each.max(1));
+    (used + more).clamp(1, usual_max_unsettled(core))
 }
 
 /// What becomes of the messages that a consumer leaves behind.

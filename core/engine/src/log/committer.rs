@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Batch, Ending, Run, Wait};
 use crate::engine::Core;
@@ -23,11 +23,14 @@ pub struct Committer {
     records: Vec<Record>,
     /// For each of the group's runs.
     first_ids: Vec<Option<MessageId>>,
+    /// When the store last committed or rested.
+    last_call: Instant,
 }
 
 impl Committer {
     pub(crate) fn new(core: Arc<Core>, store: Box<dyn Store>, next_message: MessageId) -> Self {
-        Self { core, store, next_message, group: Vec::new(), records: Vec::new(), first_ids: Vec::new() }
+        let (group, records, first_ids) = <_>::default();
+        Self { core, store, next_message, group, records, first_ids, last_call: Instant::now() }
     }
 
     /// Commits until [`Engine::close`](crate::Engine::close), then closes the store. It waits out an outage.
@@ -36,6 +39,10 @@ impl Committer {
     pub fn run(mut self) -> Result<(), StoreError> {
         let mut patience = FIRST_REST;
         loop {
+            // Batches with nothing to store may keep coming, and a store that is never called loses its lease.
+            if self.last_call.elapsed() > LATER_RESTS {
+                self.rest()?;
+            }
             patience = match self.core.log.wait(patience) {
                 Wait::Ready => self.step_patiently().map(|()| FIRST_REST)?,
                 Wait::Idle => self.rest().map(|()| LATER_RESTS)?,
@@ -63,6 +70,7 @@ impl Committer {
             return Ok(());
         }
         let outcome = self.core.outage.watch(|| self.store.rest());
+        self.last_call = Instant::now();
         self.core.measure_disk();
         outcome.or_else(|error| if error.is::<Unavailable>() { Ok(()) } else { Err(error) })
     }
@@ -77,6 +85,7 @@ impl Committer {
         }
         if !self.records.is_empty() {
             let outcome = self.core.outage.watch(|| self.store.commit(&self.records));
+            self.last_call = Instant::now();
             self.core.measure_disk();
             outcome?;
             self.records.clear();

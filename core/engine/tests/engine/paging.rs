@@ -213,6 +213,23 @@ fn a_consumer_that_hoards_what_cannot_be_shed_gets_more_only_as_it_acknowledges(
 }
 
 #[test]
+fn one_heavy_message_does_not_stall_a_consumer_that_holds_little() {
+    let (broker, mut hoarder) = with_heavy_headers("");
+    hoarder.consume(consume(1, "q", Credit::Unlimited));
+    hoarder.received_in_the_end();
+    let mut client = broker.client();
+    client.declare("other", "");
+    client.consume(consume(1, "other", Credit::Unlimited));
+
+    client.flood(0..500, |body| transient("other", body));
+    assert_eq!(client.received_in_the_end().len(), 500);
+    client.send(message("", "other", "heavy", &format!("note={}", "x".repeat(40_000))));
+    assert_eq!(client.received_in_the_end().len(), 1);
+    client.flood(0..500, |body| transient("other", body));
+    assert_eq!(client.received_in_the_end().len(), 500);
+}
+
+#[test]
 fn a_consumer_that_fails_everything_is_held_back_until_the_delays_have_passed() {
     let (broker, mut client) = with_heavy_headers("x-redelivery-delay=60000 x-redelivery-jitter=0");
     while let Some(delivery) = client.try_fetch("q", false) {

@@ -9,8 +9,8 @@ use super::link::{Link, Patience};
 use super::{Result, SqlError};
 
 const LENGTH: Duration = Duration::from_secs(10);
-const STEP_DOWN_AFTER: Duration = Duration::from_secs(5);
-/// An idle broker asks each second. With a statement and then a connection in vain, it is still within the lease.
+pub(super) const STEP_DOWN_AFTER: Duration = Duration::from_secs(5);
+/// An idle broker asks each second. After a statement or a connection in vain, it is still within the lease.
 const PATIENCE: Patience = Patience { connecting: Duration::from_secs(2), statement: STEP_DOWN_AFTER };
 
 pub(super) struct Lease {

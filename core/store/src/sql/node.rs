@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::address::{Address, NodeName};
-use super::lease::Lease;
+use super::lease::{Lease, STEP_DOWN_AFTER};
 use super::link::{Database, Link, open_private};
 use super::schema::{self, Migration};
 use super::statement::{Statement, Value};
@@ -216,8 +216,9 @@ impl Node {
             node.try_lock().and_then(|_| work(node))
         };
         if self.link.is_connected() {
+            let began = Instant::now();
             match once(self, false) {
-                Err(SqlError::Failed { .. }) => {}
+                Err(SqlError::Failed { .. }) if self.lease.is_none() || began.elapsed() < STEP_DOWN_AFTER => {}
                 outcome => return outcome,
             }
         }
