@@ -81,8 +81,10 @@ fn a_parked_queue_does_not_keep_the_space_of_one_that_was_mingled_with_it() {
 
     drain(&broker, "/queue/busy", count);
 
-    await_recovery(&broker);
-    eventually(|| (broker.bytes_stored() < count as u64 * 120_000).then_some(()));
+    // Segments this dense are compacted only while room is short, so the space comes back as it is needed.
+    for _ in 0..count * 3 / 4 {
+        eventually(|| is_taken(&mut Client::tcp(&broker), "/queue/busy", 60_000).then_some(()));
+    }
 }
 
 #[test]
