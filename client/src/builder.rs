@@ -9,7 +9,7 @@ use crossdock_native::MAX_SESSIONS;
 use crossdock_session::{ClientKey, Secret};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::link::{Dialer, Endpoint, Pem, Profile, custom_dialer, tls_config};
+use crate::link::{Dialer, Endpoint, Pem, Profile, Routes, custom_dialer, tls_config};
 use crate::pool::Pool;
 use crate::value::checked_name;
 use crate::{Client, Error, Result};
@@ -42,6 +42,7 @@ pub struct ClientBuilder {
     connect_timeout: Duration,
     back_off: (Duration, Duration),
     reconnect_limit: Option<Duration>,
+    learns_members: bool,
 }
 
 #[derive(Clone)]
@@ -65,11 +66,20 @@ impl Default for ClientBuilder {
             connect_timeout: Duration::from_secs(10),
             back_off: (Duration::from_millis(50), Duration::from_secs(5)),
             reconnect_limit: None,
+            learns_members: true,
         }
     }
 }
 
 impl ClientBuilder {
+    /// Whether to use the members that a cluster tells of, beside the URLs given here. By default it does.
+    ///
+    /// Turn it off behind a load balancer, or to stay on one node.
+    pub fn learn_members(mut self, learns: bool) -> Self {
+        self.learns_members = learns;
+        self
+    }
+
     /// Adds a broker to try. They are tried in order, starting from the one that last worked.
     ///
     /// | Form | Default port |
@@ -203,7 +213,7 @@ impl ClientBuilder {
             None
         };
         Ok(Profile {
-            endpoints,
+            routes: Routes::new(endpoints, self.learns_members),
             tls,
             key: ClientKey(uuid::Uuid::new_v4().as_u128()),
             client_id: self.client_id.map(|id| checked_name("a client id", &id)).transpose()?,
@@ -212,7 +222,6 @@ impl ClientBuilder {
             first_delay,
             longest_delay,
             reconnect_limit: self.reconnect_limit,
-            preferred: Default::default(),
             temporary_queues: Default::default(),
         })
     }

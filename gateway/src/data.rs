@@ -12,7 +12,7 @@ use crate::config::{StoreKind, StoreSettings};
 use crate::{Config, Error};
 
 /// Every format that a stored message may be in.
-static FORMATS: [&dyn Format; 3] = [crossdock_amqp::FORMAT, crossdock_stomp::FORMAT, crossdock_native::FORMAT];
+pub(crate) static FORMATS: [&dyn Format; 3] = [crossdock_amqp::FORMAT, crossdock_stomp::FORMAT, crossdock_native::FORMAT];
 
 /// Makes the store if it is missing. It blocks.
 pub(crate) fn open_store(settings: &StoreSettings) -> Result<Box<dyn Store>, Error> {
@@ -99,7 +99,8 @@ impl Data {
     fn open_existing(&self) -> Result<Existing, Error> {
         Ok(match &self.0.kind {
             StoreKind::Journal => {
-                Existing::Journal(Box::new(Journal::open_existing(self.0.data_dir(), &FORMATS).map_err(failed)?))
+                let folder = crossdock_cluster::journal_in(self.0.data_dir()).map_err(failed)?;
+                Existing::Journal(Box::new(Journal::open_existing(&folder, &FORMATS).map_err(failed)?))
             }
             StoreKind::Sql(database) => {
                 let opened = SqlStore::open_existing(database.url()?, database.node.clone(), &FORMATS);

@@ -29,6 +29,10 @@ pub enum Error {
     #[error(transparent)]
     Store(Box<dyn std::error::Error + Send + Sync>),
 
+    /// A cluster's node could not be reached, or has refused an order.
+    #[error("{0}")]
+    Cluster(String),
+
     /// Something that the broker cannot do without has failed.
     #[error("{0}")]
     Internal(String),

@@ -14,11 +14,13 @@
 
 mod audit;
 mod broker;
+mod cluster;
 mod config;
 mod data;
 mod embed;
 mod error;
 mod http;
+mod instance;
 mod login;
 mod machine;
 mod net;
@@ -28,6 +30,7 @@ mod statistics;
 mod tls;
 
 pub use broker::Broker;
+pub use cluster::{Cluster, ClusterStatus, Member};
 pub use config::{ClientCertificates, Config, ConfigError, ListenAddress, Listener};
 pub use crossdock_bridge as bridge;
 pub use crossdock_client as client;

@@ -15,6 +15,7 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use crate::audit::Writer;
+use crate::cluster::NodeSettings;
 use crate::config::ThisBroker;
 use crate::error::internal;
 use crate::http::App;
@@ -68,11 +69,20 @@ struct Applied {
     fingerprints: Vec<u64>,
 }
 
+#[derive(Clone)]
+pub(crate) struct EngineReloader(Arc<Shared>);
+
 /// Gives a running broker new settings, as `crossdock serve` does on SIGHUP.
 ///
 /// It comes from [`Broker::reloader`](crate::Broker::reloader).
 #[derive(Clone)]
-pub struct Reloader(Arc<Shared>);
+pub struct Reloader(pub(crate) Target);
+
+#[derive(Clone)]
+pub(crate) enum Target {
+    Engine(EngineReloader),
+    Node(Arc<NodeSettings>),
+}
 
 /// What a reload has left undone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,11 +93,6 @@ pub struct Reloaded {
 }
 
 impl Reloader {
-    pub(crate) fn new(parts: Parts, hashes: FileHashes) -> Self {
-        let applied = Mutex::new(Applied { hashes, fingerprints: Vec::new() });
-        Self(Arc::new(Shared { parts, runtime: Handle::current(), applied, is_stopped: AtomicBool::new(false) }))
-    }
-
     /// Takes the users, rules, logins, limits, queue settings and bridges of `config`, and reads the certificates
     /// again. Only the bridges that have changed are restarted. On an error, nothing has changed.
     pub async fn reload(&self, config: Config) -> Result<Reloaded, Error> {
@@ -99,11 +104,18 @@ impl Reloader {
         &self,
         read: impl FnOnce() -> Result<Config, ConfigError> + Send + 'static,
     ) -> Result<Reloaded, Error> {
-        let this = self.clone();
+        let target = self.0.clone();
+        let runtime = match &self.0 {
+            Target::Engine(engine) => &engine.0.runtime,
+            Target::Node(node) => &node.runtime,
+        };
         // A task of its own, so that dropping this future cannot leave the work half done.
-        let reloading = self.0.runtime.spawn(async move {
-            let outcome = this.apply(read).await;
-            this.report(&outcome);
+        let reloading = runtime.spawn(async move {
+            let outcome = match target {
+                Target::Engine(engine) => engine.reload(read).await,
+                Target::Node(node) => node.reload(read).await,
+            };
+            report(&outcome);
             outcome
         });
         reloading.await.map_err(internal)?
@@ -111,7 +123,42 @@ impl Reloader {
 
     /// The broker's bridges as they are now, in the order of its configuration.
     pub fn bridges(&self) -> Vec<BridgeHandle> {
+        match &self.0 {
+            Target::Engine(engine) => engine.bridges(),
+            Target::Node(node) => node.engine().as_ref().map(EngineReloader::bridges).unwrap_or_default(),
+        }
+    }
+}
+
+fn report(outcome: &Result<Reloaded, Error>) {
+    match outcome {
+        Ok(Reloaded { needs_restart }) => {
+            if !needs_restart.is_empty() {
+                tracing::warn!("these settings change only with a restart: {}", needs_restart.join(", "));
+            }
+            tracing::info!("reloaded the settings");
+        }
+        Err(cause) => tracing::error!(%cause, "keeping the old settings"),
+    }
+}
+
+impl EngineReloader {
+    pub(crate) fn new(parts: Parts, hashes: FileHashes) -> Self {
+        let applied = Mutex::new(Applied { hashes, fingerprints: Vec::new() });
+        Self(Arc::new(Shared { parts, runtime: Handle::current(), applied, is_stopped: AtomicBool::new(false) }))
+    }
+
+    fn bridges(&self) -> Vec<BridgeHandle> {
         self.0.parts.app.bridges.read().clone()
+    }
+
+    pub(crate) async fn reload(
+        &self,
+        read: impl FnOnce() -> Result<Config, ConfigError> + Send + 'static,
+    ) -> Result<Reloaded, Error> {
+        let outcome = self.apply(read).await;
+        self.0.parts.app.audit.reload(outcome.as_ref().err().map(Error::to_string).as_deref());
+        outcome
     }
 
     async fn apply(
@@ -133,19 +180,6 @@ impl Reloader {
         applied.hashes = hashes;
         self.replace_bridges(&mut applied, bridges).await;
         Ok(Reloaded { needs_restart })
-    }
-
-    fn report(&self, outcome: &Result<Reloaded, Error>) {
-        self.0.parts.app.audit.reload(outcome.as_ref().err().map(Error::to_string).as_deref());
-        match outcome {
-            Ok(Reloaded { needs_restart }) => {
-                if !needs_restart.is_empty() {
-                    tracing::warn!("these settings change only with a restart: {}", needs_restart.join(", "));
-                }
-                tracing::info!("reloaded the settings");
-            }
-            Err(cause) => tracing::error!(%cause, "keeping the old settings"),
-        }
     }
 
     pub(crate) async fn start_bridges(&self) -> Result<(), Error> {
@@ -179,7 +213,7 @@ impl Reloader {
         join_all(self.bridges().iter().map(BridgeHandle::stop)).await;
     }
 
-    /// Like [`Reloader::stop`], without waiting.
+    /// Like [`EngineReloader::stop`], without waiting.
     pub(crate) fn abandon(&self) {
         self.0.is_stopped.store(true, Ordering::SeqCst);
         // The first poll gives the order. A clone of a handle would otherwise keep its bridge going.

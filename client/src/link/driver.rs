@@ -60,6 +60,7 @@ pub(super) async fn run(mut ending: Ending, profile: Arc<Profile>, mut socket: S
             _ = timeout(profile.connect_timeout, login::log_out(socket)).await;
             return;
         };
+        let route = socket.route;
         drop(socket);
         link.note_connection(None);
         link.channels().iter().for_each(|channel| channel.state.lock().handle_break());
@@ -71,7 +72,7 @@ pub(super) async fn run(mut ending: Ending, profile: Arc<Profile>, mut socket: S
             break fault;
         }
         tracing::warn!(%fault, "the connection to the broker broke");
-        socket = match reconnect(&link, &profile, &mut delay, fault).await {
+        socket = match reconnect(&link, &profile, route, &mut delay, fault).await {
             Ok(socket) => socket,
             Err(cause) => break cause,
         };
@@ -80,7 +81,7 @@ pub(super) async fn run(mut ending: Ending, profile: Arc<Profile>, mut socket: S
     };
 }
 
-async fn reconnect(link: &Link, profile: &Profile, delay: &mut Duration, mut last_fault: Error) -> Result<Socket> {
+async fn reconnect(link: &Link, profile: &Profile, route: usize, delay: &mut Duration, mut last_fault: Error) -> Result<Socket> {
     if profile.reconnect_limit == Some(Duration::ZERO) {
         return Err(last_fault.with_retry(Retry::NotDone));
     }
@@ -88,7 +89,7 @@ async fn reconnect(link: &Link, profile: &Profile, delay: &mut Duration, mut las
         loop {
             sleep(delay.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
             *delay = delay.saturating_mul(2).clamp(profile.first_delay, profile.longest_delay);
-            match profile.connect().await {
+            match profile.connect(Some(route)).await {
                 Err(error) if !login::is_final(&error) => {
                     tracing::debug!(%error, "could not reconnect");
                     last_fault = error;

@@ -13,14 +13,13 @@ use crossdock_session::{
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use super::{Endpoint, Socket};
+use super::{Endpoint, Routes, Socket};
 use crate::topology::temporary_queue;
 use crate::{Error, ErrorKind, Result, Retry};
 
 /// What it takes to connect, and to connect again.
 pub(crate) struct Profile {
-    /// There is at least one.
-    pub(crate) endpoints: Vec<Endpoint>,
+    pub(crate) routes: Routes,
     pub(crate) tls: Option<rustls::ClientConfig>,
     pub(crate) key: ClientKey,
     pub(crate) client_id: Option<Name>,
@@ -29,23 +28,20 @@ pub(crate) struct Profile {
     pub(crate) first_delay: Duration,
     pub(crate) longest_delay: Duration,
     pub(crate) reconnect_limit: Option<Duration>,
-    /// The endpoint that last worked. It is tried first, so that a client's connections stay on one broker.
-    pub(crate) preferred: Mutex<usize>,
     pub(crate) temporary_queues: Mutex<BTreeSet<Name>>,
 }
 
 impl Profile {
-    /// Tries each endpoint once.
-    pub(super) async fn connect(&self) -> Result<Socket> {
-        let (first, count) = (*self.preferred.lock(), self.endpoints.len());
+    /// Tries each endpoint once. A connection that has broken gives the route that it had.
+    pub(super) async fn connect(&self, earlier: Option<usize>) -> Result<Socket> {
         let mut failures = Vec::new();
-        for index in (first..count).chain(0..first) {
-            let endpoint = &self.endpoints[index];
+        for (route, endpoint) in self.routes.in_order(earlier) {
             let too_slow =
                 |_| Error::new(ErrorKind::Unreachable, format_args!("no answer in {:?}", self.connect_timeout));
-            let error = match timeout(self.connect_timeout, self.log_in(endpoint)).await.map_err(too_slow).flatten() {
-                Ok(socket) => {
-                    *self.preferred.lock() = index;
+            let error = match timeout(self.connect_timeout, self.log_in(&endpoint)).await.map_err(too_slow).flatten() {
+                Ok(mut socket) => {
+                    self.routes.note_success(route, &endpoint, socket.cluster.as_deref());
+                    socket.route = route;
                     return Ok(socket);
                 }
                 Err(error) if error.kind() == ErrorKind::ConnectionLost => Error::new(ErrorKind::Unreachable, error),

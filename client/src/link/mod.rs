@@ -6,6 +6,7 @@ mod dial;
 mod driver;
 mod endpoint;
 mod login;
+mod routes;
 mod socket;
 mod tls;
 
@@ -22,6 +23,7 @@ use tokio::sync::watch;
 pub(crate) use dial::{Dialer, custom_dialer};
 pub(crate) use endpoint::Endpoint;
 pub(crate) use login::Profile;
+pub(crate) use routes::Routes;
 pub(crate) use socket::Socket;
 pub(crate) use tls::{Pem, tls_config};
 
@@ -60,7 +62,7 @@ struct State {
 impl Link {
     /// Tries each URL once.
     pub(crate) async fn connect(profile: &Arc<Profile>, is_dedicated: bool) -> Result<Arc<Self>> {
-        let socket = profile.connect().await?;
+        let socket = profile.connect(None).await?;
         let (state, life) = (Mutex::default(), watch::Sender::new(Life::Serving));
         let link = Arc::new(Self { is_dedicated, max_message_size: AtomicUsize::new(0), state, life });
         link.note_connection(Some(&socket));

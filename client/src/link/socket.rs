@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
-use crossdock_native::{ClientCodec, Incoming, LentSend};
+use crossdock_native::{ClientCodec, Cluster, Incoming, LentSend};
 use crossdock_quic::Rebinder;
 use crossdock_session::{Event, Heartbeat, Pulse, Request, RequestId, SessionId, Transport, Wire};
 
@@ -48,6 +48,10 @@ pub(crate) struct Socket {
     fault: Option<Error>,
     pub(super) max_message_size: usize,
     pub(super) is_secure: bool,
+    /// What the broker has said of its cluster.
+    pub(super) cluster: Option<Box<Cluster>>,
+    /// Its endpoint's place in the [`Routes`](super::Routes).
+    pub(super) route: usize,
     pub(super) rebinder: Option<Rebinder>,
 }
 
@@ -64,6 +68,8 @@ impl Socket {
             fault: None,
             max_message_size: 0,
             is_secure: false,
+            cluster: None,
+            route: 0,
             rebinder: None,
         }
     }
@@ -116,6 +122,7 @@ impl Socket {
         for greeting in greetings {
             match greeting {
                 Incoming::Event(_) => unreachable!("events have been passed on"),
+                Incoming::Cluster(cluster) => self.cluster = Some(cluster),
                 Incoming::Welcome { heartbeat, max_message_size } => {
                     let interval = Some(heartbeat).filter(|interval| !interval.is_zero());
                     self.pulse = Heartbeat::new(now, interval, interval.map(|it| it.saturating_mul(MISSED_BEATS)));

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
+use super::attachment::Attachment;
 use super::supervisor::{Policy, Supervisor};
 use super::{Job, JobError, Worker};
 use crate::{Client, ConsumerBuilder, Destination, Error, Mode, Result};
@@ -24,6 +25,7 @@ impl WorkerBuilder {
         let policy = Policy {
             concurrency: 1,
             single_active: false,
+            beside_leader: false,
             first_pause: Duration::from_millis(100),
             longest_pause: Duration::from_secs(10),
             drain_timeout: Duration::from_secs(30),
@@ -48,6 +50,16 @@ impl WorkerBuilder {
     /// handler is still running.
     pub fn single_active(mut self) -> Self {
         self.policy.single_active = true;
+        self
+    }
+
+    /// Works only while the node that its client is connected to leads its cluster, so that no message crosses the
+    /// network. Run one on each node, and the work follows the leader. A lone broker always counts as leading.
+    ///
+    /// The client must stay on that node: an embedded one does, and so does one with a single URL and
+    /// [`learn_members(false)`](crate::ClientBuilder::learn_members).
+    pub fn beside_leader(mut self) -> Self {
+        self.policy.beside_leader = true;
         self
     }
 
@@ -76,7 +88,7 @@ impl WorkerBuilder {
         self
     }
 
-    /// Starts the worker, and returns once the broker has accepted its consumer.
+    /// Starts the worker, and returns once the broker has accepted its consumer, or at once if it waits for the leader.
     pub async fn start<H, F>(self, handler: H) -> Result<Worker>
     where
         H: Fn(Job) -> F + Send + Sync + 'static,
@@ -84,14 +96,20 @@ impl WorkerBuilder {
     {
         let Self { client, source, policy, shape } = self;
         let source = check(&policy).and(source)?;
+        let routes = &client.pool.profile.routes;
+        if policy.beside_leader && routes.may_roam() {
+            return Err(Error::invalid("a `beside_leader` worker needs a client with one URL and `learn_members(false)`"));
+        }
         let session = client.session(Mode::Client).await?;
         // One message waits for each handler, so that none idles for a round trip.
         let prefetch = u32::try_from(policy.concurrency.saturating_mul(2)).unwrap_or(u32::MAX);
         let consumer = shape(session.consumer(source).prefetch(prefetch));
-        let consumer = if policy.single_active { consumer.exclusive().prefetch(1) } else { consumer }.await?;
+        let consumer = if policy.single_active { consumer.exclusive().prefetch(1) } else { consumer };
+        let is_beside_leader = policy.beside_leader.then(|| routes.is_beside_leader.subscribe());
+        let attachment = Attachment::start(session.clone(), consumer, is_beside_leader).await?;
 
         let (stop, stopped) = oneshot::channel();
-        let supervisor = Supervisor::new(policy, session).run(consumer, Arc::new(handler), stopped);
+        let supervisor = Supervisor::new(policy, session).run(attachment, Arc::new(handler), stopped);
         Ok(Worker { stop, supervisor: tokio::spawn(supervisor) })
     }
 }

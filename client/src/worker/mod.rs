@@ -2,6 +2,7 @@
 //!
 //! A handler never holds its delivery, so however it ends, it is the worker that settles the message.
 
+mod attachment;
 mod builder;
 mod job;
 mod supervisor;

@@ -12,8 +12,9 @@ use tokio::sync::oneshot;
 use tokio::task::{self, JoinError, JoinSet};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::attachment::Attachment;
 use super::{Job, JobError};
-use crate::{Consumer, Delivery, Error, ErrorKind, Result, Session};
+use crate::{Delivery, Error, ErrorKind, Result, Session};
 
 /// How long a shutdown waits for cancelled handlers to stop, and then for the broker to close the session.
 const GRACE: Duration = Duration::from_secs(5);
@@ -25,6 +26,7 @@ const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 pub(super) struct Policy {
     pub(super) concurrency: usize,
     pub(super) single_active: bool,
+    pub(super) beside_leader: bool,
     pub(super) first_pause: Duration,
     pub(super) longest_pause: Duration,
     pub(super) drain_timeout: Duration,
@@ -54,7 +56,7 @@ impl Supervisor {
 
     pub(super) async fn run<H, F>(
         mut self,
-        mut consumer: Consumer,
+        mut attachment: Attachment,
         handler: Arc<H>,
         mut stop: oneshot::Receiver<()>,
     ) -> Result<()>
@@ -69,7 +71,7 @@ impl Supervisor {
                 _ = &mut stop => break Ok(()),
                 () = until(due) => self.held.pop_first().into_iter().for_each(|(_, it)| note_stale(it.retry())),
                 Some(ended) = self.handlers.join_next_with_id() => self.settle(ended),
-                next = consumer.receive(), if self.running.len() < self.policy.concurrency => match next {
+                next = attachment.receive(self.running.len() < self.policy.concurrency) => match next {
                     Ok(delivery) => {
                         let (handler, job) = (Arc::clone(&handler), Job::of(&delivery));
                         // The call is made inside the task, which so catches a panic before the first await too.
@@ -84,7 +86,7 @@ impl Supervisor {
             }
         };
         // Any other worker lets its prefetched messages go now, to those that have time for them.
-        let _place_in_line = self.policy.single_active.then_some(consumer);
+        let _place_in_line = self.policy.single_active.then_some(attachment);
         let drained = self.drain().await;
         worked.and(drained).and(self.close().await)
     }

@@ -9,7 +9,7 @@ use crate::error::{ProtocolError, Result};
 use crate::frame::{HEADER_BYTES, Header, MAX_FRAME_BYTES};
 use crate::reader::{Bounds, Payload, Reader, Record};
 use crate::record::event::{self, DELIVERY, DONE, DoneRun};
-use crate::record::greeting::{GOODBYE, GREETING, Goodbye, Hello, MAX_EARLY_FRAME_BYTES, Welcome};
+use crate::record::greeting::{CLUSTER, Cluster, GOODBYE, GREETING, Goodbye, Hello, MAX_EARLY_FRAME_BYTES, Welcome};
 use crate::record::request::{self, LentSend};
 use crate::writer::Writer;
 
@@ -27,6 +27,8 @@ pub enum Incoming {
         max_message_size: usize,
     },
     Event(Event),
+    /// Comes before the answer to `Attach`, unless the broker is in no cluster.
+    Cluster(Box<Cluster>),
     /// The last thing.
     Goodbye {
         shutting_down: bool,
@@ -52,7 +54,7 @@ impl ClientCodec {
     /// Writes the greeting, which proposes the interval of heart-beats. Requests may follow it at once.
     pub fn new(heartbeat: Duration, wire: &mut Wire) -> Self {
         let mut writer = Writer::default();
-        writer.record(SessionId::CONNECTION, wire, |out| Hello { heartbeat }.encode(out));
+        writer.record(SessionId::CONNECTION, wire, |out| Hello { heartbeat, knows_clusters: true }.encode(out));
         writer.flush(wire);
         Self { writer, reader: Reader::default(), expected: Expected::default() }
     }
@@ -112,11 +114,12 @@ impl Expected {
                 out(Incoming::Goodbye { shutting_down, cause: cause.into() });
             }
             GREETING if !self.welcomed => {
-                let Welcome { heartbeat, max_message_size } = Welcome::decode(record.fields)?;
+                let Welcome { heartbeat, max_message_size, .. } = Welcome::decode(record.fields)?;
                 self.welcomed = true;
                 out(Incoming::Welcome { heartbeat, max_message_size });
             }
             _ if !self.welcomed => return Err(ProtocolError::Foreign),
+            CLUSTER => out(Incoming::Cluster(Box::new(Cluster::decode(record.fields)?))),
             DELIVERY => {
                 let (consumer, delivery) = event::decode_for_consumer(record)?;
                 out(Incoming::Event(Event { session, kind: EventKind::Delivery(consumer, delivery) }));

@@ -5,6 +5,8 @@
 //!
 //! This crate is internal to Crossdock, and promises no stable interface. The protocol does.
 
+pub mod relay;
+
 mod broker;
 mod client;
 mod credit;
@@ -24,5 +26,6 @@ pub use credit::{SEND_WINDOW, send_cost};
 pub use error::ProtocolError;
 pub use frame::MAX_SESSIONS;
 pub use properties::{FORMAT, MAX_PROPERTIES_BYTES, encode_properties};
+pub use record::greeting::Cluster;
 pub use record::request::LentSend;
 pub use value::{decode_value, encode_value};

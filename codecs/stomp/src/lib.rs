@@ -10,6 +10,8 @@
 
 pub mod client_side;
 
+pub mod relay;
+
 mod client;
 mod connection;
 mod deliver;

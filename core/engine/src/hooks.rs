@@ -29,6 +29,8 @@ pub struct Peer {
     pub protocol: &'static str,
     /// It is one of the broker's own bridges, which need no login.
     pub is_broker: bool,
+    /// It has come through another node of the cluster.
+    pub is_relayed: bool,
 }
 
 impl Peer {

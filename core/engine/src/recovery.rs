@@ -92,7 +92,7 @@ impl Replay<'_> {
                 self.producers.push((id, host.clone(), ProducerId(*producer), mark.clone()));
             }
             Definition::Crash { next_message } => self.crash = Some((id, *next_message)),
-            Definition::Page(_) | Definition::Import { .. } => {}
+            Definition::Page(_) | Definition::Import { .. } | Definition::Replica { .. } => {}
             Definition::Access(stored) => core.access.restore(id, stored),
             Definition::Admin(stored) => crate::admin::restore(&mut self.work, &self.queues, id, stored),
             Definition::Branch { host, xid, user, sends, settled } => {

@@ -6,16 +6,18 @@ mod bodies;
 mod journal;
 mod ledger;
 mod memory;
+mod pieces;
 mod record;
 mod sql;
 #[cfg(test)]
 mod tests;
 pub mod tools;
 
-pub use journal::{DiskSettings, Journal, JournalError};
+pub use journal::{DiskSettings, EntryLog, EntryReader, Journal, JournalError, Notes};
 #[doc(hidden)]
 pub use journal::{Tuning, disk};
 pub use memory::MemoryStore;
+pub use pieces::{Packer, Piece, Unpacker};
 pub use sql::{NodeName, SqlError, SqlStore, SqlUrl};
 
 /// Every format that a stored message may be in.

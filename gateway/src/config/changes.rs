@@ -13,7 +13,13 @@ impl Config {
         let (tls, new_tls) = (self.tls(), new.tls());
         let (store, new_store) = (self.store(), new.store());
         let databases = store.database().zip(new_store.database());
+        let cluster = |config: &Self| {
+            let it = config.cluster()?;
+            let ca = it.ca.as_ref().map(|ca| ca.value.clone());
+            Some((it.node.value.clone(), it.members.clone(), it.secret.read().ok(), it.is_tls, ca))
+        };
         let fixed = [
+            ("cluster", cluster(self) != cluster(new)),
             ("tls.certificate", differ(&tls.certificate, &new_tls.certificate)),
             ("tls.key", differ(&tls.key, &new_tls.key)),
             ("tls.client-ca", differ(&tls.client_ca, &new_tls.client_ca)),

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::bridges::{self, BridgeSettings, BridgeTable};
+use super::cluster::{ClusterSettings, ClusterTable};
 use super::logins::{LoginSettings, LoginTable};
 use super::mistake::{Given, Source};
 use super::origins::Origins;
@@ -27,6 +28,7 @@ pub(super) struct File {
     listeners: BTreeMap<Listener, Spanned<ListenAddress>>,
     tls: TlsTable,
     store: StoreTable,
+    cluster: Option<ClusterTable>,
     pub(super) limits: Limits,
     pub(super) stomp: Stomp,
     pub(super) virtual_hosts: Vec<VirtualHost>,
@@ -40,6 +42,9 @@ pub(super) struct File {
     /// What `store` comes to.
     #[serde(skip)]
     pub(super) store_settings: StoreSettings,
+    /// What `cluster` comes to.
+    #[serde(skip)]
+    pub(super) cluster_settings: Option<ClusterSettings>,
     /// What `users` come to.
     #[serde(skip)]
     pub(super) file_users: Vec<FileUser>,
@@ -124,6 +129,7 @@ impl File {
         // Relative to the file, so that it means the same wherever the broker is started.
         let folder = path.with_file_name("");
         file.store_settings = file.store.to_settings(&source, &folder)?;
+        file.cluster_settings = file.cluster.as_ref().map(|it| it.to_settings(&source, &folder)).transpose()?;
         file.tls_settings = file.tls.to_settings(&source, &folder);
         let given = |address: &Spanned<ListenAddress>| source.given(address.span().start, *address.get_ref());
         file.addresses = file.listeners.iter().map(|(listener, address)| (*listener, given(address))).collect();

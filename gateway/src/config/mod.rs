@@ -3,6 +3,7 @@
 mod bridge_end;
 mod bridges;
 mod changes;
+mod cluster;
 mod file;
 mod jwt;
 mod ldap;
@@ -22,6 +23,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 pub(crate) use bridge_end::ThisBroker;
+pub(crate) use cluster::ClusterSettings;
 use crossdock_bridge::Bridge;
 use crossdock_engine::Options;
 use crossdock_engine::access::{self, Account, Quotas};
@@ -119,6 +121,7 @@ impl Config {
         }
         self.store().database().map(|database| database.url()).transpose()?;
         crate::tls::check(self.tls())?;
+        self.cluster().map(|cluster| cluster.check(self)).transpose()?;
         if let (Some(login), None) = (&self.logins().certificates, &self.tls().client_ca) {
             return Err(login.name_from.mistake("`login.certificates` needs `tls.client-ca`, to verify them with"));
         }
@@ -166,6 +169,10 @@ impl Config {
         self.file.audit_file.as_ref()
     }
 
+    pub(crate) fn cluster(&self) -> Option<&ClusterSettings> {
+        self.file.cluster_settings.as_ref()
+    }
+
     pub(crate) fn tls(&self) -> &TlsSettings {
         &self.file.tls_settings
     }
@@ -179,7 +186,8 @@ impl Config {
     }
 
     fn address(&self, listener: Listener) -> ListenAddress {
-        self.file.addresses.get(&listener).map_or(listener.default_address(), |it| it.value)
+        let default = self.cluster().map_or(listener.default_address(), |cluster| cluster.default_address(listener));
+        self.file.addresses.get(&listener).map_or(default, |it| it.value)
     }
 
     pub(crate) fn limits(&self) -> Limits {

@@ -15,7 +15,7 @@ pub struct BrokerBuilder {
     hooks: Hooks,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Hooks {
     pub(crate) authenticator: Option<Arc<dyn Method>>,
     pub(crate) interceptors: Vec<Arc<dyn crossdock_engine::Interceptor>>,

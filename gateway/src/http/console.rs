@@ -36,6 +36,7 @@ const FILES: &[(&str, &[u8])] = files![
     "messages/reader.js",
     "messages/send.js",
     "pages/bridges.js",
+    "pages/cluster.js",
     "pages/connections.js",
     "pages/exchanges.js",
     "pages/login.js",

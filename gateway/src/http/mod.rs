@@ -56,6 +56,8 @@ pub(crate) struct App {
     pub(crate) origins: Arc<RwLock<Origins>>,
     pub(crate) audit: Arc<Audit>,
     pub(crate) started: std::time::Instant,
+    /// The node that it runs on, and whether the members speak TLS.
+    pub(crate) cluster: Option<(crossdock_cluster::Node, bool)>,
 }
 
 impl App {
@@ -74,6 +76,7 @@ impl App {
             origins,
             audit,
             started: std::time::Instant::now(),
+            cluster: None,
         }
     }
 }

@@ -6,34 +6,20 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::Router;
-use crossdock_amqp::Amqp;
-use crossdock_engine::{Engine, Peer};
-use crossdock_native::Native;
-use crossdock_quic::Sessions;
-use crossdock_session::{Limits, Transport};
-use crossdock_stomp::Stomp;
-use crossdock_tcp::Stream;
-use parking_lot::RwLock;
+use crossdock_engine::Peer;
+use crossdock_session::Limits;
+use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use super::after_login::AfterLogin;
-use super::driver::drive;
-use crate::config::Origins;
-use crate::http;
+use super::protocols::Protocols;
+use super::relay::{self, Relay};
 
-// The protocols, as operators see them.
-const AMQP: &str = "AMQP 0-9-1";
-pub(super) const STOMP: &str = "STOMP";
-const WEB_STOMP: &str = "Web STOMP";
-const NATIVE: &str = "Native";
-
-/// What a stream of bytes carries, once any TLS is off it.
-#[derive(Clone, Copy)]
+/// What a stream of bytes carries, once any TLS is off it. Nodes tell each other by these names.
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) enum Service {
     Amqp,
     Stomp,
@@ -42,13 +28,17 @@ pub(super) enum Service {
     Native,
 }
 
+/// What serves the connections.
+pub(super) enum Backend {
+    Engine(Arc<Protocols>),
+    /// Whichever node leads.
+    Cluster(Arc<Relay>),
+}
+
 /// What every connection shares.
 pub(super) struct Connections {
-    engine: Engine,
+    backend: Backend,
     pub(super) limits: Limits,
-    stomp: crossdock_stomp::Settings,
-    router: Router,
-    origins: Arc<RwLock<Origins>>,
     pub(super) tasks: TaskTracker,
     /// Asks tasks to end. Each polls a child of it, because polling a token takes its lock.
     pub(super) shutdown: CancellationToken,
@@ -57,62 +47,30 @@ pub(super) struct Connections {
 }
 
 impl Connections {
-    pub(super) fn new(app: http::App, limits: Limits, stomp: crossdock_stomp::Settings) -> Self {
-        let (engine, origins) = (app.engine.clone(), Arc::clone(&app.origins));
-        let (router, cut_off) = (http::router(app), CancellationToken::new());
-        let (tasks, shutdown) = (TaskTracker::new(), cut_off.child_token());
-        Self { engine, limits, stomp, router, origins, tasks, shutdown, cut_off }
+    pub(super) fn new(backend: Backend, limits: Limits) -> Self {
+        let cut_off = CancellationToken::new();
+        Self { backend, limits, tasks: TaskTracker::new(), shutdown: cut_off.child_token(), cut_off }
     }
 
     pub(super) fn serve<S>(self: &Arc<Self>, service: Service, stream: S, peer: Peer, accepted: Instant)
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
-        match service {
-            Service::Amqp => {
-                let protocol = Amqp::new(accepted, self.limits).offering_external(peer.certificate.is_some());
-                let connection = self.engine.connect(Peer { protocol: AMQP, ..peer });
-                self.spawn(drive(protocol, Stream::new(stream), connection, self.shutdown.child_token()));
-            }
-            Service::Stomp => self.spawn(self.stomp(STOMP, Stream::new(stream), peer, accepted)),
-            Service::Native => self.spawn(self.native(Stream::new(stream), peer, accepted)),
-            Service::WebSocket => {
-                let origins = Arc::clone(&self.origins);
-                let upgrade = crossdock_websocket::accept(stream, self.limits, move |page| origins.read().allows(page));
-                self.after_handshake("WebSocket", accepted, upgrade, move |this, socket| match socket.is_native() {
-                    true => this.spawn(this.native(socket, peer, accepted)),
-                    false => this.spawn(this.stomp(WEB_STOMP, socket, peer, accepted)),
-                });
-            }
-            Service::Http => {
-                let peer = Peer { protocol: http::PROTOCOL, ..peer };
-                self.spawn_until_shutdown(http::serve(self.router.clone(), stream, peer, self.limits.login_timeout))
-            }
+        match &self.backend {
+            Backend::Engine(protocols) => protocols.serve(self, service, stream, peer, accepted),
+            Backend::Cluster(relay) => relay.serve(self, service, Box::new(stream), peer, accepted),
         }
     }
 
-    pub(super) fn stomp<T: Transport>(
-        &self,
-        name: &'static str,
-        transport: T,
-        peer: Peer,
-        accepted: Instant,
-    ) -> impl Future<Output = ()> + use<T> {
-        let protocol = Stomp::new(accepted, self.limits, self.stomp);
-        drive(protocol, transport, self.engine.connect(Peer { protocol: name, ..peer }), self.shutdown.child_token())
-    }
-
-    fn native<T: Transport>(&self, transport: T, peer: Peer, accepted: Instant) -> impl Future<Output = ()> + use<T> {
-        let connection = self.engine.connect(Peer { protocol: NATIVE, ..peer }).multiplexed();
-        drive(Native::new(accepted, self.limits), transport, connection, self.shutdown.child_token())
-    }
-
-    pub(super) fn serve_native_on_quic(&self, quic: quinn::Connection, peer: Peer, accepted: Instant) {
-        let sessions = Sessions::accept(quic.clone());
-        // Until then a stranger can fill the buffers of one stream only.
-        let protocol = AfterLogin::new(Native::new(accepted, self.limits), move || Sessions::allow_all(&quic));
-        let connection = self.engine.connect(Peer { protocol: NATIVE, ..peer }).multiplexed();
-        self.spawn(drive(protocol, sessions, connection, self.shutdown.child_token()));
+    pub(super) fn serve_native_on_quic(self: &Arc<Self>, quic: quinn::Connection, peer: Peer, accepted: Instant) {
+        match &self.backend {
+            Backend::Engine(protocols) => protocols.native_on_quic(self, quic, peer, accepted),
+            Backend::Cluster(relay) => {
+                let (stream, carrying) = relay::quic_as_stream(quic);
+                self.spawn(carrying);
+                relay.serve(self, Service::Native, Box::new(stream), peer, accepted);
+            }
+        }
     }
 
     /// Runs a handshake in a task that ends with it, so that a connection does not go on holding its memory.

@@ -5,9 +5,12 @@ mod connections;
 mod driver;
 mod in_process;
 mod outflow;
+mod protocols;
 mod quic;
+mod relay;
 mod scratch;
 mod server;
 mod tcp;
 
+pub(crate) use relay::Local;
 pub(crate) use server::Server;

@@ -8,15 +8,15 @@ use std::time::{Duration, Instant};
 
 use crossdock_engine::Peer;
 use crossdock_quic::ALPN_STOMP;
-use crossdock_tcp::Stream;
 use quinn::crypto::rustls::HandshakeData;
 use quinn::{Connection, Endpoint};
 use rustls::pki_types::CertificateDer;
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
+use tokio_util::io::InspectReader;
 use tokio_util::task::TaskTracker;
 
-use super::connections::{Connections, STOMP};
+use super::connections::{Connections, Service};
 use crate::Listener;
 use crate::tls::Tls;
 
@@ -104,7 +104,9 @@ async fn serve_stomp(connections: Arc<Connections>, connection: Connection, peer
             _ = connection.closed() => return,
             () = unused => return connection.close(0u32.into(), b"no stream is open"),
         };
-        let transport = Stream::new(tokio::io::join(receive, send));
-        connections.spawn(streams.track_future(connections.stomp(STOMP, transport, peer.clone(), Instant::now())));
+        // The stream holds this until it is dropped.
+        let in_use = streams.token();
+        let receive = InspectReader::new(receive, move |_| _ = in_use.task_tracker());
+        connections.serve(Service::Stomp, tokio::io::join(receive, send), peer.clone(), Instant::now());
     }
 }

@@ -5,11 +5,16 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crossdock_cluster::{Lease, Node};
 use crossdock_session::Limits;
+use parking_lot::Mutex;
+use tokio::sync::watch;
 use quinn::Endpoint;
 use tokio::time::timeout;
 
-use super::connections::{Connections, Service};
+use super::connections::{Backend, Connections, Service};
+use super::protocols::Protocols;
+use super::relay::{Local, Relay};
 use super::in_process::InProcess;
 use super::{quic, tcp};
 use crate::http::App;
@@ -25,7 +30,7 @@ pub(crate) struct Server {
     connections: Arc<Connections>,
     addresses: Vec<(Listener, SocketAddr)>,
     tls: Option<Arc<Tls>>,
-    quic: Option<Endpoint>,
+    quic: Mutex<Option<Endpoint>>,
     pub(crate) in_process: InProcess,
 }
 
@@ -36,8 +41,22 @@ enum Port {
 
 impl Server {
     pub(crate) fn new(app: App, limits: Limits, stomp: crossdock_stomp::Settings) -> Self {
-        let connections = Arc::new(Connections::new(app, limits, stomp));
-        Self { in_process: InProcess::new(&connections), connections, addresses: Vec::new(), tls: None, quic: None }
+        Self::with(Backend::Engine(Protocols::new(app, stomp)), limits)
+    }
+
+    /// Passes its connections on to the leader, which is `local` while this node leads.
+    pub(crate) fn of_node(node: Node, local: watch::Receiver<Option<Local>>, limits: Limits) -> Self {
+        Self::with(Backend::Cluster(Relay::new(node, local)), limits)
+    }
+
+    /// For a node's own server to pass connections to.
+    pub(crate) fn as_local(&self, lease: Lease) -> Local {
+        Local { connections: Arc::clone(&self.connections), lease }
+    }
+
+    fn with(backend: Backend, limits: Limits) -> Self {
+        let connections = Arc::new(Connections::new(backend, limits));
+        Self { in_process: InProcess::new(&connections), connections, addresses: Vec::new(), tls: None, quic: Mutex::default() }
     }
 
     pub(crate) fn listen(
@@ -56,7 +75,7 @@ impl Server {
             match port {
                 Port::Tcp(port) => self.connections.spawn_until_shutdown(port.accept(connections)),
                 Port::Quic(endpoint, tls) => {
-                    self.quic = Some(endpoint.clone());
+                    *self.quic.get_mut() = Some(endpoint.clone());
                     self.connections.spawn_until_shutdown(quic::accept(connections, endpoint, tls));
                 }
             }
@@ -87,7 +106,7 @@ impl Server {
     }
 
     /// Returns once no connection is left.
-    pub(crate) async fn shut_down(&mut self) {
+    pub(crate) async fn shut_down(&self) {
         let Connections { tasks, shutdown, cut_off, .. } = &*self.connections;
         tasks.close();
         shutdown.cancel();
@@ -96,7 +115,8 @@ impl Server {
             cut_off.cancel();
             tasks.wait().await;
         }
-        if let Some(endpoint) = self.quic.take()
+        let quic = self.quic.lock().take();
+        if let Some(endpoint) = quic
             && timeout(QUIC_GRACE, quic::close(endpoint)).await.is_err()
         {
             tracing::debug!("QUIC did not close in time");

@@ -42,7 +42,7 @@ pub(super) fn to_pem(identity: &Identity) -> String {
     pem::encode_many_config(&chain, EncodeConfig::new().set_line_ending(LineEnding::LF))
 }
 
-fn configured_identity(settings: &TlsSettings) -> Result<Option<Identity>, ConfigError> {
+pub(super) fn configured_identity(settings: &TlsSettings) -> Result<Option<Identity>, ConfigError> {
     let files = settings.certificate.as_ref().zip(settings.key.as_ref());
     files.map(|(certificate, key)| read_identity(certificate, key)).transpose()
 }

@@ -20,7 +20,7 @@ use crate::config::{StoreKind, TlsSettings};
 use crate::{Config, ConfigError, Error, Listener};
 use files::Identity;
 pub(crate) use files::check;
-pub(crate) use outgoing::trusting;
+pub(crate) use outgoing::{between_nodes, trusting};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 

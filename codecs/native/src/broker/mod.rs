@@ -21,7 +21,7 @@ use crate::field::Take;
 use crate::frame::{HEADER_BYTES, Header, MAX_FRAME_BYTES};
 use crate::reader::{Bounds, Reader, Record};
 use crate::record::event::{self, DoneRun};
-use crate::record::greeting::{GREETING, Goodbye, Hello, MAX_EARLY_FRAME_BYTES, Welcome};
+use crate::record::greeting::{Cluster, GREETING, Goodbye, Hello, MAX_EARLY_FRAME_BYTES, Welcome};
 use crate::record::request::{QUIET, SEND};
 use crate::writer::Writer;
 
@@ -61,6 +61,8 @@ struct Connection {
     /// Answers that the next event may extend.
     run: Option<DoneRun>,
     eviction: Option<Box<str>>,
+    /// Until it has been told.
+    cluster: Option<Box<Cluster>>,
 }
 
 impl Native {
@@ -76,8 +78,16 @@ impl Native {
             writer: Writer::default(),
             run: None,
             eviction: None,
+            cluster: None,
         };
         Self { reader: Reader::default(), connection }
+    }
+
+    /// For a broker in a cluster.
+    #[must_use]
+    pub fn telling_of(mut self, cluster: Option<Cluster>) -> Self {
+        self.connection.cluster = cluster.map(Box::new);
+        self
     }
 
     fn read_frames(&mut self, now: Instant, input: &mut BytesMut, out: &mut Output) -> Result<()> {
@@ -222,12 +232,13 @@ impl Connection {
         if record.head.kind != GREETING {
             return Err(ProtocolError::Foreign);
         }
-        let proposed = Hello::decode(record.fields)?.heartbeat;
+        let Hello { heartbeat: proposed, knows_clusters } = Hello::decode(record.fields)?;
+        self.cluster.take_if(|_| !knows_clusters);
         let interval = (!proposed.is_zero()).then(|| proposed.clamp(MIN_HEARTBEAT, MAX_HEARTBEAT));
         self.heartbeat = Heartbeat::new(now, interval, interval.map(|interval| interval * MISSED_BEATS));
         self.stage = Stage::LoggingIn;
         let welcome =
-            Welcome { heartbeat: interval.unwrap_or_default(), max_message_size: self.limits.max_message_size };
+            Welcome { heartbeat: interval.unwrap_or_default(), max_message_size: self.limits.max_message_size, tells_cluster: self.cluster.is_some() };
         self.writer.record(SessionId::CONNECTION, &mut out.wire, |fields| welcome.encode(fields));
         self.flush(out);
         Ok(())
@@ -249,6 +260,10 @@ impl Connection {
                 out.finished |= session == SessionId::CONNECTION;
             }
             Some(Purpose::Login { is_last }) => {
+                if let Some(cluster) = self.cluster.take_if(|_| is_last && !matches!(reply, Reply::Failed(_))) {
+                    self.end_run(out);
+                    self.writer.record(SessionId::CONNECTION, &mut out.wire, |fields| cluster.encode(fields));
+                }
                 self.write(event, out);
                 if let Reply::Failed(error) = reply {
                     self.refuse(error, out);

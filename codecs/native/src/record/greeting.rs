@@ -2,51 +2,56 @@
 
 use std::time::Duration;
 
+use crossdock_message::Name;
+
 use crate::error::{ProtocolError, Result};
 use crate::field::{Put, Take};
 
 /// The kind of a client's `Hello`, and of a broker's `Welcome`.
 pub(crate) const GREETING: u8 = 0;
 pub(crate) const GOODBYE: u8 = 1;
+pub(crate) const CLUSTER: u8 = 20;
 
 /// The most that a frame may hold until the client has logged in and attached.
 pub(crate) const MAX_EARLY_FRAME_BYTES: usize = 16 * 1024;
 
 const MAGIC: [u8; 9] = *b"crossdock";
 const VERSION: u32 = 1;
-/// No optional feature is defined yet.
-const FEATURES: u64 = 0;
+/// The client understands [`Cluster`]. A broker offers it only if it is going to send one.
+const FEATURE_CLUSTER: u64 = 1;
 /// A cause may quote the client at any length.
 const MAX_CAUSE_BYTES: usize = 4096;
 
 pub(crate) struct Hello {
     pub(crate) heartbeat: Duration,
+    pub(crate) knows_clusters: bool,
 }
 
 impl Hello {
     pub(crate) fn encode(&self, out: &mut Vec<u8>) -> u8 {
         out.extend(MAGIC);
-        out.field(&VERSION).field(&VERSION).field(&FEATURES).field(&self.heartbeat);
+        out.field(&VERSION).field(&VERSION).field(&features(self.knows_clusters)).field(&self.heartbeat);
         GREETING
     }
 
     pub(crate) fn decode(mut input: &[u8]) -> Result<Self> {
         expect_magic(&mut input)?;
         expect_version(input.field()?, input.field()?)?;
-        let _features: u64 = input.field()?;
-        Ok(Self { heartbeat: input.field()? })
+        let knows_clusters = input.field::<u64>()? & FEATURE_CLUSTER != 0;
+        Ok(Self { heartbeat: input.field()?, knows_clusters })
     }
 }
 
 pub(crate) struct Welcome {
     pub(crate) heartbeat: Duration,
     pub(crate) max_message_size: usize,
+    pub(crate) tells_cluster: bool,
 }
 
 impl Welcome {
     pub(crate) fn encode(&self, out: &mut Vec<u8>) -> u8 {
         out.extend(MAGIC);
-        out.field(&VERSION).field(&FEATURES).field(&self.heartbeat).field(&self.max_message_size);
+        out.field(&VERSION).field(&features(self.tells_cluster)).field(&self.heartbeat).field(&self.max_message_size);
         GREETING
     }
 
@@ -54,8 +59,35 @@ impl Welcome {
         expect_magic(&mut input)?;
         let version = input.field()?;
         expect_version(version, version)?;
-        let _features: u64 = input.field()?;
-        Ok(Self { heartbeat: input.field()?, max_message_size: input.field()? })
+        let tells_cluster = input.field::<u64>()? & FEATURE_CLUSTER != 0;
+        Ok(Self { heartbeat: input.field()?, max_message_size: input.field()?, tells_cluster })
+    }
+}
+
+fn features(cluster: bool) -> u64 {
+    if cluster { FEATURE_CLUSTER } else { 0 }
+}
+
+/// What a cluster tells a client that has logged in, just before it answers `Attach`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cluster {
+    /// The node that the client has reached runs the engine.
+    pub is_leader: bool,
+    /// The addresses speak TLS.
+    pub is_tls: bool,
+    /// `HOST:PORT` of each member.
+    pub addresses: Vec<Name>,
+}
+
+impl Cluster {
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) -> u8 {
+        out.flags([self.is_leader, self.is_tls]).list(&self.addresses);
+        CLUSTER
+    }
+
+    pub(crate) fn decode(mut input: &[u8]) -> Result<Self> {
+        let [is_leader, is_tls] = input.flags()?;
+        Ok(Self { is_leader, is_tls, addresses: input.list()? })
     }
 }
 

@@ -82,6 +82,10 @@ pub enum Definition {
     Import {
         export: u128,
     },
+    /// How far a cluster's node has applied its log, in the cluster's own encoding.
+    Replica {
+        position: Vec<u8>,
+    },
 }
 
 /// All that a queue must know of some of its messages to start without reading them.

@@ -10,7 +10,7 @@ use super::marker::{Marker, MarkerFile};
 use super::segment::{SegmentHeader, SegmentId};
 use super::{JournalError, Result};
 
-const FILE: &str = "format";
+pub(super) const FILE: &str = "format";
 const PREFIX: &str = "crossdock journal ";
 const VERSION: u32 = 1;
 
@@ -49,7 +49,7 @@ fn holds_journal(folder: &Folder) -> Result<bool> {
 }
 
 /// What file systems and file managers leave in a folder that people would call empty.
-fn is_harmless(name: &str) -> bool {
+pub(super) fn is_harmless(name: &str) -> bool {
     name.starts_with('.') || [LOCK_FILE, "lost+found"].contains(&name)
 }
 

@@ -11,7 +11,7 @@ use super::folder::{File, Folder};
 use super::{JournalError, Result};
 use crate::record::{verified, with_checksum};
 
-const FILE: &str = "marker";
+pub(super) const FILE: &str = "marker";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Marker {

@@ -5,12 +5,14 @@
 
 mod checkpoint;
 pub mod disk;
+mod entries;
 mod error;
 mod folder;
 mod format;
 mod index;
 mod log;
 mod marker;
+mod notes;
 mod plan;
 mod reader;
 mod recovery;
@@ -29,9 +31,12 @@ use std::time::Duration;
 use crossdock_engine::store::{Archive, Holdings, Record, Snapshot, Store, StoreError, Unavailable};
 
 use self::disk::{Disk, LocalDisk, Space};
+pub use self::entries::{EntryLog, EntryReader};
 pub use self::error::JournalError;
 use self::folder::Folder;
 use self::log::Log;
+pub use self::notes::Notes;
+use self::segment::SegmentId;
 use self::shelves::Shelves;
 pub(crate) use self::vault::SpoolFolder;
 use crate::Formats;
@@ -54,6 +59,12 @@ impl DiskSettings {
     fn room_in(self, space: Space) -> i64 {
         let signed = |bytes: u64| i64::try_from(bytes).unwrap_or(i64::MAX);
         signed(space.free) - signed(self.reserve_in(space))
+    }
+
+    /// Whether the file system that has `path` has less room left than it has in reserve.
+    pub fn is_nearly_spent_at(self, path: &Path) -> bool {
+        let space = Folder::new(Arc::new(LocalDisk::new(path, false))).space();
+        space.free / 2 < self.reserve_in(space)
     }
 
     /// On the file system that has `path`.
@@ -124,6 +135,13 @@ impl Journal {
         format::claim_existing(&folder)?;
         let tuning = Tuning::for_space(folder.space());
         Ok(Self { state: State::Opened, shelves: Shelves::new(folder, formats, DiskSettings::default()), tuning })
+    }
+
+    /// Whether a file of this name in a journal's folder is a part of the journal.
+    pub fn owns_file(name: &str) -> bool {
+        [format::FILE, checkpoint::FILE, marker::FILE].contains(&name)
+            || SegmentId::from_file_name(name).or_else(|| SegmentId::from_index_name(name)).is_some()
+            || vault::number_of(name).is_some()
     }
 
     /// In place of a recovery: all that can still be read, and a line for each damaged place.

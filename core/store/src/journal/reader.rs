@@ -133,6 +133,11 @@ impl SegmentReader {
 }
 
 impl<'a> Batch<'a> {
+    /// All that it holds, with its offset in the file.
+    pub(super) fn contents(&self) -> (u64, &'a [u8]) {
+        (self.records_end - self.records.len() as u64, self.records)
+    }
+
     /// With its offset in the file.
     pub(super) fn next_record(&mut self) -> Result<Option<(u64, Stored<'a>)>> {
         if self.records.is_empty() {
@@ -142,7 +147,7 @@ impl<'a> Batch<'a> {
         record::decode(&mut self.records).map(|record| Some((offset, record))).map_err(|cause| self.corrupt(cause))
     }
 
-    fn corrupt(&self, cause: impl ToString) -> JournalError {
+    pub(super) fn corrupt(&self, cause: impl ToString) -> JournalError {
         self.file.corrupt(self.offset, cause)
     }
 }

@@ -1,18 +1,16 @@
 //! Reads an export into an empty store. Nothing of a frame is used before it has matched its checksum.
 
 use std::io::Read;
-use std::sync::Arc;
 
 use bytes::Buf;
 use crc32fast::Hasher;
-use crossdock_engine::store::{ObjectId, Record, SpoolFile, Store, StoreError};
-use crossdock_message::{Blob, CHUNK_BYTES};
+use crossdock_engine::store::{ObjectId, Store, StoreError};
 
 use super::Summary;
 use super::export::{CHUNK, END, HEAD, MAGIC, RECORDS};
 use super::loader::Loader;
 use crate::Formats;
-use crate::record::{self, Stored};
+use crate::pieces::{Piece, Unpacker};
 
 /// No frame is longer, so a damaged length cannot take all memory.
 const MAX_FRAME_BYTES: u64 = 1 << 30;
@@ -76,34 +74,18 @@ pub fn import(input: &mut dyn Read, store: &mut dyn Store, formats: Formats) -> 
     let (HEAD, head) = frames.next()? else { return Err(frames.damaged()) };
     let mut head = &head[..];
     let (id, next_object, closed_cleanly) = (head.try_get_u128_le()?, head.try_get_u64_le()?, head.try_get_u8()? == 1);
-    let (archive, mut summary) = (store.archive(), Summary::default());
+    let (mut unpacker, mut summary) = (Unpacker::new(store.archive(), formats), Summary::default());
     let mut loader = Loader::begin(store, id, ObjectId(next_object))?;
-    let mut body: Option<(Arc<dyn SpoolFile>, usize)> = None;
     loop {
-        match frames.next()? {
-            (CHUNK, chunk) => {
-                let (file, len) = body.take().map_or_else(|| archive.create().map(|file| (file, 0)), Ok)?;
-                file.write_chunk((len / CHUNK_BYTES) as u64, &chunk)?;
-                body = Some((file, len + chunk.len()));
-            }
-            (RECORDS, records) => {
-                let mut records = &records[..];
-                while !records.is_empty() {
-                    let record = match record::decode(&mut records)? {
-                        Stored::Other(record) => record,
-                        Stored::Enqueue(stored) => {
-                            let is_its_own = |(_, len): &(_, usize)| stored.apart.is_some_and(|it| it.1 == *len as u64);
-                            let find_body = || body.take().filter(is_its_own).map(|(file, _)| file as Arc<dyn Blob>);
-                            let message = stored.decode(formats, find_body)?.ok_or_else(|| frames.damaged())?;
-                            Record::Enqueue { id: stored.id, message, queues: stored.queues().collect() }
-                        }
-                    };
-                    summary.count(&record);
-                    loader.add(record)?;
-                }
-            }
+        let piece = match frames.next()? {
+            (CHUNK, chunk) => Piece::Chunk(chunk.into()),
+            (RECORDS, records) => Piece::Records(records.into()),
             (END, _) => return loader.finish(closed_cleanly).map(|()| summary),
             _ => return Err(frames.damaged()),
-        }
+        };
+        unpacker.add(&piece, &mut |record| {
+            summary.count(&record);
+            loader.add(record)
+        })?;
     }
 }

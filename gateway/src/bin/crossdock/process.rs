@@ -21,7 +21,9 @@ pub(crate) fn start_logging() -> Result<(), String> {
     let format = tracing_subscriber::fmt().with_target(false).with_ansi(io::stderr().is_terminal());
     // A bridge reports its own failures, and lapin would call each look for a missing queue an error.
     let lapin = if level >= LevelFilter::DEBUG { level } else { LevelFilter::OFF };
-    let targets = Targets::new().with_default(level).with_target("lapin", lapin);
+    // So does a node, and openraft would report each call to one that is down.
+    let openraft = if level >= LevelFilter::DEBUG { LevelFilter::INFO } else { LevelFilter::OFF };
+    let targets = Targets::new().with_default(level).with_target("lapin", lapin).with_target("openraft", openraft);
     format.with_max_level(level).with_writer(io::stderr).log_internal_errors(false).finish().with(targets).init();
     Ok(())
 }

@@ -6,6 +6,7 @@ mod backup;
 mod branches;
 mod bridges;
 mod broker;
+mod cluster;
 mod connections;
 mod counts;
 mod document;
@@ -36,6 +37,7 @@ pub(super) fn router() -> Router<App> {
         document::routes(),
         broker::routes(),
         backup::routes(),
+        cluster::routes(),
         connections::routes(),
         hosts::routes(),
         queues::routes(),

@@ -1,4 +1,4 @@
-//! The commands that manage a running broker, all through its HTTP API.
+//! The commands that manage a running broker, all but `cluster` through its HTTP API.
 //!
 //! Results go to standard output and remarks to standard error, and whatever came from the broker is escaped first.
 
@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 use clap_complete::Shell;
-use commands::{Run, act, backup, bridges, browse, connections, definitions, queues, receive, send, trace, users};
+use commands::{Run, act, backup, bridges, browse, cluster, connections, definitions, queues, receive, send, trace, users};
 pub(crate) use failure::Exit;
 use failure::{Failure, Result};
 use output::Output;
@@ -44,6 +44,8 @@ pub(crate) enum Command {
     Connections(Remote<connections::Connections>),
     /// List, pause or resume a broker's bridges
     Bridges(Remote<bridges::Bridges>),
+    /// Show a cluster's members, or drain, promote or remove a node
+    Cluster(cluster::Cluster),
     /// Manage users and their permissions, or hash a password
     Users(Remote<users::Users>),
     /// Write a broker's definitions: users, virtual hosts, policies, exchanges, queues and bindings
@@ -82,6 +84,7 @@ pub(crate) fn main(command: Command, whole: impl FnOnce() -> clap::Command) -> E
         Command::Scheduled(command) => run(command),
         Command::Connections(command) => run(command),
         Command::Bridges(command) => run(command),
+        Command::Cluster(command) => block_on(command.run()),
         Command::Users(command) => run(command),
         Command::Export(command) => run(command),
         Command::Import(command) => run(command),
@@ -93,10 +96,14 @@ pub(crate) fn main(command: Command, whole: impl FnOnce() -> clap::Command) -> E
 }
 
 fn run(Remote { command, json, target }: Remote<impl Args + Run>) -> Result<()> {
+    block_on(command.run(&target, &Output::open(json)?))
+}
+
+fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
     // The worker tends the connections, so a command may block on its own input and output.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
     let runtime = runtime.map_err(|error| Failure::system("start a thread", &error))?;
-    let result = runtime.block_on(command.run(&target, &Output::open(json)?));
+    let result = runtime.block_on(command);
     // An interrupted write may never return.
     runtime.shutdown_background();
     result

@@ -4,6 +4,7 @@ pub(super) mod act;
 pub(super) mod backup;
 pub(super) mod bridges;
 pub(super) mod browse;
+pub(super) mod cluster;
 pub(super) mod connections;
 pub(super) mod definitions;
 pub(super) mod queues;

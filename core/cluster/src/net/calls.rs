@@ -1,0 +1,61 @@
+//! What one node asks of another. Each call has one [`Answer`], and then the link is free for the next.
+
+use std::collections::BTreeMap;
+
+use openraft::raft::{TransferLeaderRequest, VoteRequest};
+use serde::{Deserialize, Serialize};
+
+use crate::Order;
+use crate::types::{LogId, Member, NodeId, SnapshotMeta, Types, Vote};
+
+pub(crate) type Answer<T> = Result<T, String>;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Call {
+    /// Gives an [`Acquaintance`].
+    Introduce,
+    /// Gives a [`Standing`], from the leader alone.
+    Petition(Petition),
+    /// Only the node with that id answers, and never one that has taken its place.
+    Raft { to: NodeId, call: RaftCall },
+    /// Gives a status.
+    Order(Order),
+    /// Has no answer: the link is the gateways' from here on.
+    Relay { from: NodeId },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum RaftCall {
+    /// The entries follow, a frame each. The leader has dropped the entries before `kept_from`. The answer also says
+    /// whether the follower is draining.
+    Append { vote: Vote, previous: Option<LogId>, committed: Option<LogId>, entries: usize, kept_from: u64 },
+    PreVote(VoteRequest<Types>),
+    Vote(VoteRequest<Types>),
+    TakeOver(TransferLeaderRequest<Types>),
+    /// A first answer says whether to go on. Then an export follows in frames, and an empty frame.
+    Snapshot { vote: Vote, meta: SnapshotMeta },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Acquaintance {
+    /// It knows that the cluster has had a leader.
+    pub(crate) has_history: bool,
+    /// As in its settings.
+    pub(crate) members: BTreeMap<String, String>,
+    pub(crate) leader: Option<Member>,
+}
+
+/// From a node that hears from no leader.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Petition {
+    pub(crate) id: NodeId,
+    pub(crate) member: Member,
+    /// If not, it asks to be.
+    pub(crate) was_admitted: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Standing {
+    Member,
+    Removed,
+}

@@ -1,0 +1,84 @@
+//! One run of Raft on the node's storage.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Instant;
+
+use crossdock_engine::store::StoreError;
+use openraft::async_runtime::WatchReceiver;
+use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
+use openraft::{EntryPayload, LogIdOptionExt, RaftLogReader};
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::Leader;
+use crate::Directory;
+use crate::net::Network;
+use crate::status::Survey;
+use crate::storage::encoding::log_id;
+use crate::storage::{Home, Storage};
+use crate::timing::{SILENCE, raft_config};
+use crate::types::{Entry, Member, Membership, Metrics, NodeId, Raft, Vote};
+
+pub(super) struct Seat {
+    pub(super) id: NodeId,
+    pub(super) raft: Raft,
+    pub(super) home: Arc<Home>,
+    pub(super) storage: Storage,
+    /// The leader has dropped the entries before this one, or is about to.
+    pub(super) kept_from: Arc<AtomicU64>,
+    /// The last leader to be heard from, and when.
+    pub(super) last_word: Mutex<Option<(Vote, Instant)>>,
+    /// The followers that have said that they are draining.
+    pub(super) draining: Arc<Mutex<BTreeSet<NodeId>>>,
+    /// Held while a snapshot comes in.
+    pub(super) intake: tokio::sync::Mutex<()>,
+    pub(super) promotion: CancellationToken,
+    pub(super) has_ended: CancellationToken,
+}
+
+impl Seat {
+    pub(super) async fn take(
+        id: NodeId,
+        home: Arc<Home>,
+        storage: Storage,
+        directory: Arc<Directory>,
+    ) -> Result<Self, StoreError> {
+        let (kept_from, draining) = <_>::default();
+        let network = Network { directory, kept_from, draining, failure: storage.failure.clone() };
+        let Network { kept_from, draining, .. } = network.clone();
+        let config = Arc::new(raft_config().validate()?);
+        let raft = Raft::new(id, config, network, storage.log.clone(), storage.replica.clone()).await?;
+        let (last_word, intake, promotion, has_ended) = <_>::default();
+        Ok(Self { id, raft, home, storage, kept_from, last_word, draining, intake, promotion, has_ended })
+    }
+
+    pub(super) fn metrics(&self) -> Metrics {
+        self.raft.metrics().borrow_watched().clone()
+    }
+
+    /// None unless the two are in touch.
+    pub(super) fn leader(&self) -> Option<Leader> {
+        let metrics = self.metrics();
+        let id = metrics.current_leader?;
+        let silence = match *self.last_word.lock() {
+            _ if id == self.id => metrics.unheard_for(),
+            word => word.filter(|(vote, _)| *vote == metrics.vote).map(|(_, time)| time.elapsed()),
+        };
+        let member = metrics.membership_config.membership().get_node(&id)?.clone();
+        let leader = Leader { id, term: metrics.current_term, member, is_this_node: id == self.id };
+        silence.is_some_and(|time| time < SILENCE).then_some(leader)
+    }
+
+    /// Writes what a new leader would, had a cluster of just this node elected it. Raft must have stopped.
+    pub(super) async fn go_on_alone(&self, own: Member) -> Result<(), StoreError> {
+        let mut log = self.storage.log.clone();
+        let term = log.read_vote().await?.map_or(0, |vote| vote.leader_id.term) + 1;
+        let index = log.get_log_state().await?.last_log_id.next_index();
+        let members = Membership::new(vec![BTreeSet::from([self.id])], BTreeMap::from([(self.id, own)]))?;
+        log.save_vote(&Vote::new_committed(term, self.id)).await?;
+        let entry = Entry { log_id: log_id([term, self.id, index]), payload: EntryPayload::Membership(members) };
+        Ok(log.blocking_append([entry]).await?)
+    }
+}

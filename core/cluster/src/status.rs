@@ -1,0 +1,107 @@
+//! The cluster as one node sees it.
+
+use std::time::Duration;
+
+use openraft::{Instant, LogIdOptionExt, LogIndexOptionExt, ServerState};
+use serde::{Deserialize, Serialize};
+
+use crate::timing::SILENCE;
+use crate::types::{Metrics, NodeId};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    /// Whose view this is.
+    pub node: String,
+    pub leader: Option<String>,
+    pub term: u64,
+    /// By name.
+    pub members: Vec<MemberStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MemberStatus {
+    pub name: String,
+    pub address: String,
+    pub role: Role,
+    /// Only a leader knows this and the lag.
+    pub reachable: Option<bool>,
+    /// How many of the log's entries it lacks.
+    pub lag: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Leader,
+    Follower,
+    /// It is being brought up to date, and has no vote yet.
+    Joining,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Leader => "leader",
+            Self::Follower => "follower",
+            Self::Joining => "joining",
+        }
+    }
+}
+
+impl Status {
+    pub(crate) fn of(node: &str, leader: Option<NodeId>, metrics: &Metrics) -> Self {
+        let (membership, is_leading) = (metrics.membership_config.membership(), leader == Some(metrics.id));
+        let describe = |(id, member): (&NodeId, &crate::types::Member)| MemberStatus {
+            name: member.name.clone(),
+            address: member.address.clone(),
+            role: match metrics.is_voter(*id) {
+                _ if leader == Some(*id) => Role::Leader,
+                true => Role::Follower,
+                false => Role::Joining,
+            },
+            reachable: is_leading.then(|| metrics.is_heard(*id, SILENCE)),
+            lag: is_leading.then(|| metrics.lag(*id)),
+        };
+        let mut members: Vec<_> = membership.nodes().map(describe).collect();
+        members.sort_by_key(|member| (member.name.clone(), member.role != Role::Joining));
+        // A node that is being rebuilt stands for its former self.
+        members.dedup_by(|later, earlier| later.name == earlier.name);
+        let leader = leader.and_then(|id| membership.get_node(&id)).map(|member| member.name.clone());
+        Self { node: node.into(), leader, term: metrics.current_term, members }
+    }
+}
+
+/// Questions to openraft's metrics. Only a leader knows about the others.
+pub(crate) trait Survey {
+    /// How long ago it sent the last thing that a majority has answered, if it leads.
+    fn unheard_for(&self) -> Option<Duration>;
+    fn is_voter(&self, id: NodeId) -> bool;
+    fn is_heard(&self, id: NodeId, within: Duration) -> bool;
+    /// The index of the first entry that it lacks.
+    fn next_index(&self, id: NodeId) -> u64;
+    fn lag(&self, id: NodeId) -> u64;
+}
+
+impl Survey for Metrics {
+    fn unheard_for(&self) -> Option<Duration> {
+        let is_leading = self.state == ServerState::Leader && self.running_state.is_ok();
+        self.last_quorum_acked.filter(|_| is_leading).map(|sent| Instant::elapsed(&*sent))
+    }
+
+    fn is_voter(&self, id: NodeId) -> bool {
+        self.membership_config.voter_ids().any(|voter| voter == id)
+    }
+
+    fn is_heard(&self, id: NodeId, within: Duration) -> bool {
+        let sent = self.heartbeat.as_ref().and_then(|all| *all.get(&id)?);
+        id == self.id || sent.is_some_and(|sent| Instant::elapsed(&*sent) < within)
+    }
+
+    fn next_index(&self, id: NodeId) -> u64 {
+        self.replication.as_ref().and_then(|all| *all.get(&id)?).next_index()
+    }
+
+    fn lag(&self, id: NodeId) -> u64 {
+        if id == self.id { 0 } else { self.last_log_index.next_index().saturating_sub(self.next_index(id)) }
+    }
+}

@@ -1,0 +1,99 @@
+//! Records as a stream of pieces of bounded size, however large their bodies. Exports and replication carry these.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use crossdock_engine::store::{Archive, Record, SpoolFile, StoreError, from_io};
+use crossdock_message::{Blob, CHUNK_BYTES, MAX_UNSPOOLED_BYTES};
+
+use crate::Formats;
+use crate::record::{self, Stored};
+
+/// Records are gathered into pieces of about this size.
+const PIECE_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Piece {
+    Records(Bytes),
+    /// Of the body that the next record keeps apart.
+    Chunk(Bytes),
+}
+
+impl Piece {
+    pub fn bytes(&self) -> &Bytes {
+        let (Self::Records(bytes) | Self::Chunk(bytes)) = self;
+        bytes
+    }
+}
+
+type Sink<'a, T> = dyn FnMut(T) -> Result<(), StoreError> + 'a;
+
+#[derive(Default)]
+pub struct Packer(Vec<u8>);
+
+impl Packer {
+    pub fn add(&mut self, record: &Record, sink: &mut Sink<'_, Piece>) -> Result<(), StoreError> {
+        if self.0.len() >= PIECE_BYTES {
+            sink(self.take())?;
+        }
+        match record {
+            Record::Enqueue { id, message, queues } if message.body().len() > MAX_UNSPOOLED_BYTES => {
+                if !self.0.is_empty() {
+                    sink(self.take())?;
+                }
+                for offset in (0..message.body().len()).step_by(CHUNK_BYTES) {
+                    sink(Piece::Chunk(message.body().read(offset, CHUNK_BYTES).map_err(from_io)?.into()))?;
+                }
+                record::encode_enqueue(*id, queues, message, Some(0), &mut self.0);
+            }
+            Record::Enqueue { id, message, queues } if message.body().extent().is_some() => {
+                record::encode_enqueue(*id, queues, message, None, &mut self.0);
+                self.0.extend(message.body().read(0, usize::MAX).map_err(from_io)?);
+            }
+            other => record::encode(other, &mut self.0),
+        }
+        Ok(())
+    }
+
+    /// The records that no piece has had yet, which always include the last one added.
+    pub fn take(&mut self) -> Piece {
+        self.0.shrink_to_fit();
+        Piece::Records(std::mem::take(&mut self.0).into())
+    }
+}
+
+pub struct Unpacker {
+    archive: Arc<dyn Archive>,
+    formats: Formats,
+    /// The chunks so far, and their length.
+    body: Option<(Arc<dyn SpoolFile>, usize)>,
+}
+
+impl Unpacker {
+    /// Large bodies go to `archive`.
+    pub fn new(archive: Arc<dyn Archive>, formats: Formats) -> Self {
+        Self { archive, formats, body: None }
+    }
+
+    pub fn add(&mut self, piece: &Piece, sink: &mut Sink<'_, Record>) -> Result<(), StoreError> {
+        let mut bytes = &piece.bytes()[..];
+        if let Piece::Chunk(chunk) = piece {
+            let (file, len) = self.body.take().map_or_else(|| self.archive.create().map(|file| (file, 0)), Ok)?;
+            file.write_chunk((len / CHUNK_BYTES) as u64, chunk)?;
+            self.body = Some((file, len + chunk.len()));
+            return Ok(());
+        }
+        while !bytes.is_empty() {
+            sink(match record::decode(&mut bytes)? {
+                Stored::Other(record) => record,
+                Stored::Enqueue(stored) => {
+                    let is_its_own = |(_, len): &(_, usize)| stored.apart.is_some_and(|it| it.1 == *len as u64);
+                    let find_body = || self.body.take().filter(is_its_own).map(|(file, _)| file as Arc<dyn Blob>);
+                    let message = stored.decode(self.formats, find_body)?.ok_or("a message came without its body")?;
+                    Record::Enqueue { id: stored.id, message, queues: stored.queues().collect() }
+                }
+            })?;
+        }
+        Ok(())
+    }
+}
