@@ -6,7 +6,7 @@ import { inform } from "./ui/dialog.js";
 const SHORTCUTS = [
   ["Go to the overview, queues, exchanges", "g o", "g q", "g e"],
   ["Go to scheduled messages, subscriptions", "g s", "g u"],
-  ["Go to connections, bridges", "g c", "g b"],
+  ["Go to connections, bridges, the cluster", "g c", "g b", "g l"],
   ["Choose a virtual host", "g v"],
   ["Search, or write a selector", "/"],
   ["Next row, previous row", "j", "k"],

@@ -5,6 +5,7 @@ import { byId, render } from "./dom.js";
 import { handleKey } from "./keys.js";
 import { live, show } from "./live.js";
 import { bridgesPage } from "./pages/bridges.js";
+import { clusterPage } from "./pages/cluster.js";
 import { connectionsPage } from "./pages/connections.js";
 import { exchangesPage } from "./pages/exchanges.js";
 import { loginView } from "./pages/login.js";
@@ -30,6 +31,7 @@ const PAGES = new Map([
   ["subscriptions", subscriptionsPage],
   ["connections", connectionsPage],
   ["bridges", bridgesPage],
+  ["cluster", clusterPage],
 ]);
 
 /** @type {Identity | null} */

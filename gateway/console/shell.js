@@ -20,6 +20,7 @@ const SECTIONS = /** @type {const} */ ([
   ["subscriptions", "Subscriptions", "g u"],
   ["connections", "Connections", "g c"],
   ["bridges", "Bridges", "g b"],
+  ["cluster", "Cluster", "g l"],
 ]);
 
 /**

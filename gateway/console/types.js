@@ -122,4 +122,21 @@
  * @property {string | null} last_error
  */
 
+/**
+ * @typedef {object} Member
+ * @property {string} name
+ * @property {string} address
+ * @property {"leader" | "follower" | "joining"} role
+ * @property {boolean | null} reachable
+ * @property {number | null} lag How many entries of the log it lacks.
+ */
+
+/**
+ * @typedef {object} Cluster
+ * @property {string | null} node Null for a broker that is in no cluster.
+ * @property {string | null} leader
+ * @property {number} term
+ * @property {Member[]} members
+ */
+
 export {};

@@ -2,13 +2,15 @@
 
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
-import { connect } from "node:net";
+import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import amqp from "amqplib";
 import { eventually, setting, start } from "./support.js";
 
+/** @import { AddressInfo } from "node:net" */
 /** @import { TestContext } from "node:test" */
 /** @import { Browser, Page } from "playwright-core" */
 
@@ -210,4 +212,38 @@ export async function startBroker(t, configuration) {
   const broker = start(t, setting("CROSSDOCK"), ["serve", "--config", file, "--http", "127.0.0.1:0", ...off]);
   const address = await eventually(() => broker.output.match(/listening.*?(127\.0\.0\.1:\d+)/i)?.[1]);
   return { origin: `http://${address}`, child: broker.child };
+}
+
+/** @param {number} count */
+async function freeAddresses(count) {
+  const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
+  await Promise.all(servers.map((server) => once(server, "listening")));
+  const addresses = servers.map((server) => `127.0.0.1:${/** @type {AddressInfo} */ (server.address()).port}`);
+  await Promise.all(servers.map((server) => once(server.close(), "close")));
+  return addresses;
+}
+
+/**
+ * A cluster of its own, once every node serves.
+ * @param {TestContext} t
+ * @param {string[]} names
+ */
+export async function startCluster(t, names) {
+  const folder = await mkdtemp(join(tmpdir(), "crossdock-console-"));
+  const addresses = await freeAddresses(2 * names.length);
+  const secret = randomUUID();
+  const members = names.map((name, index) => `${name} = "${addresses[index]}"`).join(", ");
+  const off = ["amqp", "stomp", "websocket", "quic"].flatMap((listener) => [`--${listener}`, "off"]);
+  const nodes = [];
+  for (const [index, name] of names.entries()) {
+    const [address, http, file] = [addresses[index], addresses[names.length + index], join(folder, `${name}.toml`)];
+    await writeFile(file, `[cluster]\nnode = "${name}"\nsecret = "${secret}"\nmembers = { ${members} }\n`);
+    const flags = ["--config", file, "--data-dir", join(folder, name), "--native", address, "--http", http, ...off];
+    const { child } = start(t, setting("CROSSDOCK"), ["serve", ...flags]);
+    nodes.push({ name, address, origin: `http://${http}`, child });
+  }
+  // Hooks run in the order of their adding, so the nodes have ended by then.
+  t.after(() => rm(folder, { recursive: true }));
+  for (const { origin } of nodes) await eventually(async () => (await fetch(`${origin}/health`).catch(() => null))?.ok);
+  return nodes;
 }

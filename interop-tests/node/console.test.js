@@ -11,6 +11,7 @@ import {
   openTab,
   prepareBranch,
   startBroker,
+  startCluster,
   subscribeDurably,
 } from "./console-support.js";
 import { eventually, launchChromium, setting } from "./support.js";
@@ -25,6 +26,8 @@ const listed = (page, name) => rows(page, name).locator("[data-primary]").allTex
 const focused = (page) => page.locator(":focus").textContent();
 const notice = (page, text) => page.getByRole("status").getByText(text).waitFor();
 const title = (page) => page.getByRole("heading", { level: 1 }).textContent();
+const cells = (page, name) =>
+  rows(page, name).evaluateAll((all) => all.map((row) => [...row.cells].map((cell) => cell.textContent)));
 
 async function open(t, name, query) {
   const page = await openTab(t, browser, hashOf(name, query));
@@ -349,6 +352,56 @@ test("a bridge is paused and resumed, and a broker that goes away is reported", 
   assert(await bridge.isVisible());
 });
 
+test("a lone broker says that it is in no cluster", async (t) => {
+  const page = await open(t, "overview", {});
+  await press(page, "g", "l");
+  await page.getByText("This broker is in no cluster").waitFor();
+});
+
+test("a follower shows the cluster's members, and a new leader once the old one is killed", async (t) => {
+  const nodes = await startCluster(t, ["a", "b", "c"]);
+  const headers = { authorization: `Basic ${btoa("guest:guest")}` };
+  const status = await (await fetch(`${nodes[0].origin}/v1/cluster`, { headers })).json();
+  const leader = nodes.find(({ name }) => name === status.leader);
+  const page = await openTab(t, browser, "#/cluster", nodes.find((node) => node !== leader).origin);
+  await logIn(page);
+  await becomes(
+    () => cells(page, "Members"),
+    nodes.map((node) => [node.name + node.address, node === leader ? "Leader" : "Follower", "Yes", "0"]),
+  );
+
+  leader.child.kill("SIGKILL");
+  await page.getByText(`The leader gets no answer from ${leader.name}.`).waitFor();
+  const members = await cells(page, "Members");
+  assert.deepEqual(members[nodes.indexOf(leader)].slice(1, 3), ["Follower", "No"]);
+  assert.equal(members.filter(([, role]) => role === "Leader").length, 1);
+});
+
+test("the overview leads to members that are unreachable, whose names stay text and fit a phone", async (t) => {
+  const long = "W".repeat(200);
+  const members = [
+    { name: long, address: "127.0.0.1:1", role: "leader", reachable: true, lag: 0 },
+    { name: MARKUP, address: MARKUP, role: "follower", reachable: false, lag: 12_345 },
+    { name: "new", address: "127.0.0.1:3", role: "joining", reachable: null, lag: null },
+  ];
+  const page = await openTab(t, browser);
+  await page.route("**/v1/cluster", (route) => route.fulfill({ json: { node: long, leader: long, term: 7, members } }));
+  await page.setViewportSize({ width: 360, height: 740 });
+  await logIn(page);
+  await page.getByText(`The leader gets no answer from ${MARKUP}.`).waitFor();
+  await page.getByRole("link", { name: "See the members" }).click();
+  await becomes(
+    () => cells(page, "Members"),
+    [
+      [`${long}127.0.0.1:1`, "Leader", "Yes", "0"],
+      [MARKUP + MARKUP, "Follower", "No", "12,345"],
+      ["new127.0.0.1:3", "Joining", "Unknown", "–"],
+    ],
+  );
+  assert.deepEqual(await page.locator(".tiles .figure").allTextContents(), [long, "1", "12,345"]);
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
+});
+
 test("a monitor sees counts but no messages, and is logged out once deleted", async (t) => {
   const { vhost, fill } = await newHost(t);
   await fill("q", ["secret"]);
@@ -383,7 +436,7 @@ test("every page fits a phone and labels its controls, and the theme is kept", a
   const page = await open(t, "bridges", { vhost });
   await page.setViewportSize({ width: 360, height: 740 });
   const pages = ["overview", "queues", "queue", "exchanges", "scheduled", "subscriptions", "connections", "bridges"];
-  for (const each of pages) {
+  for (const each of [...pages, "cluster"]) {
     await page.goto(`${setting("BROKER_HTTP_URL")}/${hashOf(each, { vhost, name })}`);
     await becomes(async () => (await title(page)).toLowerCase(), each === "queue" ? name.toLowerCase() : each);
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360, each);

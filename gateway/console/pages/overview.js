@@ -20,10 +20,11 @@ import {
   queueLink,
   tiles,
 } from "../ui/widgets.js";
+import { absences } from "./cluster.js";
 
 /** @import { Trouble } from "../health.js" */
 /** @import { Context, Page } from "../live.js" */
-/** @import { Broker, Host, Message, Queue, Queues, Sample } from "../types.js" */
+/** @import { Broker, Cluster, Host, Message, Queue, Queues, Sample } from "../types.js" */
 /** @import { Column } from "../ui/table.js" */
 
 /** @typedef {{ queue: Queue, trouble: Trouble }} Case */
@@ -66,8 +67,8 @@ const COLUMNS = [
  * @param {Context} context
  * @returns {Page}
  */
-export function overviewPage({ vhost }) {
-  /** @type {{ broker: Broker, host: Host, history: Sample[], cases: Case[] }} */
+export function overviewPage({ vhost, me }) {
+  /** @type {{ broker: Broker, host: Host, history: Sample[], cases: Case[], cluster: Cluster | null }} */
   let data;
   /** @type {Map<string, { time: number, isDead: boolean }>} */
   const peeks = new Map();
@@ -112,19 +113,22 @@ export function overviewPage({ vhost }) {
   return {
     title: "Overview",
     async load(signal) {
-      const [broker, host, history, cases] = await Promise.all([
+      const [broker, host, history, cases, cluster] = await Promise.all([
         get(at("overview"), signal),
         get(at("vhosts", vhost), signal),
         get(at("vhosts", vhost, "history"), signal),
         findCases(signal),
+        // The queues are worth showing even if the members cannot be.
+        me.may_monitor ? get(at("cluster"), signal).catch(() => null) : null,
       ]);
-      data = { broker, host, history, cases };
+      data = { broker, host, history, cases, cluster };
     },
     view() {
-      const { broker, host, history, cases } = data;
+      const { broker, host, history, cases, cluster } = data;
       return [
         heading("Overview", `Crossdock ${broker.version}, up for ${duration(broker.uptime_ms)}`, spanSwitch()),
         ...broker.alarms.map(({ resource }) => callout("bad", ALARMS[resource].title, ALARMS[resource].advice)),
+        cluster && absences(cluster, h("a.button", { href: linkTo("cluster") }, "See the members")),
         figures(broker, host),
         charts(history),
         attention(cases, host),

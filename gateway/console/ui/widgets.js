@@ -143,7 +143,7 @@ export function card(title, aside, ...content) {
   return h("section.card", { "aria-label": title, tabindex: -1 }, head, content);
 }
 
-/** @param {[label: string, value: string, note: Child][]} figures */
+/** @param {[label: string, value: Child, note: Child][]} figures */
 export function tiles(figures) {
   const items = figures.map(([label, value, note]) =>
     h("div", null, h("dt", null, label), h("dd.figure", null, value), h("dd.note", null, note)),
