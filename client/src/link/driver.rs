@@ -81,7 +81,13 @@ pub(super) async fn run(mut ending: Ending, profile: Arc<Profile>, mut socket: S
     };
 }
 
-async fn reconnect(link: &Link, profile: &Profile, route: usize, delay: &mut Duration, mut last_fault: Error) -> Result<Socket> {
+async fn reconnect(
+    link: &Link,
+    profile: &Profile,
+    route: usize,
+    delay: &mut Duration,
+    mut last_fault: Error,
+) -> Result<Socket> {
     if profile.reconnect_limit == Some(Duration::ZERO) {
         return Err(last_fault.with_retry(Retry::NotDone));
     }

@@ -74,8 +74,11 @@ fn member(reached: &Endpoint, is_tls: bool, address: &str) -> Option<Endpoint> {
     let scheme = if is_tls { Scheme::Tls } else { Scheme::Tcp };
     let remote = Remote { scheme, host: host.into(), port: port.parse().ok()?, path: String::new() };
     let (login, virtual_host) = (reached.login.clone(), reached.virtual_host.clone());
-    (known.scheme == scheme && (is_loopback(&known.host) || !is_loopback(host)))
-        .then_some(Endpoint { way: Way::Remote(remote), login, virtual_host })
+    (known.scheme == scheme && (is_loopback(&known.host) || !is_loopback(host))).then_some(Endpoint {
+        way: Way::Remote(remote),
+        login,
+        virtual_host,
+    })
 }
 
 #[cfg(test)]
@@ -84,7 +87,8 @@ mod tests {
 
     fn learnt_through(url: &str, is_tls: bool, addresses: &[&str]) -> Routes {
         let routes = Routes::new(vec![Endpoint::parse(url).unwrap()], true);
-        let cluster = Cluster { is_leader: false, is_tls, addresses: addresses.iter().map(|it| (*it).into()).collect() };
+        let cluster =
+            Cluster { is_leader: false, is_tls, addresses: addresses.iter().map(|it| (*it).into()).collect() };
         routes.note_success(0, &routes.given[0], Some(&cluster));
         routes
     }

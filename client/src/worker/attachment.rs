@@ -23,7 +23,11 @@ enum State {
 
 impl Attachment {
     /// Returns once the broker has accepted the consumer, if there is to be one now.
-    pub(super) async fn start(session: Session, wanted: ConsumerBuilder, is_beside_leader: Option<watch::Receiver<bool>>) -> Result<Self> {
+    pub(super) async fn start(
+        session: Session,
+        wanted: ConsumerBuilder,
+        is_beside_leader: Option<watch::Receiver<bool>>,
+    ) -> Result<Self> {
         let is_wanted = is_beside_leader.as_ref().is_none_or(|it| *it.borrow());
         let state = if is_wanted { State::Attached(wanted.clone().await?) } else { State::Detached };
         Ok(Self { session, wanted, is_beside_leader, state })

@@ -98,7 +98,9 @@ impl WorkerBuilder {
         let source = check(&policy).and(source)?;
         let routes = &client.pool.profile.routes;
         if policy.beside_leader && routes.may_roam() {
-            return Err(Error::invalid("a `beside_leader` worker needs a client with one URL and `learn_members(false)`"));
+            return Err(Error::invalid(
+                "a `beside_leader` worker needs a client with one URL and `learn_members(false)`",
+            ));
         }
         let session = client.session(Mode::Client).await?;
         // One message waits for each handler, so that none idles for a round trip.

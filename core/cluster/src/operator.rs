@@ -20,8 +20,12 @@ pub enum Order {
     Drain,
     Resume,
     /// Go on alone. Only with `may_lose` if the others could have confirmed something without this node.
-    Promote { may_lose: bool },
-    Remove { name: String },
+    Promote {
+        may_lose: bool,
+    },
+    Remove {
+        name: String,
+    },
 }
 
 /// Gives it to the directory's own node, waits until it has taken effect, and tells how the cluster stands then.

@@ -85,7 +85,9 @@ pub(crate) trait Survey {
 impl Survey for Metrics {
     fn unheard_for(&self) -> Option<Duration> {
         let is_leading = self.state == ServerState::Leader && self.running_state.is_ok();
-        self.last_quorum_acked.filter(|_| is_leading).map(|sent| Instant::elapsed(&*sent))
+        let is_alone = self.membership_config.voter_ids().eq([self.id]);
+        let unheard = self.last_quorum_acked.map(|sent| Instant::elapsed(&*sent));
+        is_alone.then_some(Duration::ZERO).or(unheard).filter(|_| is_leading)
     }
 
     fn is_voter(&self, id: NodeId) -> bool {

@@ -26,7 +26,8 @@ impl RunningNode {
     pub(crate) async fn start(config: Config, hooks: Hooks, hashes: FileHashes) -> Result<Self, Error> {
         let (own, store) = (config.clone(), config.store());
         let directory = spawn_blocking(move || directory(&own)).await.map_err(internal)??;
-        let claiming = Node::claim(Settings { directory, folder: store.data_dir().into(), disk: store.disk, formats: &FORMATS });
+        let claiming =
+            Node::claim(Settings { directory, folder: store.data_dir().into(), disk: store.disk, formats: &FORMATS });
         let node = claiming.await.map_err(Error::Store)?;
         let (tls, config) = spawn_blocking(move || (Tls::open(&config), config)).await.map_err(internal)?;
 
@@ -93,7 +94,8 @@ impl Office {
     }
 
     async fn lead(&self, tenure: &Tenure) -> Result<(), Error> {
-        let (mut instance, lease) = (self.settings.start_engine(tenure, &self.node, &self.ports).await?, tenure.lease());
+        let (mut instance, lease) =
+            (self.settings.start_engine(tenure, &self.node, &self.ports).await?, tenure.lease());
         self.local.send_replace(Some(instance.server.as_local(lease.clone())));
         tracing::info!("this node leads, and serves");
         tokio::select! {

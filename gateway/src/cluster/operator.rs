@@ -48,8 +48,12 @@ pub struct Member {
 
 impl ClusterStatus {
     pub(crate) fn of(Status { node, leader, term, members }: Status) -> Self {
-        let member = |MemberStatus { name, address, role, reachable, lag }| {
-            Member { name, address, role: role.name().into(), reachable, lag }
+        let member = |MemberStatus { name, address, role, reachable, lag }| Member {
+            name,
+            address,
+            role: role.name().into(),
+            reachable,
+            lag,
         };
         Self { node: Some(node), leader, term, members: members.into_iter().map(member).collect() }
     }

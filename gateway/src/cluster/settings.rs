@@ -42,7 +42,8 @@ impl NodeSettings {
         let latest = self.latest.lock().await;
         let (config, hashes) = latest.clone();
         let (config, prepared) = self.prepare(|| Ok(config), hashes).await?;
-        let instance = Instance::start(config, self.hooks.clone(), prepared, tenure.store(), Some((node, ports))).await?;
+        let instance =
+            Instance::start(config, self.hooks.clone(), prepared, tenure.store(), Some((node, ports))).await?;
         *self.engine.write() = Some(instance.reloader.clone());
         Ok(instance)
     }
@@ -83,7 +84,8 @@ impl NodeSettings {
         hashes: FileHashes,
     ) -> Result<(Config, Prepared), Error> {
         let embedded = self.hooks.authenticator.clone();
-        let prepare = move || read().and_then(|config| Prepared::new(&config, embedded, &hashes).map(|it| (config, it)));
+        let prepare =
+            move || read().and_then(|config| Prepared::new(&config, embedded, &hashes).map(|it| (config, it)));
         Ok(spawn_blocking(prepare).await.map_err(internal)??)
     }
 }

@@ -38,7 +38,8 @@ pub(crate) struct ClusterSettings {
 
 impl ClusterTable {
     pub(super) fn to_settings(&self, source: &Source<'_>, folder: &Path) -> Result<ClusterSettings, ConfigError> {
-        let (node, mut members) = (source.at(&self.node, |name| name.trim().to_owned()), BTreeMap::<String, String>::new());
+        let (node, mut members) =
+            (source.at(&self.node, |name| name.trim().to_owned()), BTreeMap::<String, String>::new());
         for (name, given) in &self.members {
             let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_.".contains(letter);
             if name.is_empty() || name.len() > MAX_NAME_BYTES || !name.chars().all(is_plain) {
@@ -46,7 +47,8 @@ impl ClusterTable {
                 return Err(source.blame(given, format!("{name:?} cannot name a node; use {rule}")));
             }
             let address = member_address(given.get_ref()).ok_or_else(|| {
-                source.blame(given, format!("{:?} is no address that a node can dial; write HOST:PORT", given.get_ref()))
+                source
+                    .blame(given, format!("{:?} is no address that a node can dial; write HOST:PORT", given.get_ref()))
             })?;
             if let Some((other, _)) = members.iter().find(|(_, taken)| **taken == address) {
                 return Err(source.blame(given, format!("the members {other:?} and {name:?} have the same address")));
@@ -61,7 +63,13 @@ impl ClusterTable {
         if let (Some(key), false) = (&self.ca, self.tls) {
             return Err(source.blame(key, "`cluster.ca` needs `cluster.tls = true`"));
         }
-        Ok(ClusterSettings { node, members, secret, is_tls: self.tls, ca: source.optional(&self.ca, |it| folder.join(it)) })
+        Ok(ClusterSettings {
+            node,
+            members,
+            secret,
+            is_tls: self.tls,
+            ca: source.optional(&self.ca, |it| folder.join(it)),
+        })
     }
 }
 
@@ -101,10 +109,16 @@ impl ClusterSettings {
     pub(super) fn check(&self, config: &Config) -> Result<(), ConfigError> {
         let listener = self.listener();
         let mistake = match config.store() {
-            store if !matches!(store.kind, StoreKind::Journal) => "a cluster's node needs `store.kind = \"journal\"`".into(),
+            store if !matches!(store.kind, StoreKind::Journal) => {
+                "a cluster's node needs `store.kind = \"journal\"`".into()
+            }
             store if store.is_shared => "a cluster's nodes share nothing; leave out `store.shared`".into(),
-            _ if config.address(listener) == ListenAddress::OFF => format!("the other nodes need the listener `{listener}`"),
-            _ if self.is_tls && config.tls().certificate.is_none() => "`cluster.tls` needs `tls.certificate` and `tls.key`".into(),
+            _ if config.address(listener) == ListenAddress::OFF => {
+                format!("the other nodes need the listener `{listener}`")
+            }
+            _ if self.is_tls && config.tls().certificate.is_none() => {
+                "`cluster.tls` needs `tls.certificate` and `tls.key`".into()
+            }
             _ => return crate::cluster::directory(config).map(drop),
         };
         Err(self.node.mistake(mistake))

@@ -36,8 +36,14 @@ impl Protocols {
         Arc::new(Self { router: http::router(app.clone()), app, stomp })
     }
 
-    pub(super) fn serve<S>(self: &Arc<Self>, all: &Arc<Connections>, service: Service, stream: S, peer: Peer, accepted: Instant)
-    where
+    pub(super) fn serve<S>(
+        self: &Arc<Self>,
+        all: &Arc<Connections>,
+        service: Service,
+        stream: S,
+        peer: Peer,
+        accepted: Instant,
+    ) where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         match service {
@@ -63,9 +69,21 @@ impl Protocols {
         }
     }
 
-    fn stomp(&self, all: &Connections, name: &'static str, transport: impl Transport + Send + 'static, peer: Peer, accepted: Instant) {
+    fn stomp(
+        &self,
+        all: &Connections,
+        name: &'static str,
+        transport: impl Transport + Send + 'static,
+        peer: Peer,
+        accepted: Instant,
+    ) {
         let connection = self.app.engine.connect(Peer { protocol: name, ..peer });
-        all.spawn(drive(Stomp::new(accepted, all.limits, self.stomp), transport, connection, all.shutdown.child_token()));
+        all.spawn(drive(
+            Stomp::new(accepted, all.limits, self.stomp),
+            transport,
+            connection,
+            all.shutdown.child_token(),
+        ));
     }
 
     fn native(&self, all: &Connections, transport: impl Transport + Send + 'static, peer: Peer, accepted: Instant) {

@@ -8,14 +8,14 @@ use std::time::Duration;
 use crossdock_cluster::{Lease, Node};
 use crossdock_session::Limits;
 use parking_lot::Mutex;
-use tokio::sync::watch;
 use quinn::Endpoint;
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::connections::{Backend, Connections, Service};
+use super::in_process::InProcess;
 use super::protocols::Protocols;
 use super::relay::{Local, Relay};
-use super::in_process::InProcess;
 use super::{quic, tcp};
 use crate::http::App;
 use crate::tls::Tls;
@@ -56,7 +56,13 @@ impl Server {
 
     fn with(backend: Backend, limits: Limits) -> Self {
         let connections = Arc::new(Connections::new(backend, limits));
-        Self { in_process: InProcess::new(&connections), connections, addresses: Vec::new(), tls: None, quic: Mutex::default() }
+        Self {
+            in_process: InProcess::new(&connections),
+            connections,
+            addresses: Vec::new(),
+            tls: None,
+            quic: Mutex::default(),
+        }
     }
 
     pub(crate) fn listen(

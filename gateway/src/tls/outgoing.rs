@@ -23,7 +23,10 @@ pub(crate) fn trusting(authorities: Option<&Given<PathBuf>>) -> Result<ClientCon
 }
 
 /// Shows this node's own certificate, should the other ask for one.
-pub(crate) fn between_nodes(authorities: Option<&Given<PathBuf>>, own: &TlsSettings) -> Result<ClientConfig, ConfigError> {
+pub(crate) fn between_nodes(
+    authorities: Option<&Given<PathBuf>>,
+    own: &TlsSettings,
+) -> Result<ClientConfig, ConfigError> {
     let mut config = trusting(authorities)?;
     if let Some(identity) = configured_identity(own)?.filter(|_| own.client_ca.is_some()) {
         config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity));

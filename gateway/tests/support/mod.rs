@@ -37,7 +37,7 @@ impl Broker {
 
     /// For a configuration that names other files in `folder`.
     pub(crate) fn in_folder(folder: TempDir, toml: &str) -> Self {
-        let mut broker = Self::launch(folder, toml);
+        let mut broker = Self::launch(folder, toml, &[]);
         broker.await_ready().unwrap();
         broker
     }
@@ -48,15 +48,25 @@ impl Broker {
         if self.data_dir().join("format").exists() {
             std::os::unix::fs::symlink(self.data_dir(), folder.path().join("data")).unwrap();
         }
-        let standby = Self::launch(folder, &toml.unwrap());
+        let standby = Self::launch(folder, &toml.unwrap(), &[]);
         eventually(|| standby.log().find("standing by"));
         standby
     }
 
-    fn launch(folder: TempDir, toml: &str) -> Self {
+    /// With `listener` on this port, and the other plain ones on any.
+    pub(crate) fn listening(folder: TempDir, toml: &str, listener: &str, port: u16) -> Self {
+        let others = PLAIN_LISTENERS.into_iter().filter(|other| *other != listener).map(|other| (other, 0));
+        let on_loopback = |(name, port): (&str, u16)| (name.to_owned(), SocketAddr::from(([127, 0, 0, 1], port)));
+        let addresses: Vec<_> = others.chain([(listener, port)]).map(on_loopback).collect();
+        let mut broker = Self::launch(folder, toml, &addresses);
+        broker.await_ready().unwrap();
+        broker
+    }
+
+    fn launch(folder: TempDir, toml: &str, addresses: &[(String, SocketAddr)]) -> Self {
         fs::write(folder.path().join("crossdock.toml"), toml).unwrap();
         let unknown = SocketAddr::from(([127, 0, 0, 1], 0));
-        let process = spawn(&folder, &[]);
+        let process = spawn(&folder, addresses);
         Self {
             amqp: unknown,
             stomp: unknown,

@@ -237,8 +237,11 @@ impl Connection {
         let interval = (!proposed.is_zero()).then(|| proposed.clamp(MIN_HEARTBEAT, MAX_HEARTBEAT));
         self.heartbeat = Heartbeat::new(now, interval, interval.map(|interval| interval * MISSED_BEATS));
         self.stage = Stage::LoggingIn;
-        let welcome =
-            Welcome { heartbeat: interval.unwrap_or_default(), max_message_size: self.limits.max_message_size, tells_cluster: self.cluster.is_some() };
+        let welcome = Welcome {
+            heartbeat: interval.unwrap_or_default(),
+            max_message_size: self.limits.max_message_size,
+            tells_cluster: self.cluster.is_some(),
+        };
         self.writer.record(SessionId::CONNECTION, &mut out.wire, |fields| welcome.encode(fields));
         self.flush(out);
         Ok(())

@@ -28,12 +28,21 @@ pub(crate) enum Call {
 pub(crate) enum RaftCall {
     /// The entries follow, a frame each. The leader has dropped the entries before `kept_from`. The answer also says
     /// whether the follower is draining.
-    Append { vote: Vote, previous: Option<LogId>, committed: Option<LogId>, entries: usize, kept_from: u64 },
+    Append {
+        vote: Vote,
+        previous: Option<LogId>,
+        committed: Option<LogId>,
+        entries: usize,
+        kept_from: u64,
+    },
     PreVote(VoteRequest<Types>),
     Vote(VoteRequest<Types>),
     TakeOver(TransferLeaderRequest<Types>),
     /// A first answer says whether to go on. Then an export follows in frames, and an empty frame.
-    Snapshot { vote: Vote, meta: SnapshotMeta },
+    Snapshot {
+        vote: Vote,
+        meta: SnapshotMeta,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

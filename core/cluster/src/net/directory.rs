@@ -64,7 +64,9 @@ impl Directory {
         }
         let was_failing = self.with_contact(member, |it| std::mem::replace(&mut it.is_failing, outcome.is_err()));
         match &outcome {
-            Err(error) if !was_failing => tracing::warn!(node = member.name, member.address, %error, "cannot reach a node"),
+            Err(error) if !was_failing => {
+                tracing::warn!(node = member.name, member.address, %error, "cannot reach a node")
+            }
             Ok(_) if was_failing => tracing::info!(node = member.name, "a node can be reached again"),
             _ => {}
         }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use openraft::type_config::alias::SnapshotOf;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
     AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
     VoteRequest, VoteResponse,
 };
+use openraft::type_config::alias::SnapshotOf;
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -52,7 +52,11 @@ impl Client {
         answer.map_err(|error| Unreachable::new(&error).into())
     }
 
-    async fn send_snapshot(&self, vote: Vote, snapshot: SnapshotOf<Types, Image>) -> io::Result<SnapshotResponse<Types>> {
+    async fn send_snapshot(
+        &self,
+        vote: Vote,
+        snapshot: SnapshotOf<Types, Image>,
+    ) -> io::Result<SnapshotResponse<Types>> {
         let mut link = self.network.directory.link(&self.member).await?;
         link.send(&Call::Raft { to: self.to, call: RaftCall::Snapshot { vote, meta: snapshot.meta } }).await?;
         transfer::await_consent(&mut link).await?;
@@ -67,7 +71,9 @@ impl RaftNetworkV2<Types> for Client {
 
     async fn append_entries(
         &mut self,
-        AppendEntriesRequest { vote, prev_log_id: previous, entries, leader_commit: committed }: AppendEntriesRequest<Types>,
+        AppendEntriesRequest { vote, prev_log_id: previous, entries, leader_commit: committed }: AppendEntriesRequest<
+            Types,
+        >,
         _: RPCOption,
     ) -> Outcome<AppendEntriesResponse<Types>> {
         let kept_from = self.network.kept_from.load(Ordering::Relaxed);

@@ -48,8 +48,12 @@ impl Node {
         let directory = &self.0.directory;
         let accepting = timeout(HANDSHAKE_PATIENCE, Link::accept(stream, &directory.secret, &directory.own.name));
         match accepting.await.ok()? {
-            Ok(link) => self.0.converse(link).await.inspect_err(|error| tracing::debug!(%error, "a link has ended")).ok(),
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied || error.kind() == io::ErrorKind::InvalidData => {
+            Ok(link) => {
+                self.0.converse(link).await.inspect_err(|error| tracing::debug!(%error, "a link has ended")).ok()
+            }
+            Err(error)
+                if error.kind() == io::ErrorKind::PermissionDenied || error.kind() == io::ErrorKind::InvalidData =>
+            {
                 tracing::warn!(%error, "refused a node");
                 None
             }
@@ -63,9 +67,11 @@ impl Shared {
         loop {
             match timeout(IDLE_PATIENCE, link.receive()).await?? {
                 Call::Relay { from } => return Ok(Relayed { link, from }),
-                Call::Introduce => link.send(&Answer::Ok(self.introduce())).await?,
+                Call::Introduce => link.send(&self.introduce()).await?,
                 Call::Order(order) => link.send(&self.obey(order).await).await?,
-                Call::Petition(plea) => link.send(&async { membership::hear(&*self.seat()?, plea).await }.await).await?,
+                Call::Petition(plea) => {
+                    link.send(&async { membership::hear(&*self.seat()?, plea).await }.await).await?
+                }
                 Call::Raft { to, call } => {
                     let seat = self.seat().ok().filter(|seat| seat.id == to);
                     let seat = seat.ok_or_else(|| io::Error::other("a call is for a node that is not here"))?;
@@ -76,13 +82,13 @@ impl Shared {
         }
     }
 
-    fn introduce(&self) -> Acquaintance {
+    fn introduce(&self) -> Answer<Acquaintance> {
         let has_entries = self.seat().is_ok_and(|seat| seat.metrics().last_log_index > Some(0));
-        Acquaintance {
-            has_history: has_entries || self.has_history.load(Ordering::Relaxed),
+        Ok(Acquaintance {
+            has_history: has_entries || self.has_history.read().ok_or("the node is starting")?,
             members: self.directory.members.clone(),
             leader: self.leader.borrow().as_ref().map(|leader| leader.member.clone()),
-        }
+        })
     }
 
     async fn answer_raft(&self, seat: &Seat, link: &mut Link, call: RaftCall) -> io::Result<()> {
@@ -140,7 +146,8 @@ impl Shared {
             return Err(format!("node {:?} leads the cluster, which needs no promotion; {advice}", leader.member.name));
         }
         let voters = metrics.membership_config.membership().get_joint_config();
-        let is_in_every_majority = |voters: &std::collections::BTreeSet<NodeId>| voters.len() <= 2 && voters.contains(&seat.id);
+        let is_in_every_majority =
+            |voters: &std::collections::BTreeSet<NodeId>| voters.len() <= 2 && voters.contains(&seat.id);
         if !(metrics.is_voter(seat.id) && seat.home.identity().was_admitted) {
             return Err("this node has not finished joining, so it lacks the cluster's data".into());
         }

@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use crossdock_engine::store::StoreError;
@@ -48,7 +47,7 @@ pub(super) async fn arrive(shared: &Shared, home: &Arc<Home>) -> Result<Option<(
             storage => storage?,
         };
         let is_untouched = storage.log.clone().get_log_state().await?.last_log_id.is_none_or(|last| last.index == 0);
-        shared.has_history.store(!(identity.is_founder && is_untouched), Ordering::Relaxed);
+        *shared.has_history.write() = Some(!(identity.is_founder && is_untouched));
         let plea = Petition { id, member: shared.directory.own.clone(), was_admitted: identity.was_admitted };
         if timeout_at(loyal_until, petition(&shared.directory, Vec::new(), plea)).await != Ok(Some(Standing::Removed)) {
             sleep_until(loyal_until).await;
@@ -68,7 +67,7 @@ enum Choice {
 /// Data with `damage` is given up only once the others have a leader to rebuild it from.
 async fn choose(shared: &Shared, damage: Option<&str>) -> Result<Choice, StoreError> {
     let (directory, started) = (&shared.directory, Instant::now());
-    shared.has_history.store(damage.is_some(), Ordering::Relaxed);
+    *shared.has_history.write() = Some(damage.is_some());
     match damage {
         Some(damage) if directory.members.len() == 1 => return Err(damage.into()),
         Some(damage) => tracing::error!(damage, "this node will be rebuilt as soon as the others have a leader"),
@@ -78,7 +77,8 @@ async fn choose(shared: &Shared, damage: Option<&str>) -> Result<Choice, StoreEr
     loop {
         let met = meet(directory, directory.others().collect()).await;
         let alike = 1 + met.iter().filter(|it| it.members == directory.members).count();
-        let needed = if started.elapsed() < WAIT_FOR_ALL { directory.members.len() } else { directory.members.len() / 2 + 1 };
+        let needed =
+            if started.elapsed() < WAIT_FOR_ALL { directory.members.len() } else { directory.members.len() / 2 + 1 };
         if damage.is_some() {
             if met.iter().any(|it| it.leader.as_ref().is_some_and(|leader| leader.name != directory.own.name)) {
                 return Ok(Choice::Join);
@@ -109,7 +109,8 @@ async fn begin(shared: &Shared, home: &Arc<Home>, choice: Choice, damage: Option
 }
 
 pub(super) fn founders(directory: &Directory) -> BTreeMap<NodeId, Member> {
-    let members = directory.members.iter().map(|(name, address)| Member { name: name.clone(), address: address.clone() });
+    let members =
+        directory.members.iter().map(|(name, address)| Member { name: name.clone(), address: address.clone() });
     // A founder of one cluster must not pass for a founder of another.
     let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, format!("{:?}", directory.members).as_bytes());
     let base = digest.as_ref().iter().take(6).fold(0, |base, byte| base << 8 | u64::from(*byte)) << 8;

@@ -1,7 +1,6 @@
 //! A node's life: it arrives, takes a seat, and attends to its duties side by side until one of them ends that.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use crossdock_engine::store::StoreError;
 use openraft::async_runtime::WatchReceiver;
@@ -87,7 +86,7 @@ async fn follow_leader(shared: &Shared, seat: &Seat) -> StoreError {
             return fatal.into();
         }
         if metrics.last_log_index > Some(0) {
-            shared.has_history.store(true, Ordering::Relaxed);
+            *shared.has_history.write() = Some(true);
         }
         let is_settled = leader.is_some() || metrics.current_leader.is_none();
         if *shared.leader.borrow() != leader {

@@ -34,7 +34,8 @@ fn next_change(metrics: &Metrics) -> Option<Change> {
         // An earlier leader has left this halfway.
         return Some(Change::ReplaceAllVoters(wanted.clone()));
     }
-    let is_ready = |id: &NodeId| metrics.is_heard(*id, LEASE) && metrics.next_index(*id) > 0 && metrics.lag(*id) <= CAUGHT_UP;
+    let is_ready =
+        |id: &NodeId| metrics.is_heard(*id, LEASE) && metrics.next_index(*id) > 0 && metrics.lag(*id) <= CAUGHT_UP;
     let newcomer = membership.learner_ids().find(is_ready)?;
     let former = named(metrics, &membership.get_node(&newcomer)?.name);
     Some(Change::ReplaceAllVoters(membership.voter_ids().filter(|id| !former.contains(id)).chain([newcomer]).collect()))
@@ -52,7 +53,11 @@ pub(super) async fn hear(seat: &Seat, Petition { id, member, was_admitted }: Pet
             return if is_final { Ok(Standing::Removed) } else { Err("the members are changing".into()) };
         }
         None if former.iter().any(|id| metrics.is_heard(*id, LEASE)) => {
-            tracing::warn!(node = member.name, member.address, "a node cannot join under the name of one that is running");
+            tracing::warn!(
+                node = member.name,
+                member.address,
+                "a node cannot join under the name of one that is running"
+            );
             return Err(format!("a node named {:?} is running", member.name));
         }
         None => {
@@ -67,7 +72,8 @@ pub(super) async fn hear(seat: &Seat, Petition { id, member, was_admitted }: Pet
 /// For any node but the leader itself.
 pub(super) async fn remove(seat: &Seat, name: &str) -> Answer<()> {
     let metrics = leading(seat)?;
-    let (voters, learners): (BTreeSet<_>, BTreeSet<_>) = named(&metrics, name).iter().partition(|id| metrics.is_voter(**id));
+    let (voters, learners): (BTreeSet<_>, BTreeSet<_>) =
+        named(&metrics, name).iter().partition(|id| metrics.is_voter(**id));
     if voters.is_empty() && learners.is_empty() {
         return Err(format!("no member is named {name:?}"));
     }
@@ -93,7 +99,11 @@ fn named(metrics: &Metrics, name: &str) -> BTreeSet<NodeId> {
 
 fn leading(seat: &Seat) -> Answer<Metrics> {
     let metrics = seat.metrics();
-    if metrics.unheard_for().is_some_and(|time| time < LEASE) { Ok(metrics) } else { Err("the node does not lead".into()) }
+    if metrics.unheard_for().is_some_and(|time| time < LEASE) {
+        Ok(metrics)
+    } else {
+        Err("the node does not lead".into())
+    }
 }
 
 async fn change(seat: &Seat, change: Change) -> Answer<()> {

@@ -11,7 +11,6 @@ mod trimming;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use crossdock_engine::store::StoreError;
 use crossdock_store::{DiskSettings, Formats};
@@ -52,8 +51,8 @@ struct Shared {
     home: RwLock<Option<Arc<Home>>>,
     /// None while Raft is not running.
     seat: RwLock<Option<Arc<Seat>>>,
-    /// It knows that the cluster has had a leader. A node is taken to until it has looked.
-    has_history: AtomicBool,
+    /// Whether it knows that the cluster has had a leader. None until it has looked at its disk.
+    has_history: RwLock<Option<bool>>,
     leader: watch::Sender<Option<Leader>>,
     is_draining: watch::Sender<bool>,
     stop: CancellationToken,
@@ -68,7 +67,7 @@ impl Node {
             directory,
             home: RwLock::new(Some(Arc::new(home))),
             seat: RwLock::default(),
-            has_history: true.into(),
+            has_history: RwLock::default(),
             leader: watch::Sender::new(None),
             is_draining: watch::Sender::new(false),
             stop: CancellationToken::new(),

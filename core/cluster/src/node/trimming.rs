@@ -24,12 +24,16 @@ pub(super) async fn trim(seat: &Seat) -> Infallible {
         let is_short = !segments.is_empty() && seat.home.is_short_of_disk();
         let needed = if is_short { u64::MAX } else { seat.kept_from.load(Ordering::Relaxed) };
         let ends = segments.iter().map(|(end, _)| *end);
-        let Some(end) = ends.filter(|end| *end <= needed.min(metrics.last_applied.next_index())).max() else { continue };
+        let Some(end) = ends.filter(|end| *end <= needed.min(metrics.last_applied.next_index())).max() else {
+            continue;
+        };
         // These fail only once Raft has stopped.
         if metrics.snapshot.next_index() < end {
             let _ = seat.raft.trigger().snapshot().await;
         }
-        if let Some(last) = end.min(metrics.snapshot.next_index()).checked_sub(1).filter(|last| Some(*last) > metrics.purged.index()) {
+        if let Some(last) =
+            end.min(metrics.snapshot.next_index()).checked_sub(1).filter(|last| Some(*last) > metrics.purged.index())
+        {
             let _ = seat.raft.trigger().purge_log(last).await;
         }
     }

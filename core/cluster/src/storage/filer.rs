@@ -99,7 +99,11 @@ impl Filer {
             self.whole.clone_from(&self.latest);
             self.gathering_since.get_or_insert_with(Instant::now);
         }
-        if self.gathered_bytes >= GATHERED_BYTES || self.patience() == Some(Duration::ZERO) { self.file() } else { Ok(()) }
+        if self.gathered_bytes >= GATHERED_BYTES || self.patience() == Some(Duration::ZERO) {
+            self.file()
+        } else {
+            Ok(())
+        }
     }
 
     /// How long until what is gathered is due to be filed.

@@ -102,7 +102,9 @@ impl Home {
         let has = |wanted: &str| names.iter().any(|name| name == wanted);
         let identity = match read_card(&notes) {
             Ok(card) if card.name == name => card.identity,
-            Ok(card) => return Err(format!("the data folder {shown} is that of node {:?}, not {name:?}", card.name).into()),
+            Ok(card) => {
+                return Err(format!("the data folder {shown} is that of node {:?}, not {name:?}", card.name).into());
+            }
             Err(error) if !is_corruption(&error) => return Err(error),
             Err(error) if folder.join(FILE).is_file() || folder.join(LOG).join(LOG_HEAD).is_file() => {
                 Identity { damage: Some(error.to_string()), ..Identity::default() }
@@ -110,7 +112,9 @@ impl Home {
             Err(_) if has(JOURNAL_FORMAT) && is_alone => Identity { is_seeding: true, ..Identity::default() },
             Err(_) if has(JOURNAL_FORMAT) => {
                 let advice = "start it with only itself in `cluster.members`, and then start the others";
-                return Err(format!("the data folder {shown} is a lone broker's; to grow a cluster from it, {advice}").into());
+                return Err(
+                    format!("the data folder {shown} is a lone broker's; to grow a cluster from it, {advice}").into()
+                );
             }
             Err(_) => match names.into_iter().min() {
                 Some(entry) => return Err(JournalError::Foreign { folder: folder.into(), entry }.into()),
@@ -217,7 +221,9 @@ impl Drop for JournalFolder {
 
 pub(super) fn remove(folder: &Path) -> Result<(), StoreError> {
     match fs::remove_dir_all(folder) {
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(format!("cannot delete {}: {error}", folder.display()).into()),
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            Err(format!("cannot delete {}: {error}", folder.display()).into())
+        }
         _ => Ok(()),
     }
 }

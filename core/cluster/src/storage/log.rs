@@ -108,8 +108,11 @@ impl LogStore {
         }
         let (reader, end) = (self.reader.clone(), older.end);
         let read = spawn_blocking(move || reader.read(older, enough as u64)).await?;
-        let mut entries: Vec<_> =
-            read.map_err(|error| self.failure.report(error))?.into_iter().map(decode_entry).collect::<Result<_, _>>()?;
+        let mut entries: Vec<_> = read
+            .map_err(|error| self.failure.report(error))?
+            .into_iter()
+            .map(decode_entry)
+            .collect::<Result<_, _>>()?;
         if entries.last().is_none_or(|last| last.log_id.index + 1 == end) {
             entries.extend(newer);
         }
@@ -171,7 +174,10 @@ fn write(mut log: EntryLog, jobs: &Receiver<Job>, recent: &Mutex<Recent>) -> Res
 }
 
 impl RaftLogReader<Types> for LogStore {
-    async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(&mut self, range: R) -> io::Result<Vec<Entry>> {
+    async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(
+        &mut self,
+        range: R,
+    ) -> io::Result<Vec<Entry>> {
         self.entries(half_open(&range), usize::MAX).await
     }
 

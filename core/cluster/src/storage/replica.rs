@@ -9,8 +9,8 @@ use crossdock_engine::store::StoreError;
 use crossdock_store::Journal;
 use futures_util::{Stream, TryStreamExt};
 use openraft::RaftSnapshotBuilder;
-use openraft::type_config::alias::SnapshotOf;
 use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::type_config::alias::SnapshotOf;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 

@@ -29,7 +29,9 @@ impl Home {
         let mut journal = Journal::open(&path, self.formats, self.disk)?;
         let holdings = journal.recover()?;
         if holdings.objects.values().any(|object| matches!(*object.definition, Definition::Import { .. })) {
-            return Err(format!("{} holds an import that was cut short; import into a new folder", path.display()).into());
+            return Err(
+                format!("{} holds an import that was cut short; import into a new folder", path.display()).into()
+            );
         }
         // As if a first leader had committed it all and trimmed the log, so that the others are sent a snapshot.
         let first = Some(log_id([1, id, 0]));

@@ -45,7 +45,11 @@ fn entry(term: u64, index: u64, proposal: Proposal) -> Entry {
 }
 
 fn filler(term: u64, index: u64, bytes: usize) -> Entry {
-    entry(term, index, Proposal::Part { number: index, piece: Piece::Chunk(vec![index as u8; bytes].into()), ends_commit: false })
+    entry(
+        term,
+        index,
+        Proposal::Part { number: index, piece: Piece::Chunk(vec![index as u8; bytes].into()), ends_commit: false },
+    )
 }
 
 fn segments(folder: &Path) -> Vec<std::path::PathBuf> {
@@ -73,7 +77,8 @@ async fn votes_cuts_and_purges_outlast_a_restart_and_give_the_disk_back() {
     let state = log.get_log_state().await.unwrap();
     assert_eq!((state.last_purged_log_id, state.last_log_id), (Some(log_id([1, 7, 35])), Some(log_id([2, 7, 41]))));
     assert_eq!(log.read_vote().await.unwrap(), Some(Vote::new(3, 9)));
-    let expected: Vec<_> = (36..40).map(|index| filler(1, index, 1 << 20)).chain([filler(2, 40, 10), filler(2, 41, 10)]).collect();
+    let expected: Vec<_> =
+        (36..40).map(|index| filler(1, index, 1 << 20)).chain([filler(2, 40, 10), filler(2, 41, 10)]).collect();
     assert!(log.try_get_log_entries(..).await.unwrap() == expected);
     assert_eq!(log.limited_get_log_entries(36, 42).await.unwrap().len(), 2);
 }
@@ -128,7 +133,9 @@ async fn a_commit_counts_whole_and_once_however_its_parts_are_repeated_or_cut_sh
 #[tokio::test]
 async fn an_engine_starts_cleanly_only_after_one_that_closed() {
     let (_folder, _, Storage { mut replica, .. }) = new_node();
-    for (index, (proposal, is_clean)) in (0..).zip([(Proposal::Open, true), (Proposal::Open, false), (Proposal::Close, false), (Proposal::Open, true)]) {
+    for (index, (proposal, is_clean)) in
+        (0..).zip([(Proposal::Open, true), (Proposal::Open, false), (Proposal::Close, false), (Proposal::Open, true)])
+    {
         apply(&mut replica, vec![entry(1, index, proposal)]).await;
         assert_eq!(replica.ask(|filer| filer.estate()).await.unwrap().holdings.closed_cleanly, is_clean);
     }
@@ -172,6 +179,10 @@ fn the_encodings_stay_as_they_are() {
     let note = LogNote { vote: Some(Vote::new_committed(2, 7)), purged: id };
     assert_eq!(LogNote::decode(b"\xa2\x64vote\x83\x02\x07\xf5\x66purged\x83\x02\x07\x03").unwrap(), note);
     let meta = SnapshotMeta { last_log_id: id, last_membership: StoredMembership::new(None, members) };
-    let position = [b"\xa5\x67applied\x83\x02\x07\x03\x6amembership", members_bytes, b"\x70membership_since\xf6\x69next_part\x05\x67is_open\xf5"];
+    let position = [
+        b"\xa5\x67applied\x83\x02\x07\x03\x6amembership",
+        members_bytes,
+        b"\x70membership_since\xf6\x69next_part\x05\x67is_open\xf5",
+    ];
     assert_eq!(Position::decode(&position.concat()).unwrap(), Position { meta, next_part: 5, is_open: true });
 }

@@ -124,7 +124,10 @@ impl EntryLog {
                 hasher.update(part);
                 self.writer.put(part)?;
             }
-            places.push((*index, Place { segment: self.writer.segment.id.number, offset, len, checksum: hasher.finalize() }));
+            places.push((
+                *index,
+                Place { segment: self.writer.segment.id.number, offset, len, checksum: hasher.finalize() },
+            ));
         }
         self.writer.end_batch(true)?;
         self.reader.contents.lock().places.extend(places);
@@ -154,7 +157,11 @@ impl EntryLog {
 
     /// Vouches for the last batch, so that damage to it cannot pass for a torn tail.
     pub fn rest(&mut self) -> Result<()> {
-        self.marker.write(Marker { segment: self.writer.segment.id.number, synced: self.writer.synced(), closed: false })
+        self.marker.write(Marker {
+            segment: self.writer.segment.id.number,
+            synced: self.writer.synced(),
+            closed: false,
+        })
     }
 
     fn put_front(&mut self, kind: u8, index: u64, len: u64) -> Result<()> {
@@ -167,7 +174,8 @@ impl EntryLog {
     }
 
     fn delete_dropped_segments(&self) -> Result<()> {
-        let is_dropped = |name: &&String| SegmentId::from_file_name(name).is_some_and(|id| id.number < self.first_segment);
+        let is_dropped =
+            |name: &&String| SegmentId::from_file_name(name).is_some_and(|id| id.number < self.first_segment);
         self.reader.folder.list()?.iter().filter(is_dropped).try_for_each(|name| self.reader.folder.remove(name))
     }
 }
@@ -189,8 +197,14 @@ impl EntryReader {
             total += place.len;
             total - place.len < enough
         };
-        let wanted: Vec<_> =
-            self.contents.lock().places.range(indexes).map(|(index, place)| (*index, *place)).take_while(is_wanted).collect();
+        let wanted: Vec<_> = self
+            .contents
+            .lock()
+            .places
+            .range(indexes)
+            .map(|(index, place)| (*index, *place))
+            .take_while(is_wanted)
+            .collect();
         let mut entries = Vec::with_capacity(wanted.len());
         for neighbours in wanted.chunk_by(|(_, one), (_, next)| one.segment == next.segment) {
             let (first_index, first) = neighbours[0];
@@ -227,7 +241,8 @@ impl Contents {
                 (ENTRY, index, _) if index < first_index => {}
                 (ENTRY, index, entry) => {
                     let (len, checksum) = (entry.len() as u64, crc32fast::hash(entry));
-                    self.places.insert(index, Place { segment, offset: end - records.len() as u64 - len, len, checksum });
+                    self.places
+                        .insert(index, Place { segment, offset: end - records.len() as u64 - len, len, checksum });
                 }
                 (CUT, index, _) => _ = self.places.split_off(&index),
                 (kind, ..) => return Err(Malformed::UnknownKind(kind)),

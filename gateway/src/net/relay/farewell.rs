@@ -21,8 +21,12 @@ impl Cause {
     pub(super) fn text(self) -> &'static str {
         match self {
             Self::NoLeader => "this node is in touch with no leader of its cluster; try again, or another node",
-            Self::LeaderLost => "the cluster is failing over; what was not confirmed may or may not have taken effect; connect again",
-            Self::Draining => "this node is draining; what was not confirmed may or may not have taken effect; use another node",
+            Self::LeaderLost => {
+                "the cluster is failing over; what was not confirmed may or may not have taken effect; connect again"
+            }
+            Self::Draining => {
+                "this node is draining; what was not confirmed may or may not have taken effect; use another node"
+            }
         }
     }
 
@@ -66,7 +70,9 @@ impl Frames {
         while !rest.is_empty() {
             let is_begun = self.unfinished.is_some();
             let end = match self.unfinished.take().or_else(|| self.frame_end(rest)) {
-                Some(FrameEnd::AtNul) => rest.iter().position(|byte| *byte == 0).map_or(FrameEnd::AtNul, |at| FrameEnd::After(at + 1)),
+                Some(FrameEnd::AtNul) => {
+                    rest.iter().position(|byte| *byte == 0).map_or(FrameEnd::AtNul, |at| FrameEnd::After(at + 1))
+                }
                 Some(end) => end,
                 None => break,
             };

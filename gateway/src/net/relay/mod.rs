@@ -24,6 +24,8 @@ use super::connections::{Connections, Service};
 
 /// How long a new client waits for the cluster to have a leader.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// Health checks come over HTTP, and give up sooner.
+const HTTP_PATIENCE: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_millis(20);
 /// How long a draining leader's engine gets to see its clients off itself.
 const GRACE: Duration = Duration::from_secs(5);
@@ -45,7 +47,14 @@ impl Relay {
         Arc::new(Self { node, local })
     }
 
-    pub(super) fn serve(self: &Arc<Self>, all: &Connections, service: Service, mut client: Box<dyn Io>, peer: Peer, accepted: Instant) {
+    pub(super) fn serve(
+        self: &Arc<Self>,
+        all: &Connections,
+        service: Service,
+        mut client: Box<dyn Io>,
+        peer: Peer,
+        accepted: Instant,
+    ) {
         let (this, shutdown) = (Arc::clone(self), all.shutdown.child_token());
         let patience = all.limits.login_timeout.saturating_sub(accepted.elapsed());
         all.spawn(async move {
@@ -72,10 +81,11 @@ impl Relay {
                 std::future::pending::<()>().await;
             }
         };
+        let patience = if matches!(service, Service::Http) { HTTP_PATIENCE } else { PATIENCE };
         let found = tokio::select! {
             biased;
             () = draining() => Err(Cause::Draining),
-            found = timeout(PATIENCE, self.find_leader(service, peer)) => found.map_err(|_| Cause::NoLeader),
+            found = timeout(patience, self.find_leader(service, peer)) => found.map_err(|_| Cause::NoLeader),
         };
         let (mut upstream, leader) = match found {
             Ok(found) => found,
@@ -116,7 +126,10 @@ impl Relay {
     }
 
     fn local(&self) -> Option<Local> {
-        self.local.borrow().clone().filter(|local| !local.lease.has_ended() && !local.connections.shutdown.is_cancelled())
+        self.local
+            .borrow()
+            .clone()
+            .filter(|local| !local.lease.has_ended() && !local.connections.shutdown.is_cancelled())
     }
 
     /// Another node's client. Hanging up at once tells that node to ask again.

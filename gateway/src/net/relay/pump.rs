@@ -50,7 +50,7 @@ pub(super) async fn refuse(service: Service, client: Box<dyn Io>, cause: Cause) 
     tracing::debug!(cause = cause.text(), "refused a client");
     let (mut input, mut output) = split(client);
     let parting = async {
-        send(&mut output, &cause.farewell(service, false)).await?;
+        take_leave(service, &mut output, cause, false).await?;
         output.shutdown().await?;
         tokio::io::copy(&mut input, &mut tokio::io::sink()).await
     };
@@ -151,7 +151,21 @@ async fn answer(
     };
     drop(engine);
     tracing::debug!(cause = cause.text(), "ending the connection");
-    if frames.is_between_frames() { send(client, &cause.farewell(service, has_begun)).await } else { Ok(()) }
+    if frames.is_between_frames() { take_leave(service, client, cause, has_begun).await } else { Ok(()) }
+}
+
+async fn take_leave(
+    service: Service,
+    client: &mut (impl AsyncWrite + Unpin),
+    cause: Cause,
+    has_begun: bool,
+) -> io::Result<()> {
+    send(client, &cause.farewell(service, has_begun)).await?;
+    if let Service::Amqp = service {
+        // Some clients report the end of the stream instead of the cause, if that comes right behind it.
+        sleep(LINGER / 4).await;
+    }
+    Ok(())
 }
 
 async fn send(to: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {

@@ -30,9 +30,15 @@ pub(super) struct Output {
 }
 
 enum Origin {
-    Local { lease: Lease, cut_off: CancellationToken },
+    Local {
+        lease: Lease,
+        cut_off: CancellationToken,
+    },
     /// With what has come of a run's length, and how much of the run is still to come.
-    Remote { length: BytesMut, owed: usize },
+    Remote {
+        length: BytesMut,
+        owed: usize,
+    },
 }
 
 pub(super) enum Flow {
@@ -56,7 +62,18 @@ pub(super) struct Introduction {
 impl Introduction {
     pub(super) fn into_parts(self) -> (Service, Peer) {
         let Self { service, address, local_address, certificate, is_encrypted, shares_address } = self;
-        (service, Peer { address, local_address, certificate, is_encrypted, shares_address, is_relayed: true, ..Peer::default() })
+        (
+            service,
+            Peer {
+                address,
+                local_address,
+                certificate,
+                is_encrypted,
+                shares_address,
+                is_relayed: true,
+                ..Peer::default()
+            },
+        )
     }
 }
 
@@ -72,7 +89,9 @@ impl Upstream {
     /// None if the other node runs no engine.
     pub(super) async fn remote(mut link: Link, service: Service, peer: &Peer) -> Option<Self> {
         let Peer { address, local_address, certificate, is_encrypted, shares_address, .. } = peer.clone();
-        link.send(&Introduction { service, address, local_address, certificate, is_encrypted, shares_address }).await.ok()?;
+        link.send(&Introduction { service, address, local_address, certificate, is_encrypted, shares_address })
+            .await
+            .ok()?;
         link.receive::<()>().await.ok()?;
         Some(Self::over(link.into_stream(), Origin::Remote { length: BytesMut::new(), owed: 0 }))
     }
@@ -95,7 +114,9 @@ impl Output {
             Origin::Remote { length, owed } => {
                 while *owed == 0 {
                     let missing = size_of::<u32>() - length.len();
-                    let Ok(1..) = self.stream.read_buf(&mut (&mut *length).limit(missing)).await else { return Flow::Broken };
+                    let Ok(1..) = self.stream.read_buf(&mut (&mut *length).limit(missing)).await else {
+                        return Flow::Broken;
+                    };
                     match length.try_get_u32_le() {
                         Ok(0) => return Flow::Ended,
                         Ok(run) => *owed = run as usize,

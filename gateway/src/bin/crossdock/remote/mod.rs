@@ -16,7 +16,9 @@ use std::process::ExitCode;
 
 use clap::Args;
 use clap_complete::Shell;
-use commands::{Run, act, backup, bridges, browse, cluster, connections, definitions, queues, receive, send, trace, users};
+use commands::{
+    Run, act, backup, bridges, browse, cluster, connections, definitions, queues, receive, send, trace, users,
+};
 pub(crate) use failure::Exit;
 use failure::{Failure, Result};
 use output::Output;

@@ -1,0 +1,151 @@
+//! Clients of a node that does not lead, and the links between nodes.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use crossdock_client::{Client, ErrorKind, Mode};
+use futures_util::StreamExt;
+use tokio::sync::mpsc;
+
+use crate::authority::Authority;
+use crate::fixture::{failure, in_time, send, texts, until};
+use crate::nodes::{Nodes, order, settings};
+use crate::support::{Broker, eventually};
+use crate::{amqp, stomp};
+
+fn http_get(node: &Broker, path: &str) -> String {
+    let (mut socket, mut answer) = (TcpStream::connect(node.http).unwrap(), String::new());
+    let login = "authorization: Basic Z3Vlc3Q6Z3Vlc3Q=";
+    write!(socket, "GET {path} HTTP/1.1\r\nhost: localhost\r\n{login}\r\nconnection: close\r\n\r\n").unwrap();
+    socket.read_to_string(&mut answer).unwrap();
+    answer
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn every_transport_is_served_through_a_follower() {
+    let nodes = Nodes::start(3);
+    let [leader, one, other] = nodes.roles();
+    let (follower, large) = (&nodes[one], "x".repeat(3 << 20));
+    let mut consumer = nodes.session(other).await.consumer("q").await.unwrap();
+    let quic = Client::builder().url(format!("quic://localhost:{}", follower.quic.port()));
+    let builders = [
+        quic.trust_pem_file(follower.quic_certificate()),
+        Client::builder().url(format!("ws://{}", follower.websocket)),
+    ];
+
+    for builder in builders {
+        let client = builder.credentials("guest", "guest").connect().await.unwrap();
+        for _ in 0..3 {
+            let session = client.session(Mode::Client).await.unwrap();
+            send(&session, "q", &["small"]).await;
+            send(&session, "back", &[&large]).await;
+            assert!(texts(&mut session.consumer("back").await.unwrap(), 1).await == [&*large]);
+        }
+        assert_eq!(texts(&mut consumer, 3).await, ["small"; 3]);
+        client.close().await.unwrap();
+    }
+    stomp::Client::each_kind(follower).iter_mut().for_each(|client| client.send("/queue/q", "stomp"));
+    assert!(amqp::Client::confirming(follower).await.publish("q", "amqp").await.is_ack());
+
+    assert_eq!(texts(&mut consumer, 3).await, ["stomp", "stomp", "amqp"]);
+    let expected = format!(r#""leader":"{}""#, crate::nodes::NAMES[leader]);
+    assert!(http_get(follower, "/v1/cluster").contains(&expected));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_followers_clients_are_told_that_the_leader_is_gone() {
+    let mut nodes = Nodes::start(3);
+    let [leader, one, _] = nodes.roles();
+    let [over_tcp, mut over_websocket] = stomp::Client::each_kind(&nodes[one]);
+    let client = amqp::Client::connect(&nodes[one]).await;
+    client.declare("q", &[]).await;
+    let mut consumer = client.consume("q", false).await;
+
+    nodes[leader].kill();
+
+    assert!(over_tcp.error().header("message").contains("may or may not have taken effect"));
+    assert!(over_websocket.read().is_none());
+    assert_eq!(amqp::reply_code(in_time(consumer.next()).await.unwrap()), Some(320));
+    assert_eq!(amqp::Client::connect(&nodes[one]).await.declare("q", &[]).await, 0);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_node_that_drains_hands_over_and_fails_its_health_check_until_it_is_resumed() {
+    let nodes = Nodes::start(3);
+    let [leader, one, _] = nodes.roles();
+    let on_follower = stomp::Client::tcp(&nodes[one]);
+    order(&nodes[one], &["drain"]).unwrap();
+    assert!(on_follower.error().header("message").contains("draining"));
+
+    assert_ne!(order(&nodes[leader], &["drain"]).unwrap()["leader"], crate::nodes::NAMES[leader]);
+    assert!(http_get(&nodes[leader], "/health").starts_with("HTTP/1.1 503"));
+    order(&nodes[leader], &["resume"]).unwrap();
+    assert!(http_get(&nodes[leader], "/health").starts_with("HTTP/1.1 200"));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_worker_beside_the_leader_works_there_alone_and_follows_it() {
+    let mut nodes = Nodes::start(3);
+    let [leader, one, _] = nodes.roles();
+    let (report, mut reports) = mpsc::unbounded_channel();
+    let mut workers = Vec::new();
+    for node in 0..3 {
+        let (client, report) = (nodes.client(node).learn_members(false).connect().await.unwrap(), report.clone());
+        let handler = move |_| std::future::ready(report.send(node).map_err(Into::into));
+        workers.push(client.worker("q").beside_leader().start(handler).await.unwrap());
+    }
+    let session = nodes.session(one).await;
+    let roaming = session.client().worker("q").beside_leader().start(async |_| Ok(())).await;
+    assert_eq!(failure(roaming).0, ErrorKind::InvalidArgument);
+
+    let mut expected = leader;
+    for step in 0..3 {
+        match step {
+            1 => {
+                nodes.make_leader(one);
+                expected = one;
+            }
+            2 => {
+                nodes[one].kill();
+                nodes[one].start_again_on_same_ports();
+                expected = nodes.await_whole(one, 3);
+            }
+            _ => {}
+        }
+        until(async || session.queue_status("q").await.is_ok_and(|it| it.consumers == 1 && it.ready == 0)).await;
+        while reports.try_recv().is_ok() {}
+        in_time(send(&session, "q", &["job"; 6])).await;
+        for _ in 0..6 {
+            assert_eq!(in_time(reports.recv()).await, Some(expected));
+        }
+    }
+}
+
+#[test]
+fn a_node_with_another_secret_is_refused_and_says_why() {
+    let mut nodes = Nodes::planned(3);
+    (0..2).for_each(|_| nodes.add(""));
+    let toml = settings(2, "127.0.0.1", &nodes.ports, "").replace("ours", "theirs");
+    let stranger = Broker::listening(tempfile::tempdir().unwrap(), &toml, "native", nodes.ports[2]);
+
+    eventually(|| stranger.log().find("differ in `cluster.secret`"));
+    assert!(eventually(|| Some(http_get(&nodes[0], "/health")).filter(|it| it.contains("200 OK"))).contains("ok"));
+    assert!(http_get(&stranger, "/health").contains("in touch with no leader"));
+    assert!(nodes[0].log().contains("refused a node"));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn nodes_link_over_tls_and_show_their_certificates() {
+    let (authority, mut nodes) = (Authority::new("ours"), Nodes::planned(3));
+    let more = "tls = true\nca = 'ca.pem'\n[tls]\ncertificate = 'broker.pem'\nkey = 'broker.key'\nclient-ca = 'ca.pem'";
+    for node in 0..3 {
+        let (folder, toml) = (tempfile::tempdir().unwrap(), settings(node, "localhost", &nodes.ports, more));
+        authority.write_files(folder.path());
+        nodes.all.push(Broker::listening(folder, &toml, "native-tls", nodes.ports[node]));
+    }
+    let [_, one, other] = nodes.roles();
+
+    send(&nodes.session(one).await, "q", &["sealed"]).await;
+
+    assert_eq!(texts(&mut nodes.session(other).await.consumer("q").await.unwrap(), 1).await, ["sealed"]);
+}

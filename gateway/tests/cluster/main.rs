@@ -1,0 +1,21 @@
+//! Clusters of real processes on loopback. Partitions are tested in `interop-tests/cluster`.
+
+#[path = "../amqp/client.rs"]
+#[allow(dead_code, reason = "the tests of AMQP use the rest")]
+mod amqp;
+#[path = "../tls/authority.rs"]
+#[allow(dead_code, reason = "the tests of TLS use the rest")]
+mod authority;
+mod clients;
+mod failing_over;
+#[path = "../client/fixture.rs"]
+#[allow(dead_code, reason = "the tests of the client use the rest")]
+mod fixture;
+mod membership;
+mod nodes;
+mod rebuilding;
+#[path = "../stomp/client.rs"]
+#[allow(dead_code, reason = "the tests of STOMP use the rest")]
+mod stomp;
+#[path = "../support/mod.rs"]
+mod support;
