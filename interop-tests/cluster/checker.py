@@ -1,0 +1,91 @@
+"""Finds the broken promises in a history that ends with the queue drained.
+
+No rule depends on how long anything took, so a slow machine cannot cause a report.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from history import Grant, History, Send
+
+
+def lost(history: History) -> Iterator[str]:
+    delivered = {delivery.body for grant in history.grants for delivery in grant.deliveries}
+    for send in history.sends.values():
+        if send.confirmed_at is not None and send.body not in delivered:
+            yield f"{send.body} was confirmed by {send.node} at {send.confirmed_at:.3f} and never delivered"
+
+
+def invented(history: History) -> Iterator[str]:
+    for grant in history.grants:
+        for delivery in grant.deliveries:
+            send = history.sends.get(delivery.body)
+            if send is None or delivery.at < send.at:
+                yield f"{grant} got {delivery.body!r}, which nobody had sent"
+
+
+def doubled(history: History) -> Iterator[str]:
+    """An acknowledgement may be lost, so a later consumer may get a message again. The same one may not."""
+    for grant in history.grants:
+        for body, count in Counter(delivery.body for delivery in grant.deliveries).items():
+            if count > 1:
+                yield f"{grant} got {body} {count} times"
+
+
+def reordered(history: History) -> Iterator[str]:
+    """Judges first deliveries. A message that was left unconfirmed on a broken connection may arrive after those of
+    the next connection, but not after those of its own."""
+    deliveries = sorted((each for grant in history.grants for each in grant.deliveries), key=lambda each: each.at)
+    of_producer: dict[str, Send] = {}
+    of_connection: dict[tuple[str, int], Send] = {}
+    for body in dict.fromkeys(delivery.body for delivery in deliveries):
+        if not (send := history.sends.get(body)):
+            continue
+        connection = send.producer, send.connection
+        ahead = of_connection.get(connection) if send.confirmed_at is None else of_producer.get(send.producer)
+        if ahead and ahead.number > send.number:
+            yield f"{ahead.body} overtook {send.body}, sent through {send.node} at {send.at:.3f}"
+        of_producer[send.producer] = max(send, of_producer.get(send.producer, send), key=lambda each: each.number)
+        of_connection[connection] = max(send, of_connection.get(connection, send), key=lambda each: each.number)
+
+
+def _proof_of_service_after(history: History, grant: Grant, moment: float) -> str | None:
+    """What was already on its way proves nothing, however late it comes. But no more than the prefetch can be."""
+    later = [delivery for delivery in grant.deliveries if delivery.at > moment]
+    for delivery in later:
+        if (send := history.sends.get(delivery.body)) and send.at > moment:
+            return f"it got {send.body}, sent at {send.at:.3f}"
+    if len(later) > grant.prefetch:
+        return f"it got {len(later)} more messages, with a prefetch of {grant.prefetch}"
+    return None
+
+
+def served_at_once(history: History) -> Iterator[str]:
+    """Of two consumers, the one granted first must not be served after the other's grant. Where the requests
+    overlapped, either may have been first."""
+    grants = sorted(history.grants, key=lambda grant: grant.granted_at)
+    for index, old in enumerate(grants):
+        last_served = old.deliveries[-1].at if old.deliveries else -math.inf
+        for new in grants[index + 1 :]:
+            if new.granted_at >= last_served:
+                break
+            proof = _proof_of_service_after(history, old, new.granted_at)
+            if proof and (old.granted_at < new.asked_at or _proof_of_service_after(history, new, old.granted_at)):
+                yield f"{old} was still served after {new}: {proof}"
+
+
+def confirmed_by_a_minority(history: History) -> Iterator[str]:
+    """A message that waits for the healing may be confirmed then."""
+    for minority in history.minorities:
+        for send in filter(minority.covers, history.sends.values()):
+            if send.confirmed_at is not None and send.confirmed_at < minority.end:
+                yield f"{send.node}, alone since {minority.start:.3f}, confirmed {send.body}, sent at {send.at:.3f}"
+
+
+def violations(history: History, *, drained: bool = True) -> dict[str, list[str]]:
+    """By rule, for the rules that were broken. Unless the queue was drained, nothing can be called lost."""
+    rules = [invented, doubled, reordered, served_at_once, confirmed_by_a_minority, *([lost] if drained else [])]
+    return {rule.__name__: found for rule in rules if (found := list(rule(history)))}
