@@ -294,4 +294,16 @@ impl Protocol for Amqp {
     fn handle_eviction(&mut self, now: Instant, cause: &str, out: &mut Output) {
         self.close(now, Code::ConnectionForced.because(cause), out);
     }
+
+    fn handle_loss(&mut self, now: Instant, cause: &str, out: &mut Output) {
+        let fault = match &mut self.phase {
+            Phase::AwaitingCloseOk => return,
+            Phase::Draining(ending) => ending.fault.take(),
+            Phase::Opening(_) | Phase::Open => None,
+        };
+        self.channels = Channels::default();
+        // A client that is closing gets no close-ok, which would say that all it had sent was safe.
+        let fault = fault.or_else(|| Some(Code::ConnectionForced.because(cause)));
+        self.say_goodbye(now, Ending { fault, client_closed: false }, out);
+    }
 }

@@ -8,8 +8,6 @@
 //!
 //! This crate is internal to Crossdock, and promises no stable interface.
 
-pub mod relay;
-
 mod channel;
 mod connection;
 mod content;

@@ -231,4 +231,12 @@ impl Protocol for Stomp {
     fn handle_eviction(&mut self, _now: Instant, cause: &str, out: &mut Output) {
         self.close(Fault::Evicted(cause.into()).into(), out);
     }
+
+    fn handle_loss(&mut self, _now: Instant, cause: &str, out: &mut Output) {
+        let last_word = match std::mem::replace(&mut self.stage, Stage::Finished) {
+            Stage::Closing(error @ (LastWord::Error(_) | LastWord::Refusal(_))) => error,
+            _ => Fault::Evicted(cause.into()).into(),
+        };
+        self.finish(last_word, out);
+    }
 }

@@ -10,8 +10,6 @@
 
 pub mod client_side;
 
-pub mod relay;
-
 mod client;
 mod connection;
 mod deliver;

@@ -2,8 +2,6 @@
 //!
 //! This crate is internal to Crossdock, and promises no stable interface.
 
-pub mod relay;
-
 mod client;
 mod handshake;
 mod nonblocking;

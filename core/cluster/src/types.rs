@@ -12,6 +12,7 @@ openraft::declare_raft_types!(pub(crate) Types: D = Proposal, R = (), NodeId = N
 
 /// Names a node together with its data. A node that has lost that gets a new id, since it has forgotten its votes.
 pub(crate) type NodeId = u64;
+pub(crate) type ClusterId = u64;
 pub(crate) type Raft = openraft::Raft<Types, Replica>;
 pub(crate) type Metrics = openraft::RaftMetrics<Types>;
 pub(crate) type Entry = EntryOf<Types>;

@@ -118,7 +118,7 @@ impl Annotations {
 }
 
 /// The broker's own id for a message, which stays the same through redeliveries and restarts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Identity {
     /// A random number that stands for the producer's connection.
     pub origin: u64,

@@ -29,7 +29,9 @@ pub enum Answer {
 }
 
 /// Success is [`Reply::Done`](crate::Reply::Done) unless a command names another reply.
-#[derive(Debug)]
+///
+/// Nodes pass commands and replies by their serde names, so none is ever renamed.
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Command {
     /// For the connection, first. After a failure here or in `Attach`, every later command is ignored.
     LogIn(Box<Credentials>),
@@ -102,9 +104,11 @@ pub enum Command {
         epoch: u64,
     },
     /// Answered by `Done`, `Returned` or `Refused`.
+    #[serde(skip)]
     Send(Send),
     /// Adds to a body that a later `Send` names. An `offset` of 0 begins it, and any other must be its length so far.
     /// After a failure the upload is gone.
+    #[serde(skip)]
     Append {
         upload: UploadId,
         offset: u64,
@@ -150,14 +154,14 @@ pub enum Command {
 }
 
 /// What a session does once a command has `Failed`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OnFailure {
     Continue,
     /// Deliver nothing more and ignore every command but `Close`, for protocols in which an error ends the session.
     Halt,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Credentials {
     /// The client gave no login.
     Anonymous,
@@ -168,7 +172,7 @@ pub enum Credentials {
 }
 
 /// Kept out of logs.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Secret(pub Vec<u8>);
 
 impl fmt::Debug for Secret {
@@ -192,7 +196,7 @@ pub struct Send {
     pub upload: Option<UploadId>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Consume {
     pub consumer: ConsumerId,
     /// The client's own name for it, for operators to see.
@@ -207,7 +211,7 @@ pub struct Consume {
     pub arguments: Table,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Credit {
     Unlimited,
     /// At most this many unsettled deliveries.
@@ -217,7 +221,7 @@ pub enum Credit {
 }
 
 /// With [`Answer::Always`], and outside a transaction, `Done` means that the settlement is durable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settle {
     pub target: Target,
     pub reach: Reach,
@@ -227,7 +231,7 @@ pub struct Settle {
     pub tolerate_late: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Target {
     Delivery(DeliveryId),
     /// The oldest unsettled delivery of this message, to the given consumer or to any. Found by a scan.
@@ -236,7 +240,7 @@ pub enum Target {
     All,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reach {
     Only,
     AndEarlierInSession,

@@ -1,6 +1,8 @@
 //! Why a command failed: a kind for the codec to translate, and a cause for a person to act on.
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{cause}")]
 pub struct Error {
     kind: ErrorKind,
@@ -22,7 +24,7 @@ impl Error {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ErrorKind {
     LoginRefused,
     UnknownVirtualHost,

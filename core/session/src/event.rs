@@ -1,6 +1,7 @@
 //! What a broker tells a client.
 
 use crossdock_message::Message;
+use serde::{Deserialize, Serialize};
 
 use crate::{ConsumerId, DeliveryId, Error, RequestId, SessionId, Xid};
 
@@ -9,6 +10,9 @@ pub struct Event {
     pub session: SessionId,
     pub kind: EventKind,
 }
+
+/// What a broker may be short of.
+pub const SHORTAGES: [&str; 3] = ["low on disk", "low on memory", "a queue is full"];
 
 #[derive(Debug)]
 pub enum EventKind {
@@ -26,7 +30,7 @@ pub enum EventKind {
     Unblocked,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     Done,
     Queue {
@@ -37,6 +41,7 @@ pub enum Reply {
     },
     /// How many ready messages a purge or a deletion removed.
     Removed(u64),
+    #[serde(skip)]
     Fetched {
         delivery: Delivery,
         remaining: u64,
@@ -56,6 +61,7 @@ pub enum Reply {
     /// The branches that are prepared. A virtual host has at most 10,000.
     InDoubt(Vec<Xid>),
     /// No queue took a mandatory message.
+    #[serde(skip)]
     Returned(Message),
     /// The disk is nearly full. Or a full queue did not take the message, though others may have. The session goes on.
     Refused(Error),

@@ -1,6 +1,7 @@
 //! The numbers by which a codec and the engine refer to the same things.
 
 use crossdock_message::Name;
+use serde::{Deserialize, Serialize};
 
 /// Chosen by the codec, and free for reuse once its [`Close`](crate::Command::Close) has been answered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -12,34 +13,34 @@ impl SessionId {
 }
 
 /// Chosen by the codec, and handed back unread in the answer. It need not be unique.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RequestId(pub u64);
 
 /// Chosen by the codec, and unique among the session's consumers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ConsumerId(pub u32);
 
 /// Chosen by the codec. A transaction begins with the first use of its id, which is free again once it has ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TransactionId(pub u32);
 
 /// Chosen by the codec, and unique among the session's unfinished uploads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct UploadId(pub u32);
 
 /// Counts a session's deliveries from 1 without gaps.
 ///
 /// It means nothing outside its session and is never reused there, so a stale acknowledgement cannot remove another
 /// message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct DeliveryId(pub u64);
 
 /// A random number that a client keeps secret, and gives on each of its connections.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ClientKey(pub u128);
 
 /// A random number that stands for one session of a client's, through all its reconnections.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ProducerId(pub u128);
 
 /// `prefix` and 32 characters that nobody can guess.

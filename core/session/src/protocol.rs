@@ -47,4 +47,9 @@ pub trait Protocol {
 
     /// Like [`Protocol::handle_shutdown`], but for this connection alone. The client is told the cause.
     fn handle_eviction(&mut self, now: Instant, cause: &str, out: &mut Output);
+
+    /// The engine is gone, and nothing more will be answered. The client is told the cause, if the protocol has a way.
+    fn handle_loss(&mut self, _now: Instant, _cause: &str, out: &mut Output) {
+        out.finished = true;
+    }
 }

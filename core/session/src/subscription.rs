@@ -1,10 +1,11 @@
 //! A JMS subscription, spelled as a queue and its bindings.
 
 use crossdock_message::Name;
+use serde::{Deserialize, Serialize};
 
 use crate::{Binding, Destination, QueueSpec};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Subscription {
     pub queue: QueueSpec,
     pub bindings: Vec<Binding>,

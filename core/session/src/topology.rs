@@ -28,7 +28,7 @@ pub struct QueueSpec {
 }
 
 /// What a declaration does about a queue that is already there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum IfExists {
     MustMatch,
     UseAsItIs,

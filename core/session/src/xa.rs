@@ -31,7 +31,7 @@ impl fmt::Display for Xid {
 }
 
 /// `Start` and `End` belong to one session. The rest may come from any session of that user, or of an administrator.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Xa {
     /// Until `End`, the sends and settlements that name `transaction` are the branch's work.
     Start {

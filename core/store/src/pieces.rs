@@ -75,10 +75,11 @@ impl Unpacker {
         Self { archive, formats, body: None }
     }
 
+    /// A chunk that has failed may be added again.
     pub fn add(&mut self, piece: &Piece, sink: &mut Sink<'_, Record>) -> Result<(), StoreError> {
         let mut bytes = &piece.bytes()[..];
         if let Piece::Chunk(chunk) = piece {
-            let (file, len) = self.body.take().map_or_else(|| self.archive.create().map(|file| (file, 0)), Ok)?;
+            let (file, len) = self.body.clone().map_or_else(|| self.archive.create().map(|file| (file, 0)), Ok)?;
             file.write_chunk((len / CHUNK_BYTES) as u64, chunk)?;
             self.body = Some((file, len + chunk.len()));
             return Ok(());

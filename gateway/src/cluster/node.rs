@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crossdock_cluster::{Deposed, Node, Settings, Tenure};
+use parking_lot::RwLock;
 use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinHandle, spawn_blocking};
 
@@ -31,10 +32,10 @@ impl RunningNode {
         let node = claiming.await.map_err(Error::Store)?;
         let (tls, config) = spawn_blocking(move || (Tls::open(&config), config)).await.map_err(internal)?;
 
-        let local = watch::Sender::new(None);
-        let mut server = Server::of_node(node.clone(), local.subscribe(), config.limits());
+        let (local, origins) = (watch::Sender::new(None), Arc::new(RwLock::new(config.origins().clone())));
+        let mut server = Server::of_node(node.clone(), local.subscribe(), &config, Arc::clone(&origins));
         server.listen(config.addresses(), tls?)?;
-        let (settings, server) = (NodeSettings::new(config, hooks, hashes, &server), Arc::new(server));
+        let (settings, server) = (NodeSettings::new(config, hooks, hashes, origins, &server), Arc::new(server));
         let (running, tenures) = node.run();
         let office = Office { node: node.clone(), ports: Arc::clone(&server), settings: Arc::clone(&settings), local };
         let work = tokio::spawn(async move {

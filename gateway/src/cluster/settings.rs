@@ -8,6 +8,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
+use crate::config::Origins;
 use crate::embed::Hooks;
 use crate::error::internal;
 use crate::instance::Instance;
@@ -21,6 +22,7 @@ pub(crate) struct NodeSettings {
     pub(crate) runtime: Handle,
     hooks: Hooks,
     certificates: CertificateReloader,
+    origins: Arc<RwLock<Origins>>,
     started_with: Config,
     /// Held throughout a reload, and while an engine starts. The hashes spare a new leader the time that they take.
     latest: Mutex<(Config, FileHashes)>,
@@ -28,10 +30,24 @@ pub(crate) struct NodeSettings {
 }
 
 impl NodeSettings {
-    pub(super) fn new(config: Config, hooks: Hooks, hashes: FileHashes, ports: &Server) -> Arc<Self> {
+    pub(super) fn new(
+        config: Config,
+        hooks: Hooks,
+        hashes: FileHashes,
+        origins: Arc<RwLock<Origins>>,
+        ports: &Server,
+    ) -> Arc<Self> {
         let (runtime, certificates) = (Handle::current(), CertificateReloader(ports.tls().cloned()));
         let latest = Mutex::new((config.clone(), hashes));
-        Arc::new(Self { runtime, hooks, certificates, started_with: config, latest, engine: RwLock::default() })
+        Arc::new(Self {
+            runtime,
+            hooks,
+            certificates,
+            origins,
+            started_with: config,
+            latest,
+            engine: RwLock::default(),
+        })
     }
 
     pub(crate) fn engine(&self) -> Option<EngineReloader> {
@@ -74,6 +90,7 @@ impl NodeSettings {
         }
         let (config, Prepared { hashes, .. }) = prepared?;
         let needs_restart = self.started_with.changes_that_need_a_restart(&config);
+        *self.origins.write() = config.origins().clone();
         *latest = (config, hashes);
         Ok(Reloaded { needs_restart })
     }

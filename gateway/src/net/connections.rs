@@ -16,7 +16,6 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::protocols::Protocols;
-use super::relay::{self, Relay};
 
 /// What a stream of bytes carries, once any TLS is off it. Nodes tell each other by these names.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -26,18 +25,13 @@ pub(super) enum Service {
     WebSocket,
     Http,
     Native,
-}
-
-/// What serves the connections.
-pub(super) enum Backend {
-    Engine(Arc<Protocols>),
-    /// Whichever node leads.
-    Cluster(Arc<Relay>),
+    /// Only ever from a node.
+    Trunk,
 }
 
 /// What every connection shares.
 pub(super) struct Connections {
-    backend: Backend,
+    protocols: Arc<Protocols>,
     pub(super) limits: Limits,
     pub(super) tasks: TaskTracker,
     /// Asks tasks to end. Each polls a child of it, because polling a token takes its lock.
@@ -47,30 +41,26 @@ pub(super) struct Connections {
 }
 
 impl Connections {
-    pub(super) fn new(backend: Backend, limits: Limits) -> Self {
+    pub(super) fn new(protocols: Protocols, limits: Limits) -> Self {
         let cut_off = CancellationToken::new();
-        Self { backend, limits, tasks: TaskTracker::new(), shutdown: cut_off.child_token(), cut_off }
+        Self {
+            protocols: Arc::new(protocols),
+            limits,
+            tasks: TaskTracker::new(),
+            shutdown: cut_off.child_token(),
+            cut_off,
+        }
     }
 
     pub(super) fn serve<S>(self: &Arc<Self>, service: Service, stream: S, peer: Peer, accepted: Instant)
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
-        match &self.backend {
-            Backend::Engine(protocols) => protocols.serve(self, service, stream, peer, accepted),
-            Backend::Cluster(relay) => relay.serve(self, service, Box::new(stream), peer, accepted),
-        }
+        self.protocols.serve(self, service, stream, peer, accepted);
     }
 
-    pub(super) fn serve_native_on_quic(self: &Arc<Self>, quic: quinn::Connection, peer: Peer, accepted: Instant) {
-        match &self.backend {
-            Backend::Engine(protocols) => protocols.native_on_quic(self, quic, peer, accepted),
-            Backend::Cluster(relay) => {
-                let (stream, carrying) = relay::quic_as_stream(quic);
-                self.spawn(carrying);
-                relay.serve(self, Service::Native, Box::new(stream), peer, accepted);
-            }
-        }
+    pub(super) fn serve_native_on_quic(&self, quic: quinn::Connection, peer: Peer, accepted: Instant) {
+        self.protocols.native_on_quic(self, quic, peer, accepted);
     }
 
     /// Runs a handshake in a task that ends with it, so that a connection does not go on holding its memory.

@@ -10,11 +10,11 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
-use crossdock_engine::Connection;
 use crossdock_session::{Answer, Command, Protocol, Request, RequestId, SessionId, Transport, Wire};
 use tokio::time::{Sleep, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::backend::{Backend, Dismissal};
 use super::outflow::Outflow;
 use super::scratch::Buffers;
 
@@ -29,10 +29,10 @@ const FLUSH_PATIENCE: Duration = Duration::from_secs(10);
 /// How long to wait for the peer to hang up too.
 const LINGER: Duration = Duration::from_secs(1);
 
-pub(super) async fn drive<P: Protocol, T: Transport>(
+pub(super) async fn drive<P: Protocol, T: Transport, B: Backend>(
     protocol: P,
     transport: T,
-    connection: Connection,
+    connection: B,
     shutdown: CancellationToken,
 ) {
     let mut driver = Driver::new(protocol, transport, connection);
@@ -56,11 +56,11 @@ pub(super) async fn drive<P: Protocol, T: Transport>(
     }
 }
 
-struct Driver<P, T> {
+struct Driver<P, T, B> {
     protocol: P,
     transport: T,
     outflow: Outflow,
-    connection: Connection,
+    connection: B,
     buffers: Buffers,
     /// The protocol has left input that it was not ready for.
     input_deferred: bool,
@@ -72,8 +72,8 @@ struct Driver<P, T> {
     broken: bool,
 }
 
-impl<P: Protocol, T: Transport> Driver<P, T> {
-    fn new(protocol: P, transport: T, connection: Connection) -> Self {
+impl<P: Protocol, T: Transport, B: Backend> Driver<P, T, B> {
+    fn new(protocol: P, transport: T, connection: B) -> Self {
         let mut buffers = Buffers::default();
         if T::FRAMED {
             buffers.out.wire = Wire::framed();
@@ -171,7 +171,7 @@ impl<P: Protocol, T: Transport> Driver<P, T> {
         if !out.requests.is_empty() {
             self.connection.execute(out.requests.drain(..), events);
         }
-        self.connection.poll(cx.waker(), budget, events);
+        self.connection.poll(cx, budget, events);
         if !events.is_empty() {
             self.tell(|protocol, Buffers { out, events, .. }| protocol.handle_events(now, events.drain(..), out));
             self.buffers.events.clear();
@@ -179,9 +179,16 @@ impl<P: Protocol, T: Transport> Driver<P, T> {
                 self.delivered_bytes = self.buffers.out.wire.weight();
             }
         }
-        if let Some(cause) = self.connection.take_eviction() {
-            tracing::info!(?cause, "ending the connection");
-            self.tell(|protocol, buffers| protocol.handle_eviction(now, &cause, &mut buffers.out));
+        match self.connection.take_dismissal() {
+            None => {}
+            Some(Dismissal::Evicted(cause)) => {
+                tracing::info!(?cause, "ending the connection");
+                self.tell(|protocol, buffers| protocol.handle_eviction(now, &cause, &mut buffers.out));
+            }
+            Some(Dismissal::Lost(cause)) => {
+                tracing::info!(cause, "ending the connection");
+                self.tell(|protocol, buffers| protocol.handle_loss(now, cause, &mut buffers.out));
+            }
         }
     }
 

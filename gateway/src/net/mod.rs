@@ -1,6 +1,7 @@
 //! Sockets: the listeners, and the one driver that runs every protocol over every transport.
 
 mod after_login;
+mod backend;
 mod connections;
 mod driver;
 mod in_process;
@@ -11,6 +12,7 @@ mod relay;
 mod scratch;
 mod server;
 mod tcp;
+mod trunk;
 
 pub(crate) use relay::Local;
 pub(crate) use server::Server;

@@ -1,4 +1,4 @@
-//! Runs each connection's protocol against the engine.
+//! Runs each connection's protocol: against an engine, or on a cluster's node against whichever engine leads.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -9,14 +9,18 @@ use crossdock_cluster::Role;
 use crossdock_engine::Peer;
 use crossdock_native::{Cluster, Native};
 use crossdock_quic::Sessions;
-use crossdock_session::Transport;
+use crossdock_session::{Protocol, Transport};
 use crossdock_stomp::Stomp;
 use crossdock_tcp::Stream;
+use parking_lot::RwLock;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::after_login::AfterLogin;
 use super::connections::{Connections, Service};
 use super::driver::drive;
+use super::relay::Relay;
+use super::trunk::{Metered, Roaming, Trunk};
+use crate::config::Origins;
 use crate::http::{self, App};
 
 // The protocols, as operators see them.
@@ -24,16 +28,27 @@ const AMQP: &str = "AMQP 0-9-1";
 const STOMP: &str = "STOMP";
 const WEB_STOMP: &str = "Web STOMP";
 const NATIVE: &str = "Native";
+pub(super) const NAMES: [&str; 4] = [AMQP, STOMP, WEB_STOMP, NATIVE];
 
 pub(super) struct Protocols {
-    app: App,
+    server: Server,
     stomp: crossdock_stomp::Settings,
-    router: Router,
+    origins: Arc<RwLock<Origins>>,
+}
+
+enum Server {
+    Engine(Box<App>, Router),
+    Leader(Arc<Relay>),
 }
 
 impl Protocols {
-    pub(super) fn new(app: App, stomp: crossdock_stomp::Settings) -> Arc<Self> {
-        Arc::new(Self { router: http::router(app.clone()), app, stomp })
+    pub(super) fn of_engine(app: App, stomp: crossdock_stomp::Settings) -> Self {
+        let (origins, router) = (Arc::clone(&app.origins), http::router(app.clone()));
+        Self { server: Server::Engine(Box::new(app), router), stomp, origins }
+    }
+
+    pub(super) fn of_node(relay: Arc<Relay>, stomp: crossdock_stomp::Settings, origins: Arc<RwLock<Origins>>) -> Self {
+        Self { server: Server::Leader(relay), stomp, origins }
     }
 
     pub(super) fn serve<S>(
@@ -46,64 +61,100 @@ impl Protocols {
     ) where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
-        match service {
-            Service::Amqp => {
+        match (service, &self.server) {
+            (Service::Amqp, _) => {
                 let protocol = Amqp::new(accepted, all.limits).offering_external(peer.certificate.is_some());
-                let connection = self.app.engine.connect(Peer { protocol: AMQP, ..peer });
-                all.spawn(drive(protocol, Stream::new(stream), connection, all.shutdown.child_token()));
+                self.run(all, protocol, Stream::new(stream), Peer { protocol: AMQP, ..peer });
             }
-            Service::Stomp => self.stomp(all, STOMP, Stream::new(stream), peer, accepted),
-            Service::Native => self.native(all, Stream::new(stream), peer, accepted),
-            Service::WebSocket => {
-                let (this, origins) = (Arc::clone(self), Arc::clone(&self.app.origins));
-                let upgrade = crossdock_websocket::accept(stream, all.limits, move |page| origins.read().allows(page));
-                all.after_handshake("WebSocket", accepted, upgrade, move |all, socket| match socket.is_native() {
-                    true => this.native(all, socket, peer, accepted),
-                    false => this.stomp(all, WEB_STOMP, socket, peer, accepted),
-                });
+            (Service::Stomp, _) => {
+                let protocol = Stomp::new(accepted, all.limits, self.stomp);
+                self.run(all, protocol, Stream::new(stream), Peer { protocol: STOMP, ..peer });
             }
-            Service::Http => {
+            (Service::WebSocket, _) => self.upgrade(all, stream, peer, accepted),
+            (_, Server::Leader(relay)) => relay.serve(all, service, Box::new(stream), peer, accepted),
+            (Service::Native, Server::Engine(app, _)) => {
+                native(app, all, native_codec(app, all, &peer, accepted), Stream::new(stream), peer);
+            }
+            (Service::Http, Server::Engine(_, router)) => {
                 let peer = Peer { protocol: http::PROTOCOL, ..peer };
-                all.spawn_until_shutdown(http::serve(self.router.clone(), stream, peer, all.limits.login_timeout))
+                all.spawn_until_shutdown(http::serve(router.clone(), stream, peer, all.limits.login_timeout))
+            }
+            (Service::Trunk, Server::Engine(app, _)) => {
+                // Boxed, so that the driver is not compiled again for each kind of stream.
+                let stream: Box<dyn crossdock_cluster::Io> = Box::new(stream);
+                let connection = Metered::new(app.engine.connect(peer));
+                all.spawn(drive(Trunk::default(), Stream::new(stream), connection, all.shutdown.child_token()));
             }
         }
     }
 
-    fn stomp(
-        &self,
-        all: &Connections,
-        name: &'static str,
-        transport: impl Transport + Send + 'static,
-        peer: Peer,
-        accepted: Instant,
-    ) {
-        let connection = self.app.engine.connect(Peer { protocol: name, ..peer });
-        all.spawn(drive(
-            Stomp::new(accepted, all.limits, self.stomp),
-            transport,
-            connection,
-            all.shutdown.child_token(),
-        ));
-    }
-
-    fn native(&self, all: &Connections, transport: impl Transport + Send + 'static, peer: Peer, accepted: Instant) {
-        let protocol = Native::new(accepted, all.limits).telling_of(self.cluster(&peer));
-        let connection = self.app.engine.connect(Peer { protocol: NATIVE, ..peer }).multiplexed();
-        all.spawn(drive(protocol, transport, connection, all.shutdown.child_token()));
+    fn upgrade<S>(self: &Arc<Self>, all: &Arc<Connections>, stream: S, peer: Peer, accepted: Instant)
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        let (this, origins) = (Arc::clone(self), Arc::clone(&self.origins));
+        let upgrade = crossdock_websocket::accept(stream, all.limits, move |page| origins.read().allows(page));
+        all.after_handshake("WebSocket", accepted, upgrade, move |all, socket| match &this.server {
+            _ if !socket.is_native() => {
+                this.run(
+                    all,
+                    Stomp::new(accepted, all.limits, this.stomp),
+                    socket,
+                    Peer { protocol: WEB_STOMP, ..peer },
+                );
+            }
+            Server::Engine(app, _) => native(app, all, native_codec(app, all, &peer, accepted), socket, peer),
+            Server::Leader(relay) => relay.serve_framed(all, (socket, || {}), peer, accepted),
+        });
     }
 
     pub(super) fn native_on_quic(&self, all: &Connections, quic: quinn::Connection, peer: Peer, accepted: Instant) {
         let sessions = Sessions::accept(quic.clone());
         // Until then a stranger can fill the buffers of one stream only.
-        let protocol = AfterLogin::new(Native::new(accepted, all.limits), move || Sessions::allow_all(&quic));
-        let connection = self.app.engine.connect(Peer { protocol: NATIVE, ..peer }).multiplexed();
-        all.spawn(drive(protocol, sessions, connection, all.shutdown.child_token()));
+        let after_login = move || Sessions::allow_all(&quic);
+        match &self.server {
+            Server::Engine(app, _) => {
+                native(app, all, AfterLogin::new(native_codec(app, all, &peer, accepted), after_login), sessions, peer);
+            }
+            Server::Leader(relay) => relay.serve_framed(all, (sessions, after_login), peer, accepted),
+        }
     }
 
-    fn cluster(&self, peer: &Peer) -> Option<Cluster> {
-        let (node, is_tls) = self.app.cluster.as_ref()?;
-        let members = node.status().members.into_iter().filter(|member| member.role != Role::Joining);
-        let addresses = members.map(|member| member.address.into()).collect();
-        Some(Cluster { is_leader: !peer.is_relayed, is_tls: *is_tls, addresses })
+    fn run(
+        &self,
+        all: &Connections,
+        protocol: impl Protocol + Send + 'static,
+        transport: impl Transport + Send + 'static,
+        peer: Peer,
+    ) {
+        let shutdown = all.shutdown.child_token();
+        match &self.server {
+            Server::Engine(app, _) => all.spawn(drive(protocol, transport, app.engine.connect(peer), shutdown)),
+            Server::Leader(relay) => {
+                all.spawn(drive(protocol, transport, Roaming::new(Arc::clone(relay), peer), shutdown))
+            }
+        }
     }
+}
+
+fn native(
+    app: &App,
+    all: &Connections,
+    protocol: impl Protocol + Send + 'static,
+    transport: impl Transport + Send + 'static,
+    peer: Peer,
+) {
+    let connection = app.engine.connect(Peer { protocol: NATIVE, ..peer }).multiplexed();
+    all.spawn(drive(protocol, transport, connection, all.shutdown.child_token()));
+}
+
+fn native_codec(app: &App, all: &Connections, peer: &Peer, accepted: Instant) -> Native {
+    Native::new(accepted, all.limits).telling_of(app.cluster.as_ref().map(|(node, is_tls)| {
+        let members = node.status().members.into_iter().filter(|member| member.role != Role::Joining);
+        Cluster {
+            is_leader: !peer.is_relayed,
+            is_tls: *is_tls,
+            addresses: members.map(|it| it.address.into()).collect(),
+        }
+    }))
 }

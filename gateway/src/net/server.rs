@@ -7,19 +7,20 @@ use std::time::Duration;
 
 use crossdock_cluster::{Lease, Node};
 use crossdock_session::Limits;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use quinn::Endpoint;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::connections::{Backend, Connections, Service};
+use super::connections::{Connections, Service};
 use super::in_process::InProcess;
 use super::protocols::Protocols;
 use super::relay::{Local, Relay};
 use super::{quic, tcp};
+use crate::config::Origins;
 use crate::http::App;
 use crate::tls::Tls;
-use crate::{Error, Listener};
+use crate::{Config, Error, Listener};
 
 /// How long clients get to say goodbye at a shutdown.
 const GRACE: Duration = Duration::from_secs(5);
@@ -41,12 +42,17 @@ enum Port {
 
 impl Server {
     pub(crate) fn new(app: App, limits: Limits, stomp: crossdock_stomp::Settings) -> Self {
-        Self::with(Backend::Engine(Protocols::new(app, stomp)), limits)
+        Self::with(Protocols::of_engine(app, stomp), limits)
     }
 
     /// Passes its connections on to the leader, which is `local` while this node leads.
-    pub(crate) fn of_node(node: Node, local: watch::Receiver<Option<Local>>, limits: Limits) -> Self {
-        Self::with(Backend::Cluster(Relay::new(node, local)), limits)
+    pub(crate) fn of_node(
+        node: Node,
+        local: watch::Receiver<Option<Local>>,
+        config: &Config,
+        origins: Arc<RwLock<Origins>>,
+    ) -> Self {
+        Self::with(Protocols::of_node(Relay::new(node, local), config.stomp(), origins), config.limits().spooling(true))
     }
 
     /// For a node's own server to pass connections to.
@@ -54,8 +60,8 @@ impl Server {
         Local { connections: Arc::clone(&self.connections), lease }
     }
 
-    fn with(backend: Backend, limits: Limits) -> Self {
-        let connections = Arc::new(Connections::new(backend, limits));
+    fn with(protocols: Protocols, limits: Limits) -> Self {
+        let connections = Arc::new(Connections::new(protocols, limits));
         Self {
             in_process: InProcess::new(&connections),
             connections,

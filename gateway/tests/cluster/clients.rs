@@ -5,6 +5,7 @@ use std::net::TcpStream;
 
 use crossdock_client::{Client, ErrorKind, Mode};
 use futures_util::StreamExt;
+use rustix::process::Signal;
 use tokio::sync::mpsc;
 
 use crate::authority::Authority;
@@ -53,20 +54,83 @@ async fn every_transport_is_served_through_a_follower() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn a_followers_clients_are_told_that_the_leader_is_gone() {
+async fn a_followers_clients_stay_connected_and_get_again_what_they_had_not_acknowledged() {
     let mut nodes = Nodes::start(3);
     let [leader, one, _] = nodes.roles();
-    let [over_tcp, mut over_websocket] = stomp::Client::each_kind(&nodes[one]);
-    let client = amqp::Client::connect(&nodes[one]).await;
+    let [mut sender, mut subscriber] = stomp::Client::each_kind(&nodes[one]);
+    subscriber.subscribe("/queue/stomp", "auto");
+    let client = amqp::Client::confirming(&nodes[one]).await;
     client.declare("q", &[]).await;
     let mut consumer = client.consume("q", false).await;
+    assert!(client.publish("q", "held").await.is_ack());
+    let held = amqp::next(&mut consumer).await;
 
     nodes[leader].kill();
 
-    assert!(over_tcp.error().header("message").contains("may or may not have taken effect"));
-    assert!(over_websocket.read().is_none());
+    let again = amqp::next(&mut consumer).await;
+    assert_eq!((&again.data, again.redelivered, again.delivery_tag), (&held.data, true, 2));
+    held.ack(Default::default()).await.unwrap();
+    assert!(client.publish("q", "new").await.is_ack());
+    let new = amqp::next(&mut consumer).await;
+    assert_eq!(new.data, b"new");
+    again.ack(Default::default()).await.unwrap();
+    sender.send("/queue/stomp", "still here");
+    assert_eq!(subscriber.texts(), ["still here"]);
+    client.channel.close(200, "".into()).await.unwrap();
+    assert_eq!(amqp::Client::connect(&nodes[one]).await.drain("q").await, ["new"]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_followers_clients_are_told_where_an_outcome_is_unknown_or_something_has_gone() {
+    let mut nodes = Nodes::start(3);
+    let [leader, one, _] = nodes.roles();
+    let [mut sender, mut on_topic] = stomp::Client::each_kind(&nodes[one]);
+    let [mut in_transaction, mut holding] = stomp::Client::each_kind(&nodes[one]);
+    on_topic.subscribe("/topic/news", "auto");
+    in_transaction.call("BEGIN\ntransaction:t", "");
+    in_transaction.call("SEND\ndestination:/queue/q\ntransaction:t", "uncommitted");
+    holding.subscribe("/queue/held", "client-individual");
+    sender.call("SEND\ndestination:/queue/held\npersistent:true", "held");
+    let held = holding.message();
+    let client = amqp::Client::confirming(&nodes[one]).await;
+    client.declare("q", &[]).await;
+    let mut consumer = client.consume("q", false).await;
+
+    nodes[leader].signal(Signal::STOP);
+    sender.write("SEND\ndestination:/queue/other\npersistent:true", "in doubt");
+    let _unconfirmed =
+        client.channel.basic_publish("".into(), "other".into(), <_>::default(), b"", <_>::default()).await;
+
+    assert!(sender.error().header("message").contains("may or may not have taken effect"));
     assert_eq!(amqp::reply_code(in_time(consumer.next()).await.unwrap()), Some(320));
-    assert_eq!(amqp::Client::connect(&nodes[one]).await.declare("q", &[]).await, 0);
+    assert!(on_topic.error().header("message").contains("not durable"));
+    assert!(in_transaction.error().header("message").contains("open transaction"));
+    assert_eq!(holding.message().text(), "held");
+    holding.write(&format!("ACK\nid:{}\nreceipt:r", held.header("ack")), "");
+    assert!(holding.error().header("message").contains("cannot be settled"));
+    nodes[leader].kill();
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn large_bodies_stream_through_a_follower_and_a_claimed_user_is_still_checked() {
+    let nodes = Nodes::start(3);
+    let [_, one, other] = nodes.roles();
+    let large: String = (0..900_000).map(|number| format!("{number},")).collect();
+    let client = amqp::Client::confirming(&nodes[one]).await;
+    client.declare("q", &[]).await;
+
+    for mut stomp in stomp::Client::each_kind(&nodes[other]) {
+        assert!(client.publish("q", &large).await.is_ack());
+        stomp.call("SUBSCRIBE\nid:s\ndestination:/queue/q", "");
+        assert!(stomp.message().text() == large);
+        stomp.call("UNSUBSCRIBE\nid:s", "");
+        stomp.send("/queue/q,/queue/copy", &large);
+        assert!(client.drain("q").await == [&*large] && client.drain("copy").await == [&*large]);
+    }
+
+    let forged = lapin::BasicProperties::default().with_user_id("another".into());
+    let publishing = client.channel.basic_publish("".into(), "q".into(), <_>::default(), b"", forged).await;
+    assert_eq!(amqp::reply_code(publishing.unwrap().await), Some(406));
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

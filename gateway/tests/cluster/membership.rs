@@ -93,3 +93,42 @@ async fn a_lone_broker_grows_into_a_cluster_with_its_messages() {
 
     assert_eq!(texts(&mut nodes.session(2).await.consumer("q").await.unwrap(), 1).await, ["old"]);
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_node_keeps_its_data_from_a_cluster_that_was_founded_without_it() {
+    let mut nodes = Nodes::start(3);
+    send(&nodes.session(0).await, "q", &["the last copy"]).await;
+    nodes.await_whole(0, 3);
+    nodes[2].kill();
+    (0..2).for_each(|node| nodes.wipe(node));
+    (0..2).for_each(|node| nodes[node].start_again_on_same_ports());
+    nodes.await_whole(0, 2);
+
+    nodes[2].start_again_on_same_ports();
+    eventually(|| nodes[2].log().find("belongs to another cluster"));
+
+    (0..2).for_each(|node| nodes[node].kill());
+    order(&nodes[2], &["promote", "--accept-loss"]).unwrap();
+    assert_eq!(ready(&nodes.session(2).await, "q").await, 1);
+}
+
+#[test]
+fn the_half_of_a_pair_that_was_down_is_not_promoted_without_accepting_loss() {
+    let mut nodes = Nodes::start(2);
+    nodes.all.iter_mut().for_each(|node| node.kill());
+    nodes[1].start_again_on_same_ports();
+
+    eventually(|| order(&nodes[1], &["promote"]).unwrap_err().find("--accept-loss"));
+}
+
+#[test]
+fn a_leader_with_no_successor_is_not_drained_by_an_order_to_remove_it() {
+    let nodes = Nodes::start(2);
+    let leader = nodes.await_whole(0, 2);
+    order(&nodes[1 - leader], &["drain"]).unwrap();
+    // The leader learns of it with the answer to a heartbeat.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+
+    assert!(order(&nodes[leader], &["remove", NAMES[leader]]).unwrap_err().contains("fit and willing"));
+    assert!(!nodes[leader].log().contains("draining"));
+}

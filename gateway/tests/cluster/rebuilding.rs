@@ -101,3 +101,43 @@ async fn all_nodes_die_at_once_and_the_tools_read_a_stopped_one() {
     let output = check.args(["data", "check", "--data-dir"]).arg(nodes[one].data_dir()).output().unwrap();
     assert!(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).contains("1 queue, and 1 message"));
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_node_that_has_been_mended_serves_again_and_leaves_an_operators_copy_alone() {
+    let mut nodes = Nodes::start(1);
+    send(&nodes.session(0).await, "q", &["kept"]).await;
+    nodes[0].kill();
+    let (format, copy) = (nodes[0].data_dir().join("journal-0/format"), nodes[0].data_dir().join("journal-0.bak"));
+    fs::create_dir(&copy).unwrap();
+    fs::rename(&format, copy.join("format")).unwrap();
+    let _ = nodes[0].start_again();
+    assert!(!nodes[0].wait().success() && nodes[0].log().contains("the file is missing"));
+
+    fs::copy(copy.join("format"), format).unwrap();
+    nodes[0].start_again().unwrap();
+
+    assert_eq!(ready(&nodes.session(0).await, "q").await, 1);
+    assert!(copy.exists());
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[cfg(target_os = "linux")]
+async fn a_leader_that_runs_out_of_file_handles_waits_until_it_has_some() {
+    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+    let nodes = Nodes::start(1);
+    let (session, pid) = (nodes.session(0).await, Pid::from_raw(nodes[0].pid() as i32));
+    send(&session, "other", &["first"]).await;
+    let usual = prlimit(pid, Resource::Nofile, Rlimit { current: Some(3), ..getrlimit(Resource::Nofile) }).unwrap();
+    let filling = tokio::spawn(async move {
+        for _ in 0..200 {
+            session.send("q", body(1)).await.unwrap();
+        }
+        in_time(session.flush()).await.unwrap();
+    });
+
+    eventually(|| nodes[0].log().find("stores nothing until"));
+    prlimit(pid, Resource::Nofile, usual).unwrap();
+
+    filling.await.unwrap();
+    assert_eq!(ready(&nodes.session(0).await, "q").await, 200);
+}

@@ -6,7 +6,7 @@ use openraft::raft::{TransferLeaderRequest, VoteRequest};
 use serde::{Deserialize, Serialize};
 
 use crate::Order;
-use crate::types::{LogId, Member, NodeId, SnapshotMeta, Types, Vote};
+use crate::types::{ClusterId, LogId, Member, NodeId, SnapshotMeta, Types, Vote};
 
 pub(crate) type Answer<T> = Result<T, String>;
 
@@ -47,8 +47,10 @@ pub(crate) enum RaftCall {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Acquaintance {
-    /// It knows that the cluster has had a leader.
+    pub(crate) name: String,
+    /// It has been in a cluster, or is about to found one.
     pub(crate) has_history: bool,
+    pub(crate) cluster: Option<ClusterId>,
     /// As in its settings.
     pub(crate) members: BTreeMap<String, String>,
     pub(crate) leader: Option<Member>,
@@ -57,10 +59,11 @@ pub(crate) struct Acquaintance {
 /// From a node that hears from no leader.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Petition {
+    pub(crate) cluster: ClusterId,
     pub(crate) id: NodeId,
     pub(crate) member: Member,
     /// If not, it asks to be.
-    pub(crate) was_admitted: bool,
+    pub(crate) was_listed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

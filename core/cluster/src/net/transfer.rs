@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use crossdock_engine::store::NoRoom;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::task::spawn_blocking;
@@ -49,7 +50,11 @@ pub(crate) async fn receive(link: &mut Link, home: Arc<Home>) -> io::Result<Imag
         let frame = timeout(STALL, link.take_frame()).await??;
         if frame.is_empty() || frames.send(frame).await.is_err() {
             drop(frames);
-            return Ok(Image::Staged(Box::new(importing.await?.map_err(io::Error::other)?)));
+            return match importing.await? {
+                Ok(staged) => Ok(Image::Staged(Box::new(staged))),
+                Err(error) if error.is::<NoRoom>() => Err(io::ErrorKind::StorageFull.into()),
+                Err(error) => Err(io::Error::other(error)),
+            };
         }
     }
 }

@@ -10,11 +10,10 @@ use serde::Serialize;
 use tokio::time::{sleep, timeout};
 
 use super::seat::Seat;
-use super::{Node, Shared, membership};
+use super::{Node, Shared, membership, office};
 use crate::net::{Acquaintance, Answer, Call, RaftCall, transfer};
-use crate::status::Survey;
 use crate::storage::encoding::decode_entry;
-use crate::timing::TICK;
+use crate::timing::{SILENCE, TICK};
 use crate::types::{NodeId, SnapshotMeta, Vote};
 use crate::{Io, Lease, Link, Order, Status};
 
@@ -32,11 +31,9 @@ impl Relayed {
     pub fn deserted(&self, lease: Lease) -> impl Future<Output = ()> + use<> {
         let from = self.from;
         async move {
-            loop {
+            sleep(SILENCE).await;
+            while lease.hears(from) {
                 sleep(5 * TICK).await;
-                if !lease.hears(from) {
-                    return;
-                }
             }
         }
     }
@@ -83,9 +80,11 @@ impl Shared {
     }
 
     fn introduce(&self) -> Answer<Acquaintance> {
-        let has_entries = self.seat().is_ok_and(|seat| seat.metrics().last_log_index > Some(0));
+        let identity = self.home.read().as_ref().ok_or("the node has stopped")?.identity();
         Ok(Acquaintance {
-            has_history: has_entries || self.has_history.read().ok_or("the node is starting")?,
+            name: self.directory.own.name.clone(),
+            has_history: *self.is_founding.read() || !identity.is_blank(),
+            cluster: identity.id.map(|_| identity.cluster),
             members: self.directory.members.clone(),
             leader: self.leader.borrow().as_ref().map(|leader| leader.member.clone()),
         })
@@ -125,7 +124,10 @@ impl Shared {
             Order::Promote { may_lose } => self.promote(may_lose)?,
             Order::Remove { name } if name == self.directory.own.name => {
                 // The next leader is asked to do it.
-                membership::check_removal(&self.seat()?.metrics(), &name)?;
+                let seat = self.seat()?;
+                membership::check_removal(&seat.metrics(), &name)?;
+                office::best_successor(&seat, false)
+                    .ok_or("it leads, and no other node is fit and willing to take over")?;
                 self.is_draining.send_replace(true);
             }
             Order::Remove { name } => {
@@ -148,11 +150,14 @@ impl Shared {
         let voters = metrics.membership_config.membership().get_joint_config();
         let is_in_every_majority =
             |voters: &std::collections::BTreeSet<NodeId>| voters.len() <= 2 && voters.contains(&seat.id);
-        if !(metrics.is_voter(seat.id) && seat.home.identity().was_admitted) {
+        if !seat.home.identity().was_admitted {
             return Err("this node has not finished joining, so it lacks the cluster's data".into());
         }
-        if !may_lose && !voters.iter().all(is_in_every_majority) {
-            return Err("the others may have confirmed messages that this node lacks; if they are gone for good, add --accept-loss".into());
+        // One that was down does not know whether the other has been promoted meanwhile.
+        let has_all = voters.iter().all(is_in_every_majority) && seat.has_known_leader.load(Ordering::Relaxed);
+        if !has_all && !may_lose {
+            let advice = "if their data is gone for good, add --accept-loss";
+            return Err(format!("the others may have confirmed messages that this node lacks; {advice}"));
         }
         seat.promotion.cancel();
         Ok(())
@@ -166,7 +171,15 @@ async fn take_snapshot(seat: &Seat, link: &mut Link, vote: Vote, meta: SnapshotM
     link.send(&Answer::Ok(())).await?;
     tracing::info!("receiving a snapshot");
     let receiving = transfer::receive(link, Arc::clone(&seat.home)).await;
-    let snapshot = receiving.inspect_err(|error| tracing::warn!(%error, "a snapshot did not arrive"))?;
+    let snapshot = receiving.inspect_err(|error| {
+        tracing::warn!(%error, "a snapshot did not arrive");
+        if error.kind() == io::ErrorKind::StorageFull
+            && seat.metrics().last_applied.is_some()
+            && seat.leader().is_some()
+        {
+            seat.outgrown.cancel();
+        }
+    })?;
     reply(link, seat.raft.install_full_snapshot(vote, openraft::Snapshot { meta, snapshot }).await).await
 }
 

@@ -1,15 +1,13 @@
 //! Before Raft starts: whether a node founds the cluster, joins it, carries on, or must be rebuilt.
 //!
-//! Founders take ids that follow from their names, and so all start from the same first entry. That is safe only once,
-//! so a node that finds any sign of an earlier leader joins under a random id instead.
+//! One node founds a cluster alone, and serves only once the others have joined it. Every cluster has a random id, to
+//! which a node is bound before it takes any entry, so two histories can never mix.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crossdock_engine::store::StoreError;
-use futures_util::future::join_all;
-use openraft::storage::RaftLogStorage;
+use futures_util::future::{join_all, select_ok};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
@@ -18,25 +16,23 @@ use crate::Directory;
 use crate::net::{Acquaintance, Call, Petition, Standing};
 use crate::storage::{Home, Storage, is_corruption};
 use crate::timing::{LOYALTY, TICK};
-use crate::types::{Member, NodeId};
+use crate::types::{ClusterId, Member, NodeId};
 
 /// How long a majority of new nodes waits for the rest, any of which might know of an earlier cluster.
 const WAIT_FOR_ALL: Duration = Duration::from_secs(3);
 
 /// None if the node is stopped first.
 pub(super) async fn arrive(shared: &Shared, home: &Arc<Home>) -> Result<Option<(NodeId, Storage)>, StoreError> {
-    let (own, id) = (shared.directory.own.clone(), random_id()?);
-    blocking(home, move |home| home.seed(id, own)).await?;
     // It has forgotten which leader it was loyal to, and that one may be counting on it.
-    let mut loyal_until = Instant::now() + LOYALTY;
+    let (loyal_until, mut is_new) = (Instant::now() + LOYALTY, false);
     loop {
         let identity = home.identity();
         let (Some(id), None) = (identity.id, &identity.damage) else {
             let Some(choice) = shared.stop.run_until_cancelled(choose(shared, identity.damage.as_deref())).await else {
                 return Ok(None);
             };
-            begin(shared, home, choice?, identity.damage).await?;
-            loyal_until = Instant::now();
+            begin(home, choice?, identity.damage).await?;
+            is_new = true;
             continue;
         };
         let storage = match blocking(home, Storage::open).await {
@@ -44,87 +40,82 @@ pub(super) async fn arrive(shared: &Shared, home: &Arc<Home>) -> Result<Option<(
                 blocking(home, move |home| home.update(|it| it.damage = Some(error.to_string()))).await?;
                 continue;
             }
+            storage if is_new => return Ok(Some((id, storage?))),
             storage => storage?,
         };
-        let is_untouched = storage.log.clone().get_log_state().await?.last_log_id.is_none_or(|last| last.index == 0);
-        *shared.has_history.write() = Some(!(identity.is_founder && is_untouched));
-        let plea = Petition { id, member: shared.directory.own.clone(), was_admitted: identity.was_admitted };
+        let (cluster, member) = (identity.cluster, shared.directory.own.clone());
+        let plea = Petition { cluster, id, member, was_listed: identity.was_admitted };
         if timeout_at(loyal_until, petition(&shared.directory, Vec::new(), plea)).await != Ok(Some(Standing::Removed)) {
             sleep_until(loyal_until).await;
             return Ok(Some((id, storage)));
         }
         storage.close().await;
-        let cause = "the cluster has gone on without this node".to_owned();
-        begin(shared, home, Choice::Join, Some(cause)).await?;
+        begin(home, Choice::Join(cluster), Some("the cluster has gone on without this node".into())).await?;
     }
 }
 
-enum Choice {
-    Found,
-    Join,
+pub(super) enum Choice {
+    /// With so many nodes in all.
+    Found(usize),
+    Join(ClusterId),
 }
 
 /// Data with `damage` is given up only once the others have a leader to rebuild it from.
 async fn choose(shared: &Shared, damage: Option<&str>) -> Result<Choice, StoreError> {
-    let (directory, started) = (&shared.directory, Instant::now());
-    *shared.has_history.write() = Some(damage.is_some());
+    let (directory, started, mut has_warned) = (&shared.directory, Instant::now(), false);
     match damage {
         Some(damage) if directory.members.len() == 1 => return Err(damage.into()),
         Some(damage) => tracing::error!(damage, "this node will be rebuilt as soon as the others have a leader"),
         None => tracing::info!("looking for the other nodes"),
     }
-    let mut has_warned = false;
     loop {
-        let met = meet(directory, directory.others().collect()).await;
-        let alike = 1 + met.iter().filter(|it| it.members == directory.members).count();
-        let needed =
-            if started.elapsed() < WAIT_FOR_ALL { directory.members.len() } else { directory.members.len() / 2 + 1 };
-        if damage.is_some() {
-            if met.iter().any(|it| it.leader.as_ref().is_some_and(|leader| leader.name != directory.own.name)) {
-                return Ok(Choice::Join);
-            }
-        } else if met.iter().any(|it| it.has_history) {
-            return Ok(Choice::Join);
-        } else if alike <= met.len() {
-            if !std::mem::replace(&mut has_warned, true) {
-                tracing::warn!("the nodes differ in `cluster.members`, and cannot found a cluster until they agree");
-            }
-        } else if alike >= needed {
-            return Ok(Choice::Found);
+        let met = meet(directory).await;
+        let is_led = |it: &&Acquaintance| it.leader.as_ref().is_some_and(|leader| leader.name != directory.own.name);
+        if let Some(cluster) = met.iter().filter(is_led).find_map(|it| it.cluster) {
+            return Ok(Choice::Join(cluster));
         }
-        sleep(TICK).await;
+        let is_new = damage.is_none() && met.iter().all(|it| !it.has_history);
+        let agree = met.iter().all(|it| it.members == directory.members);
+        if is_new && !agree && !std::mem::replace(&mut has_warned, true) {
+            tracing::warn!("the nodes differ in `cluster.members`, and cannot found a cluster until they agree");
+        }
+        let (present, all) = (met.len() + 1, directory.members.len());
+        let are_enough = present == all || (2 * present > all && started.elapsed() > WAIT_FOR_ALL);
+        let may_found = is_new && agree && are_enough && met.iter().all(|it| it.name > directory.own.name);
+        // It says so first and then looks again, so of two that decide at once at least one sees the other.
+        if std::mem::replace(&mut *shared.is_founding.write(), may_found) && may_found {
+            return Ok(Choice::Found(present));
+        }
+        if !may_found {
+            sleep(TICK).await;
+        }
     }
 }
 
-async fn begin(shared: &Shared, home: &Arc<Home>, choice: Choice, damage: Option<String>) -> Result<(), StoreError> {
+pub(super) async fn begin(home: &Arc<Home>, choice: Choice, damage: Option<String>) -> Result<(), StoreError> {
     if let Some(cause) = damage {
         let folder = blocking(home, move |home| home.set_aside(&cause)).await?;
-        tracing::warn!(folder = %folder.display(), "this node's old data is set aside; delete it once the node has rejoined");
+        let advice = "delete it once you are sure that it holds nothing which the cluster lacks";
+        tracing::warn!(folder = %folder.display(), "this node's old data is set aside; {advice}");
     }
-    let is_founder = matches!(choice, Choice::Found);
-    let founder = founders(&shared.directory).into_iter().find(|(_, member)| *member == shared.directory.own);
-    let id = founder.filter(|_| is_founder).map_or_else(random_id, |(id, _)| Ok(id))?;
-    tracing::info!("{}", if is_founder { "founding a cluster" } else { "joining the cluster as a new node" });
-    blocking(home, move |home| home.begin(id, is_founder)).await
+    let (id, (cluster, founders)) = match choice {
+        Choice::Found(founders) => (random_id()?, (random_id()?, Some(founders))),
+        Choice::Join(cluster) => (random_id()?, (cluster, None)),
+    };
+    tracing::info!("{}", if founders.is_some() { "founding a cluster" } else { "joining the cluster as a new node" });
+    blocking(home, move |home| home.begin(cluster, id, founders)).await
 }
 
-pub(super) fn founders(directory: &Directory) -> BTreeMap<NodeId, Member> {
-    let members =
-        directory.members.iter().map(|(name, address)| Member { name: name.clone(), address: address.clone() });
-    // A founder of one cluster must not pass for a founder of another.
-    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, format!("{:?}", directory.members).as_bytes());
-    let base = digest.as_ref().iter().take(6).fold(0, |base, byte| base << 8 | u64::from(*byte)) << 8;
-    (base..).zip(members).collect()
-}
-
-fn random_id() -> Result<NodeId, StoreError> {
+pub(super) fn random_id() -> Result<u64, StoreError> {
     let mut bytes = [0; 8];
     aws_lc_rs::rand::fill(&mut bytes).map_err(|_| "the system has no random numbers")?;
     Ok(u64::from_le_bytes(bytes))
 }
 
-async fn meet(directory: &Arc<Directory>, members: Vec<Member>) -> Vec<Acquaintance> {
-    let calls = members.iter().map(|member| directory.call(member, &Call::Introduce, Vec::new()));
+/// Those of the nodes in the settings that answer.
+pub(super) async fn meet(directory: &Arc<Directory>) -> Vec<Acquaintance> {
+    let others: Vec<_> = directory.others().collect();
+    let calls = others.iter().map(|member| directory.call(member, &Call::Introduce, Vec::new()));
     join_all(calls).await.into_iter().flatten().collect()
 }
 
@@ -142,7 +133,7 @@ pub(super) async fn petition(directory: &Arc<Directory>, mut known: Vec<Member>,
     if known.is_empty() {
         return None;
     }
-    futures_util::future::select_ok(known.iter().map(through)).await.ok().map(|(standing, _)| standing)
+    select_ok(known.iter().map(through)).await.ok().map(|(standing, _)| standing)
 }
 
 pub(super) async fn blocking<T: Send + 'static>(

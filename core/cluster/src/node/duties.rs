@@ -1,27 +1,36 @@
 //! A node's life: it arrives, takes a seat, and attends to its duties side by side until one of them ends that.
 
+use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use crossdock_engine::store::StoreError;
 use openraft::async_runtime::WatchReceiver;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use super::arrival::{arrive, blocking, founders, petition};
+use super::arrival::{Choice, arrive, begin, blocking, meet, petition, random_id};
 use super::seat::Seat;
 use super::{Shared, membership, office, trimming};
 use crate::Tenure;
 use crate::net::{Petition, Standing};
-use crate::storage::is_corruption;
+use crate::storage::{Identity, is_corruption};
 use crate::timing::TICK;
+
+const LOOK_AROUND_EVERY: Duration = Duration::from_secs(10);
 
 enum Ending {
     Stopped,
     Promoted,
+    Outgrown,
 }
 
 pub(super) async fn live(shared: &Shared, offers: &mpsc::Sender<Tenure>) -> Result<(), StoreError> {
     let home = shared.home.read().clone().ok_or("the node has run already")?;
+    let (own, ids) = (shared.directory.own.clone(), (random_id()?, random_id()?));
+    blocking(&home, move |home| home.seed(ids, own).and_then(|()| home.review_damage())).await?;
     while let Some((id, storage)) = arrive(shared, &home).await? {
         let outcome = match Seat::take(id, Arc::clone(&home), storage.clone(), Arc::clone(&shared.directory)).await {
             Ok(seat) => sit(shared, Arc::new(seat), offers).await,
@@ -31,6 +40,14 @@ pub(super) async fn live(shared: &Shared, offers: &mpsc::Sender<Tenure>) -> Resu
         match storage.failure.take().map_or(outcome, Err) {
             Ok(Ending::Stopped) => break,
             Ok(Ending::Promoted) => {}
+            Ok(Ending::Outgrown) => {
+                tracing::warn!(
+                    "the disk has no room for a snapshot beside this node's outdated copy, so that is deleted"
+                );
+                let cluster = home.identity().cluster;
+                blocking(&home, |home| home.update(|it| it.damage = Some("its data was being deleted".into()))).await?;
+                begin(&home, Choice::Join(cluster), None).await?;
+            }
             Err(error) if is_corruption(&error) => {
                 blocking(&home, move |home| home.update(|it| it.damage = Some(error.to_string()))).await?;
             }
@@ -41,13 +58,8 @@ pub(super) async fn live(shared: &Shared, offers: &mpsc::Sender<Tenure>) -> Resu
 }
 
 async fn sit(shared: &Shared, seat: Arc<Seat>, offers: &mpsc::Sender<Tenure>) -> Result<Ending, StoreError> {
-    if seat.home.identity().is_founder && !seat.raft.is_initialized().await? {
-        let founders = founders(&shared.directory);
-        if !founders.contains_key(&seat.id) {
-            seat.raft.shutdown().await?;
-            return Err("`cluster.members` has changed while the cluster was founded; empty the data folder".into());
-        }
-        seat.raft.initialize(founders).await?;
+    if seat.home.identity().founders.is_some() && !seat.raft.is_initialized().await? {
+        seat.raft.initialize(BTreeMap::from([(seat.id, shared.directory.own.clone())])).await?;
     }
     *shared.seat.write() = Some(Arc::clone(&seat));
     let mut leading = Box::pin(office::hold(shared, &seat, offers));
@@ -55,10 +67,12 @@ async fn sit(shared: &Shared, seat: Arc<Seat>, offers: &mpsc::Sender<Tenure>) ->
     let ending = tokio::select! {
         () = &mut leading => { has_left_office = true; Ok(Ending::Stopped) }
         () = seat.promotion.cancelled() => promoted,
+        () = seat.outgrown.cancelled() => Ok(Ending::Outgrown),
         () = seat.storage.failure.happened() => Ok(Ending::Stopped),
         error = follow_leader(shared, &seat) => Err(error),
         outcome = stay_a_member(shared, &seat) => outcome.map(|()| Ending::Stopped),
         never = membership::tend(&seat) => match never {},
+        never = look_around(shared, &seat) => match never {},
         never = trimming::trim(&seat) => match never {},
     };
     seat.has_ended.cancel();
@@ -67,6 +81,7 @@ async fn sit(shared: &Shared, seat: Arc<Seat>, offers: &mpsc::Sender<Tenure>) ->
     if !has_left_office {
         leading.await;
     }
+    seat.storage.failure.stop_waiting();
     seat.raft.shutdown().await?;
     // A snapshot that is coming in has a folder of its own.
     drop(seat.intake.lock().await);
@@ -85,9 +100,7 @@ async fn follow_leader(shared: &Shared, seat: &Seat) -> StoreError {
         if let Err(fatal) = metrics.running_state {
             return fatal.into();
         }
-        if metrics.last_log_index > Some(0) {
-            *shared.has_history.write() = Some(true);
-        }
+        seat.has_known_leader.fetch_or(leader.is_some(), Ordering::Relaxed);
         let is_settled = leader.is_some() || metrics.current_leader.is_none();
         if *shared.leader.borrow() != leader {
             match &leader {
@@ -103,7 +116,8 @@ async fn follow_leader(shared: &Shared, seat: &Seat) -> StoreError {
 
 /// Asks after its place whenever no leader calls. It ends once the node has been removed.
 async fn stay_a_member(shared: &Shared, seat: &Seat) -> Result<(), StoreError> {
-    let mut was_admitted = seat.home.identity().was_admitted;
+    let Identity { cluster, mut was_admitted, .. } = seat.home.identity();
+    let mut was_listed = was_admitted;
     loop {
         let metrics = seat.metrics();
         if !was_admitted && metrics.committed_membership_config.voter_ids().any(|voter| voter == seat.id) {
@@ -113,12 +127,36 @@ async fn stay_a_member(shared: &Shared, seat: &Seat) -> Result<(), StoreError> {
         }
         if seat.leader().is_none() {
             let known = metrics.membership_config.nodes().map(|(_, member)| member.clone()).collect();
-            let plea = Petition { id: seat.id, member: shared.directory.own.clone(), was_admitted };
-            if petition(&shared.directory, known, plea).await == Some(Standing::Removed) {
-                tracing::warn!("this node is no longer a member, and stops; if started again, it joins as a new one");
-                return Ok(());
+            let plea = Petition { cluster, id: seat.id, member: shared.directory.own.clone(), was_listed };
+            match petition(&shared.directory, known, plea).await {
+                Some(Standing::Removed) => {
+                    tracing::warn!(
+                        "this node is no longer a member, and stops; if started again, it joins as a new one"
+                    );
+                    return Ok(());
+                }
+                standing => was_listed |= standing.is_some(),
             }
         }
-        sleep(2 * TICK).await;
+        sleep(if was_admitted { 2 * TICK } else { TICK / 2 }).await;
+    }
+}
+
+/// Tells the operator of settings that could cost data later.
+async fn look_around(shared: &Shared, seat: &Seat) -> Infallible {
+    let (cluster, mut has_warned) = (seat.home.identity().cluster, false);
+    loop {
+        for other in meet(&shared.directory).await.iter().filter(|it| it.cluster.is_some_and(|id| id != cluster)) {
+            let advice = "stop the nodes of the one whose data you do not want, and empty their data folders";
+            tracing::error!(node = other.name, "a node in `cluster.members` belongs to another cluster; {advice}");
+        }
+        let members = seat.metrics().membership_config;
+        if members.nodes().any(|(_, it)| !shared.directory.members.contains_key(&it.name)) && !has_warned {
+            has_warned = true;
+            tracing::warn!(
+                "`cluster.members` lacks a member; add it, or this node may not find its cluster once wiped"
+            );
+        }
+        sleep(LOOK_AROUND_EVERY).await;
     }
 }

@@ -19,7 +19,7 @@ type Change = ChangeMembers<NodeId, Member>;
 
 pub(super) async fn tend(seat: &Seat) -> Infallible {
     loop {
-        sleep(TICK).await;
+        sleep(TICK / 2).await;
         if let Some(due) = leading(seat).ok().as_ref().and_then(next_change)
             && let Err(error) = change(seat, due).await
         {
@@ -36,18 +36,23 @@ fn next_change(metrics: &Metrics) -> Option<Change> {
     }
     let is_ready =
         |id: &NodeId| metrics.is_heard(*id, LEASE) && metrics.next_index(*id) > 0 && metrics.lag(*id) <= CAUGHT_UP;
-    let newcomer = membership.learner_ids().find(is_ready)?;
-    let former = named(metrics, &membership.get_node(&newcomer)?.name);
-    Some(Change::ReplaceAllVoters(membership.voter_ids().filter(|id| !former.contains(id)).chain([newcomer]).collect()))
+    let newcomers: Vec<_> = membership.learner_ids().filter(is_ready).collect();
+    let former: Vec<_> =
+        newcomers.iter().flat_map(|id| membership.get_node(id)).flat_map(|it| named(metrics, &it.name)).collect();
+    let voters = membership.voter_ids().filter(|id| !former.contains(id)).chain(newcomers.iter().copied());
+    (!newcomers.is_empty()).then(|| Change::ReplaceAllVoters(voters.collect()))
 }
 
-pub(super) async fn hear(seat: &Seat, Petition { id, member, was_admitted }: Petition) -> Answer<Standing> {
+pub(super) async fn hear(seat: &Seat, Petition { cluster, id, member, was_listed }: Petition) -> Answer<Standing> {
+    if cluster != seat.home.identity().cluster {
+        return Err("the node belongs to another cluster".into());
+    }
     let metrics = leading(seat)?;
     let former = named(&metrics, &member.name);
     let wanted = match metrics.membership_config.membership().get_node(&id) {
         Some(known) if *known == member => return Ok(Standing::Member),
         Some(_) => Change::SetNodes(BTreeMap::from([(id, member)])),
-        None if was_admitted => {
+        None if was_listed => {
             // Until it is committed, a later leader may undo the removal.
             let is_final = metrics.committed_membership_config == metrics.membership_config;
             return if is_final { Ok(Standing::Removed) } else { Err("the members are changing".into()) };

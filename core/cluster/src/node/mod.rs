@@ -51,8 +51,7 @@ struct Shared {
     home: RwLock<Option<Arc<Home>>>,
     /// None while Raft is not running.
     seat: RwLock<Option<Arc<Seat>>>,
-    /// Whether it knows that the cluster has had a leader. None until it has looked at its disk.
-    has_history: RwLock<Option<bool>>,
+    is_founding: RwLock<bool>,
     leader: watch::Sender<Option<Leader>>,
     is_draining: watch::Sender<bool>,
     stop: CancellationToken,
@@ -67,7 +66,7 @@ impl Node {
             directory,
             home: RwLock::new(Some(Arc::new(home))),
             seat: RwLock::default(),
-            has_history: RwLock::default(),
+            is_founding: RwLock::default(),
             leader: watch::Sender::new(None),
             is_draining: watch::Sender::new(false),
             stop: CancellationToken::new(),

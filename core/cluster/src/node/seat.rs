@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Instant;
 
 use crossdock_engine::store::StoreError;
@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::Leader;
+use super::arrival::{blocking, random_id};
 use crate::Directory;
 use crate::net::Network;
 use crate::status::Survey;
@@ -34,7 +35,10 @@ pub(super) struct Seat {
     pub(super) draining: Arc<Mutex<BTreeSet<NodeId>>>,
     /// Held while a snapshot comes in.
     pub(super) intake: tokio::sync::Mutex<()>,
+    pub(super) has_known_leader: AtomicBool,
     pub(super) promotion: CancellationToken,
+    /// The disk has no room for a snapshot beside the old journal.
+    pub(super) outgrown: CancellationToken,
     pub(super) has_ended: CancellationToken,
 }
 
@@ -50,8 +54,21 @@ impl Seat {
         let Network { kept_from, draining, .. } = network.clone();
         let config = Arc::new(raft_config().validate()?);
         let raft = Raft::new(id, config, network, storage.log.clone(), storage.replica.clone()).await?;
-        let (last_word, intake, promotion, has_ended) = <_>::default();
-        Ok(Self { id, raft, home, storage, kept_from, last_word, draining, intake, promotion, has_ended })
+        let (last_word, intake, has_known_leader, promotion, outgrown, has_ended) = <_>::default();
+        Ok(Self {
+            id,
+            raft,
+            home,
+            storage,
+            kept_from,
+            last_word,
+            draining,
+            intake,
+            has_known_leader,
+            promotion,
+            outgrown,
+            has_ended,
+        })
     }
 
     pub(super) fn metrics(&self) -> Metrics {
@@ -73,12 +90,14 @@ impl Seat {
 
     /// Writes what a new leader would, had a cluster of just this node elected it. Raft must have stopped.
     pub(super) async fn go_on_alone(&self, own: Member) -> Result<(), StoreError> {
-        let mut log = self.storage.log.clone();
+        // Under a new id, so that the old cluster can no longer call it, should that come back.
+        let (mut log, id) = (self.storage.log.clone(), random_id()?);
+        blocking(&self.home, move |home| home.update(|it| (it.id, it.founders) = (Some(id), None))).await?;
         let term = log.read_vote().await?.map_or(0, |vote| vote.leader_id.term) + 1;
         let index = log.get_log_state().await?.last_log_id.next_index();
-        let members = Membership::new(vec![BTreeSet::from([self.id])], BTreeMap::from([(self.id, own)]))?;
-        log.save_vote(&Vote::new_committed(term, self.id)).await?;
-        let entry = Entry { log_id: log_id([term, self.id, index]), payload: EntryPayload::Membership(members) };
+        let members = Membership::new(vec![BTreeSet::from([id])], BTreeMap::from([(id, own)]))?;
+        log.save_vote(&Vote::new_committed(term, id)).await?;
+        let entry = Entry { log_id: log_id([term, id, index]), payload: EntryPayload::Membership(members) };
         Ok(log.blocking_append([entry]).await?)
     }
 }

@@ -13,6 +13,8 @@ use crate::types::Metrics;
 
 /// The log that is kept for a node that is away. If it misses more, it is sent a snapshot.
 const KEPT_FOR_ABSENT_BYTES: u64 = 256 << 20;
+/// Even with the disk nearly full, a node that restarts must not need a snapshot.
+const SEGMENTS_KEPT_WHEN_SHORT: usize = 2;
 
 pub(super) async fn trim(seat: &Seat) -> Infallible {
     loop {
@@ -22,7 +24,8 @@ pub(super) async fn trim(seat: &Seat) -> Infallible {
             seat.kept_from.store(first_needed(&metrics, &segments), Ordering::Relaxed);
         }
         let is_short = !segments.is_empty() && seat.home.is_short_of_disk();
-        let needed = if is_short { u64::MAX } else { seat.kept_from.load(Ordering::Relaxed) };
+        let least = segments.iter().rev().nth(SEGMENTS_KEPT_WHEN_SHORT).filter(|_| is_short).map_or(0, |(end, _)| *end);
+        let needed = seat.kept_from.load(Ordering::Relaxed).max(least);
         let ends = segments.iter().map(|(end, _)| *end);
         let Some(end) = ends.filter(|end| *end <= needed.min(metrics.last_applied.next_index())).max() else {
             continue;

@@ -7,10 +7,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use crossdock_engine::store::{Archive, Definition, Holdings, ObjectId, Record, Snapshot, Store, StoreError};
+use crossdock_engine::store::{
+    Archive, Definition, Holdings, ObjectId, Record, Snapshot, Store, StoreError, Unavailable,
+};
 use crossdock_store::{Formats, Journal, Unpacker};
 use openraft::EntryPayload;
 
+use super::Failure;
 use super::encoding::Position;
 use crate::types::{Entry, Proposal, SnapshotMeta, StoredMembership, weight};
 
@@ -23,6 +26,7 @@ const LINGER: Duration = Duration::from_millis(100);
 pub(crate) struct Filer {
     journal: Journal,
     formats: Formats,
+    pub(super) failure: Failure,
     unpacker: Unpacker,
     /// After the last entry.
     latest: Position,
@@ -49,7 +53,7 @@ pub(crate) struct Estate {
 
 impl Filer {
     /// The journal has been recovered.
-    pub(super) fn new(mut journal: Journal, formats: Formats) -> Result<Self, StoreError> {
+    pub(super) fn new(mut journal: Journal, formats: Formats, failure: Failure) -> Result<Self, StoreError> {
         let holdings = journal.snapshot()?.holdings;
         let whole = match holdings.objects.get(&POSITION).map(|object| &*object.definition) {
             Some(Definition::Replica { position }) => Position::decode(position)?,
@@ -59,6 +63,7 @@ impl Filer {
             unpacker: Unpacker::new(journal.archive(), formats),
             journal,
             formats,
+            failure,
             latest: whole.clone(),
             unfinished: None,
             whole,
@@ -88,10 +93,11 @@ impl Filer {
             EntryPayload::Normal(Proposal::Part { piece, ends_commit, .. }) => {
                 self.latest.next_part += 1;
                 let records = self.unfinished.get_or_insert_default();
-                self.unpacker.add(&piece, &mut |record| {
+                let mut keep = |record| {
                     records.push(record);
                     Ok(())
-                })?;
+                };
+                self.failure.wait_out(|| self.unpacker.add(&piece, &mut keep))?;
                 self.gathered.extend(self.unfinished.take_if(|_| ends_commit).into_iter().flatten());
             }
         }
@@ -120,15 +126,15 @@ impl Filer {
             _ => None,
         });
         self.gathered.push(record_of(&self.whole));
-        self.journal.commit(&std::mem::take(&mut self.gathered))?;
+        let records = std::mem::take(&mut self.gathered);
+        self.failure.wait_out(|| self.journal.commit(&records))?;
         self.gathered_bytes = 0;
         self.next_filed.fetch_max(last_message.map_or(0, |last| last + 1), Ordering::Release);
-        self.journal.archive().tidy()
+        unless_passing(self.journal.archive().tidy())
     }
 
     pub(super) fn rest(&mut self) -> Result<(), StoreError> {
-        self.journal.rest()?;
-        self.journal.archive().tidy()
+        unless_passing(self.journal.rest().and_then(|()| self.journal.archive().tidy()))
     }
 
     pub(super) fn close(mut self) -> Result<(), StoreError> {
@@ -157,6 +163,11 @@ impl Filer {
         let holdings = Holdings { closed_cleanly: self.was_closed, ..self.snapshot()?.holdings };
         Ok(Estate { holdings, archive: self.journal.archive(), next_filed: Arc::clone(&self.next_filed) })
     }
+}
+
+/// For upkeep, which can wait.
+fn unless_passing(outcome: Result<(), StoreError>) -> Result<(), StoreError> {
+    outcome.or_else(|error| if error.is::<Unavailable>() { Ok(()) } else { Err(error) })
 }
 
 pub(super) fn record_of(position: &Position) -> Record {

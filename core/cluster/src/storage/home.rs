@@ -8,12 +8,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use crossdock_engine::store::{Store, StoreError};
-use crossdock_store::{DiskSettings, EntryLog, Formats, Journal, JournalError, Notes};
+use crossdock_store::{DiskSettings, EntryLog, Formats, Journal, JournalError, Notes, tools};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::encoding::{from_cbor, to_cbor};
-use crate::types::NodeId;
+use crate::types::{ClusterId, NodeId};
 
 const FILE: &str = "node";
 const VERSION: u32 = 1;
@@ -27,7 +27,9 @@ pub(super) const JOURNAL_FORMAT: &str = "format";
 pub(crate) struct Identity {
     /// None until the node knows whether it founds the cluster or joins it.
     pub(crate) id: Option<NodeId>,
-    pub(crate) is_founder: bool,
+    pub(crate) cluster: ClusterId,
+    /// While it founds the cluster: how many nodes that is to start with.
+    pub(crate) founders: Option<usize>,
     /// It has been a voter, so a cluster that does not know it has removed it.
     pub(crate) was_admitted: bool,
     /// Why its data cannot be trusted.
@@ -35,6 +37,12 @@ pub(crate) struct Identity {
     /// A lone broker's journal is on its way to becoming this node's.
     pub(super) is_seeding: bool,
     journal: u64,
+}
+
+impl Identity {
+    pub(crate) fn is_blank(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -99,7 +107,7 @@ impl Home {
     ) -> Result<Self, StoreError> {
         let (notes, shown) = (Notes::claim(folder)?, folder.display());
         let names = notes.names()?;
-        let has = |wanted: &str| names.iter().any(|name| name == wanted);
+        let is_lone = names.iter().any(|name| name == JOURNAL_FORMAT);
         let identity = match read_card(&notes) {
             Ok(card) if card.name == name => card.identity,
             Ok(card) => {
@@ -109,9 +117,9 @@ impl Home {
             Err(error) if folder.join(FILE).is_file() || folder.join(LOG).join(LOG_HEAD).is_file() => {
                 Identity { damage: Some(error.to_string()), ..Identity::default() }
             }
-            Err(_) if has(JOURNAL_FORMAT) && is_alone => Identity { is_seeding: true, ..Identity::default() },
-            Err(_) if has(JOURNAL_FORMAT) => {
-                let advice = "start it with only itself in `cluster.members`, and then start the others";
+            Err(_) if is_lone && is_alone => Identity { is_seeding: true, ..Identity::default() },
+            Err(_) if is_lone => {
+                let advice = "start it with only itself in `cluster.members`, and only then start the others, with empty data folders";
                 return Err(
                     format!("the data folder {shown} is a lone broker's; to grow a cluster from it, {advice}").into()
                 );
@@ -123,7 +131,9 @@ impl Home {
         };
         let last_journal = identity.journal.into();
         let home = Self { notes, formats, disk, name: name.into(), identity: Mutex::new(identity), last_journal };
-        home.update(|_| {})?;
+        if !folder.join(FILE).exists() {
+            home.update(|_| {})?;
+        }
         Ok(home)
     }
 
@@ -141,11 +151,24 @@ impl Home {
     }
 
     /// Makes the node a new one, with no data.
-    pub(crate) fn begin(&self, id: NodeId, is_founder: bool) -> Result<(), StoreError> {
+    pub(crate) fn begin(&self, cluster: ClusterId, id: NodeId, founders: Option<usize>) -> Result<(), StoreError> {
         self.data_folders()?.iter().try_for_each(|name| remove(&self.notes.path().join(name)))?;
         EntryLog::create(&self.log_path())?;
         drop(Journal::open(&journal_path(self.notes.path(), 0), self.formats, self.disk)?);
-        self.update(|it| *it = Identity { id: Some(id), is_founder, was_admitted: is_founder, ..Identity::default() })
+        self.update(|it| {
+            *it = Identity { id: Some(id), cluster, founders, was_admitted: founders.is_some(), ..Identity::default() }
+        })
+    }
+
+    /// Reads all of data that has been found damaged, since an operator may have mended it.
+    pub(crate) fn review_damage(&self) -> Result<(), StoreError> {
+        let Identity { id: Some(_), damage: Some(_), .. } = self.identity() else { return Ok(()) };
+        let check = || {
+            self.open_log()?;
+            let mut journal = Journal::open_existing(&self.journal_path(), self.formats)?;
+            tools::check(&journal.snapshot()?)
+        };
+        if check().is_ok() { self.update(|identity| identity.damage = None) } else { Ok(()) }
     }
 
     /// Moves the data out of the way, and says where to. It may be the last copy of something, so it is not deleted.
@@ -165,7 +188,9 @@ impl Home {
     }
 
     fn data_folders(&self) -> Result<Vec<String>, JournalError> {
-        Ok(self.notes.names()?.into_iter().filter(|name| name == LOG || name.starts_with(JOURNAL_PREFIX)).collect())
+        let is_journal =
+            |name: &str| name.strip_prefix(JOURNAL_PREFIX).is_some_and(|number| number.parse::<u64>().is_ok());
+        Ok(self.notes.names()?.into_iter().filter(|name| name == LOG || is_journal(name)).collect())
     }
 
     pub(super) fn log_path(&self) -> PathBuf {

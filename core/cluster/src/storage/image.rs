@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::thread;
 
-use crossdock_engine::store::{Snapshot, StoreError};
+use crossdock_engine::store::{NoRoom, Snapshot, StoreError, Unavailable};
 use crossdock_store::{Journal, tools};
 
 use super::home::{Home, JournalFolder};
@@ -26,7 +26,10 @@ impl Staged {
         let (folder, mut journal) = home.new_journal()?;
         let imported = tools::import(export, &mut journal, home.formats);
         let staged = Self { journal, folder };
-        imported.map(|_| staged)
+        match imported {
+            Err(error) if error.is::<Unavailable>() && home.is_short_of_disk() => Err(NoRoom.into()),
+            imported => imported.map(|_| staged),
+        }
     }
 
     pub(super) fn into_parts(self) -> (Journal, JournalFolder) {

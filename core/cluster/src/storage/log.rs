@@ -47,7 +47,7 @@ struct Recent {
     note: LogNote,
 }
 
-type Change = Box<dyn FnOnce(&mut EntryLog) -> Result<(), JournalError> + Send>;
+type Change = Box<dyn Fn(&mut EntryLog) -> Result<(), JournalError> + Send>;
 
 enum Job {
     Append(Vec<Entry>, IOFlushed<Types>),
@@ -61,7 +61,7 @@ impl Unstarted {
         let (recent, failure, ending) = (Arc::clone(&store.recent), store.failure.clone(), store.has_ended.clone());
         thread::Builder::new().name("crossdock-log".into()).spawn(move || {
             let _ending = ending.drop_guard();
-            if let Err(error) = write(log, &jobs, &recent) {
+            if let Err(error) = write(log, &jobs, &recent, &failure) {
                 failure.report(error);
             }
         })?;
@@ -90,7 +90,7 @@ impl LogStore {
     /// Returns once it is durable, and all that was appended before.
     async fn change(
         &self,
-        change: impl FnOnce(&mut EntryLog) -> Result<(), JournalError> + Send + 'static,
+        change: impl Fn(&mut EntryLog) -> Result<(), JournalError> + Send + 'static,
     ) -> io::Result<()> {
         let (done, is_done) = oneshot::channel();
         self.jobs.send(Job::Change(Box::new(change), done)).map_err(|_| closed())?;
@@ -106,8 +106,11 @@ impl LogStore {
         if older.is_empty() {
             return Ok(newer);
         }
-        let (reader, end) = (self.reader.clone(), older.end);
-        let read = spawn_blocking(move || reader.read(older, enough as u64)).await?;
+        let (reader, failure, end) = (self.reader.clone(), self.failure.clone(), older.end);
+        let read = spawn_blocking(move || {
+            failure.wait_out(|| reader.read(older.clone(), enough as u64).map_err(JournalError::for_engine))
+        })
+        .await?;
         let mut entries: Vec<_> = read
             .map_err(|error| self.failure.report(error))?
             .into_iter()
@@ -147,7 +150,7 @@ impl Recent {
     }
 }
 
-fn write(mut log: EntryLog, jobs: &Receiver<Job>, recent: &Mutex<Recent>) -> Result<(), JournalError> {
+fn write(mut log: EntryLog, jobs: &Receiver<Job>, recent: &Mutex<Recent>, failure: &Failure) -> Result<(), StoreError> {
     loop {
         let mut next = match jobs.recv_timeout(REST_AFTER) {
             Err(RecvTimeoutError::Timeout) => log.rest().map(|()| jobs.recv().ok())?,
@@ -161,13 +164,16 @@ fn write(mut log: EntryLog, jobs: &Receiver<Job>, recent: &Mutex<Recent>) -> Res
             next = jobs.try_recv().ok();
         }
         if let Some((last, _)) = entries.last() {
-            log.append(&entries)?;
+            failure.wait_out(|| log.append(&entries).map_err(JournalError::for_engine))?;
             recent.lock().evict_up_to(*last);
         }
         callbacks.into_iter().for_each(|callback| callback.io_completed(Ok(())));
         match next {
-            Some(Job::Change(change, done)) => change(&mut log).map(|()| _ = done.send(()))?,
-            Some(Job::Close) => return log.rest(),
+            Some(Job::Change(change, done)) => {
+                failure.wait_out(|| change(&mut log).map_err(JournalError::for_engine))?;
+                let _ = done.send(());
+            }
+            Some(Job::Close) => return Ok(log.rest()?),
             Some(Job::Append(..)) | None => {}
         }
     }
@@ -237,7 +243,7 @@ impl RaftLogStorage<Types> for LogStore {
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
         let note = LogNote { vote: Some(*vote), ..self.recent.lock().note.clone() }.encode();
-        self.change(|log| log.set_note(note)).await?;
+        self.change(move |log| log.set_note(note.clone())).await?;
         self.recent.lock().note.vote = Some(*vote);
         Ok(())
     }
@@ -273,7 +279,7 @@ impl RaftLogStorage<Types> for LogStore {
             recent.note.purged = recent.note.purged.max(Some(last));
             recent.note.encode()
         };
-        self.change(move |log| log.drop_before(last.index + 1, note)).await?;
+        self.change(move |log| log.drop_before(last.index + 1, note.clone())).await?;
         self.recent.lock().retain(|index| index > last.index);
         Ok(())
     }

@@ -12,21 +12,25 @@ mod tests;
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
-use crossdock_engine::store::StoreError;
+use crossdock_engine::store::{StoreError, Unavailable};
 pub use home::journal_in;
-pub(crate) use home::{Home, is_corruption};
+pub(crate) use home::{Home, Identity, is_corruption};
 pub(crate) use image::{Image, Staged};
 pub(crate) use log::LogStore;
 use parking_lot::Mutex;
 pub(crate) use replica::Replica;
 use tokio_util::sync::CancellationToken;
 
+const RETRY_AFTER: Duration = Duration::from_millis(250);
+
 /// The first failure of the disk, which ends the node. openraft would keep only its text.
 #[derive(Clone, Default)]
 pub(crate) struct Failure {
     first: Arc<Mutex<Option<StoreError>>>,
     has_happened: CancellationToken,
+    is_stopping: CancellationToken,
 }
 
 impl Failure {
@@ -36,6 +40,26 @@ impl Failure {
         self.first.lock().get_or_insert(error);
         self.has_happened.cancel();
         for_openraft
+    }
+
+    /// Tries `work` again for as long as it finds no space or no file handle. It blocks.
+    fn wait_out<T>(&self, mut work: impl FnMut() -> Result<T, StoreError>) -> Result<T, StoreError> {
+        let mut has_failed = false;
+        loop {
+            match work() {
+                Err(error) if error.is::<Unavailable>() && !self.is_stopping.is_cancelled() => {
+                    if !std::mem::replace(&mut has_failed, true) {
+                        tracing::error!(%error, "this node stores nothing until that has passed");
+                    }
+                    std::thread::sleep(RETRY_AFTER);
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub(crate) fn stop_waiting(&self) {
+        self.is_stopping.cancel();
     }
 
     pub(crate) async fn happened(&self) {
@@ -66,6 +90,7 @@ impl Storage {
 
     /// Returns once all is written and the folders are free.
     pub(crate) async fn close(&self) {
+        self.failure.stop_waiting();
         self.replica.close().await;
         self.log.close().await;
     }

@@ -40,7 +40,7 @@ enum Job {
 
 impl Replica {
     pub(super) fn start(home: Arc<Home>, journal: Journal, failure: Failure) -> Result<Self, StoreError> {
-        let filer = Filer::new(journal, home.formats)?;
+        let filer = Filer::new(journal, home.formats, failure.clone())?;
         let ((jobs, waiting), has_ended) = (mpsc::channel(), CancellationToken::new());
         let ending = has_ended.clone().drop_guard();
         thread::Builder::new().name("crossdock-file".into()).spawn(move || {
@@ -121,7 +121,7 @@ impl RaftStateMachine<Types> for Replica {
         let home = Arc::clone(&self.home);
         self.ask(move |filer| {
             let (journal, folder) = image.into_staged(&home)?.into_parts();
-            let replacement = Filer::new(journal, home.formats)?;
+            let replacement = Filer::new(journal, home.formats, filer.failure.clone())?;
             home.adopt(folder, || *filer = replacement)
         })
         .await

@@ -11,11 +11,11 @@ use crossdock_store::{EntryLog, Journal};
 use super::encoding::{LogNote, Position, log_id};
 use super::filer::record_of;
 use super::home::{Home, remove};
-use crate::types::{Member, Membership, NodeId, SnapshotMeta, StoredMembership, Vote};
+use crate::types::{ClusterId, Member, Membership, NodeId, SnapshotMeta, StoredMembership, Vote};
 
 impl Home {
     /// Does nothing unless the folder was a lone broker's. It blocks.
-    pub(crate) fn seed(&self, id: NodeId, own: Member) -> Result<(), StoreError> {
+    pub(crate) fn seed(&self, (cluster, id): (ClusterId, NodeId), own: Member) -> Result<(), StoreError> {
         if !self.identity().is_seeding {
             return Ok(());
         }
@@ -42,6 +42,6 @@ impl Home {
         remove(&self.log_path())?;
         EntryLog::create(&self.log_path())?;
         self.open_log()?.drop_before(1, LogNote { vote: Some(Vote::new_committed(1, id)), purged: first }.encode())?;
-        self.update(|it| (it.id, it.was_admitted, it.is_seeding) = (Some(id), true, false))
+        self.update(|it| (it.cluster, it.id, it.was_admitted, it.is_seeding) = (cluster, Some(id), true, false))
     }
 }

@@ -21,7 +21,7 @@ fn claim(folder: &Path) -> Arc<Home> {
 fn new_node() -> (TempDir, Arc<Home>, Storage) {
     let folder = tempfile::tempdir().unwrap();
     let home = claim(folder.path());
-    home.begin(7, true).unwrap();
+    home.begin(1, 7, None).unwrap();
     let storage = Storage::open(&home).unwrap();
     (folder, home, storage)
 }

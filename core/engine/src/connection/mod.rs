@@ -20,7 +20,7 @@ use std::task::Waker;
 
 use client::{ANSWER_ROOM, Client, Context};
 use crossdock_message::Spool;
-use crossdock_session::{Answer, Command, Error, Event, EventKind, Reply, Request, RequestId, SessionId};
+use crossdock_session::{Answer, Command, Error, Event, EventKind, Reply, Request, RequestId, SHORTAGES, SessionId};
 use foldhash::HashMap;
 use login::{Accepted, Login};
 use pipeline::{Answers, Pipeline};
@@ -197,6 +197,13 @@ impl Connection {
             && self.waiting.iter().all(|id| !self.pipelines[id].is_congested())
     }
 
+    /// Whether all that it has been asked has been answered, and all that it has sent is as durable as it will be.
+    pub fn is_at_rest(&self) -> bool {
+        let Login::Attached(client) = &self.login else { return false };
+        let is_answered = self.waiting.is_empty() && self.answers.is_empty() && !self.login.is_renewing();
+        is_answered && client.last_logged_send <= self.mailbox.completed()
+    }
+
     /// Whether the connection's `Close` has run, and so has everything before it.
     pub fn is_closed(&self) -> bool {
         matches!(self.login, Login::Closed) && self.answers.is_empty()
@@ -325,12 +332,8 @@ impl Connection {
         if !client.is_short_of_disk && is_held_by(Hold::Disk) {
             self.mailbox.signal();
         }
-        let shortages = [
-            (client.is_short_of_disk, "low on disk"),
-            (self.is_held_back && memory.is_alarmed(), "low on memory"),
-            (is_held_by(Hold::Queue), "a queue is full"),
-        ];
-        let shortage = shortages.into_iter().find_map(|(applies, shortage)| applies.then_some(shortage));
+        let applies = [client.is_short_of_disk, self.is_held_back && memory.is_alarmed(), is_held_by(Hold::Queue)];
+        let shortage = applies.into_iter().zip(SHORTAGES).find_map(|(applies, shortage)| applies.then_some(shortage));
         client.member.show(client.sent, client.delivered, shortage.is_some());
         if shortage.is_some() != std::mem::replace(&mut self.is_blocked, shortage.is_some()) {
             let kind = shortage.map_or(EventKind::Unblocked, EventKind::Blocked);

@@ -38,7 +38,7 @@ struct Place {
 
 type Places = BTreeMap<u64, Place>;
 
-/// After an error it must not be used again.
+/// After an error that [may pass](super::JournalError::for_engine), the same call may be made again, and no other.
 pub struct EntryLog {
     notes: Notes,
     reader: EntryReader,
@@ -115,6 +115,7 @@ impl EntryLog {
             self.reader.contents.lock().seal(sealed.length);
             self.rest()?;
         }
+        self.begin_batch();
         let mut places = Vec::with_capacity(entries.len());
         for (index, parts) in entries {
             let (len, mut hasher) = (parts.iter().map(|part| part.len() as u64).sum(), crc32fast::Hasher::new());
@@ -136,6 +137,7 @@ impl EntryLog {
 
     /// Durably removes the entries from `index` on.
     pub fn cut_from(&mut self, index: u64) -> Result<()> {
+        self.begin_batch();
         self.put_front(CUT, index, 0)?;
         self.writer.end_batch(true)?;
         self.reader.contents.lock().places.split_off(&index);
@@ -162,6 +164,13 @@ impl EntryLog {
             synced: self.writer.synced(),
             closed: false,
         })
+    }
+
+    /// A call that has failed may have left half of one.
+    fn begin_batch(&mut self) {
+        if self.writer.pending_bytes() > 0 {
+            self.writer.abandon_batch();
+        }
     }
 
     fn put_front(&mut self, kind: u8, index: u64, len: u64) -> Result<()> {

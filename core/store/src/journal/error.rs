@@ -52,7 +52,8 @@ impl JournalError {
         *action != "sync" && (is_full || matches!(Errno::from_io_error(cause), Some(Errno::MFILE | Errno::NFILE)))
     }
 
-    pub(crate) fn for_engine(self) -> StoreError {
+    /// One that may pass becomes [`Unavailable`].
+    pub fn for_engine(self) -> StoreError {
         if self.may_pass() { Unavailable(self.to_string()).into() } else { self.into() }
     }
 }

@@ -1,34 +1,38 @@
-//! A node's clients are served by whichever node leads. Their bytes are passed on as they are, once any TLS is off them.
+//! A node's clients are served by whichever node leads, even if that is the same.
 //!
-//! Even the leader's own clients come this way, so that nothing reaches any client without the leader's lease, and so
-//! that there is someone left to tell them when the engine is gone.
+//! AMQP and STOMP end at the client's node, and go on by a trunk. HTTP and the native protocol are passed on as bytes,
+//! since their clients connect again by themselves.
 
-mod farewell;
+mod buffer;
+mod cause;
+mod framed;
 mod pump;
-mod quic;
 mod upstream;
 
+use std::future::pending;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossdock_cluster::{Io, Leader, Lease, MAGIC, Node, Relayed};
+use crossdock_cluster::{Io, Lease, MAGIC, Node, Relayed};
 use crossdock_engine::Peer;
+use crossdock_session::Transport;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, select};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use self::farewell::Cause;
-pub(super) use self::quic::quic_as_stream;
+pub(super) use self::cause::Cause;
 use self::upstream::{Introduction, Upstream};
 use super::connections::{Connections, Service};
 
-/// How long a new client waits for the cluster to have a leader.
+/// How long a client waits for the cluster to have a leader.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Health checks come over HTTP, and give up sooner.
 const HTTP_PATIENCE: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_millis(20);
-/// How long a draining leader's engine gets to see its clients off itself.
-const GRACE: Duration = Duration::from_secs(5);
+/// How long a draining node leaves an answer time to come.
+const GRACE: Duration = Duration::from_millis(500);
 
 /// The engine that runs on this node.
 #[derive(Clone)]
@@ -58,13 +62,13 @@ impl Relay {
         let (this, shutdown) = (Arc::clone(self), all.shutdown.child_token());
         let patience = all.limits.login_timeout.saturating_sub(accepted.elapsed());
         all.spawn(async move {
-            // Other nodes come to the native port too.
-            let mut front = vec![0; if matches!(service, Service::Native) { MAGIC.len() } else { 0 }];
+            // Other nodes come to the native port too. And the leader is not troubled with a client that says nothing.
+            let mut front = [0; MAGIC.len()];
             let reading = shutdown.run_until_cancelled(timeout(patience, client.read_exact(&mut front))).await;
-            if !front.is_empty() && !matches!(reading, Some(Ok(Ok(_)))) {
+            if !matches!(reading, Some(Ok(Ok(_)))) {
                 return;
             }
-            if front != MAGIC {
+            if front != MAGIC || !matches!(service, Service::Native) || peer.is_broker {
                 return this.serve_client(service, client, peer, &front).await;
             }
             if let Some(Some(relayed)) = shutdown.run_until_cancelled(this.node.answer(client)).await {
@@ -73,52 +77,71 @@ impl Relay {
         });
     }
 
-    async fn serve_client(&self, service: Service, client: Box<dyn Io>, peer: Peer, front: &[u8]) {
-        // The bridges are the engine's, and need it until it has stopped.
-        let is_bridge = peer.is_broker;
-        let draining = || async {
-            if is_bridge || self.node.is_draining().wait_for(|is_draining| *is_draining).await.is_err() {
-                std::future::pending::<()>().await;
-            }
-        };
-        let patience = if matches!(service, Service::Http) { HTTP_PATIENCE } else { PATIENCE };
-        let found = tokio::select! {
-            biased;
-            () = draining() => Err(Cause::Draining),
-            found = timeout(patience, self.find_leader(service, peer)) => found.map_err(|_| Cause::NoLeader),
-        };
-        let (mut upstream, leader) = match found {
-            Ok(found) => found,
-            Err(cause) => return pump::refuse(service, client, cause).await,
-        };
-        // If this fails, so will reading.
-        let _ = upstream.input.write_all(front).await;
-        let interruption = async {
-            let mut now = self.node.leader();
-            tokio::select! {
-                _ = now.wait_for(|now| *now != leader), if leader.is_some() => Cause::LeaderLost,
-                () = async {
-                    draining().await;
-                    sleep(if leader.is_none() { GRACE } else { Duration::ZERO }).await;
-                } => Cause::Draining,
-            }
-        };
-        pump::to_client(service, client, upstream, interruption).await;
+    /// For the native protocol over a transport that keeps its frames apart.
+    pub(super) fn serve_framed(
+        self: &Arc<Self>,
+        all: &Connections,
+        (transport, after_login): (impl Transport + Send + 'static, impl FnOnce() + Send + 'static),
+        peer: Peer,
+        accepted: Instant,
+    ) {
+        let (stream, carrying) = framed::as_stream(transport, after_login);
+        all.spawn(carrying);
+        self.serve(all, Service::Native, Box::new(stream), peer, accepted);
     }
 
-    /// Gives the leader too, unless that is this node.
-    async fn find_leader(&self, service: Service, peer: Peer) -> (Upstream, Option<Leader>) {
+    pub(super) fn draining(&self) -> impl Future<Output = ()> + Send + use<> {
+        let mut is_draining = self.node.is_draining();
+        async move { _ = is_draining.wait_for(|is_draining| *is_draining).await }
+    }
+
+    async fn serve_client(&self, service: Service, client: Box<dyn Io>, peer: Peer, front: &[u8]) {
+        // The bridges are the engine's, and need it until it has stopped.
+        let draining = if peer.is_broker { pending().boxed() } else { self.draining().then(|()| sleep(GRACE)).boxed() };
+        match (self.find_leader(service, peer).await, service) {
+            (Ok((mut upstream, leader_lost)), _) => {
+                // If this fails, so will reading.
+                let _ = upstream.input.write_all(front).await;
+                pump::pump(client, upstream, async { _ = select(leader_lost, draining).await }).await;
+            }
+            (Err(cause), Service::Http) => pump::refuse(client, cause.as_http().as_bytes()).await,
+            (Err(cause), _) => tracing::debug!(cause = cause.text(), "refused a client"),
+        }
+    }
+
+    /// Also gives what completes once this node has lost touch with that leader.
+    pub(super) async fn find_leader(
+        &self,
+        service: Service,
+        peer: Peer,
+    ) -> Result<(Upstream, BoxFuture<'static, ()>), Cause> {
+        let patience = if matches!(service, Service::Http) { HTTP_PATIENCE } else { PATIENCE };
+        tokio::select! {
+            biased;
+            () = self.draining(), if !peer.is_broker => Err(Cause::Draining),
+            found = timeout(patience, self.keep_looking(service, &peer)) => found.map_err(|_| Cause::NoLeader),
+        }
+    }
+
+    async fn keep_looking(&self, service: Service, peer: &Peer) -> (Upstream, BoxFuture<'static, ()>) {
         loop {
             if let Some(local) = self.local() {
-                return (Upstream::local(&local, service, peer), None);
+                let upstream = Upstream::local(&local, service, peer.clone());
+                // An engine that resigns has closed its connections first.
+                let lease = local.lease;
+                return (upstream, async move { lease.ended().await }.boxed());
             }
             let mut leaders = self.node.leader();
             let leader = leaders.borrow_and_update().clone().filter(|leader| !leader.is_this_node && !peer.is_broker);
             if let Some(leader) = leader {
-                let asking = async { Upstream::remote(self.node.relay_to(&leader).await.ok()?, service, &peer).await };
-                tokio::select! {
-                    upstream = asking => if let Some(upstream) = upstream { return (upstream, Some(leader)) },
+                let asking =
+                    async { Upstream::remote(self.node.relay_to(&leader).await.ok()?, service, peer.clone()).await };
+                let upstream = tokio::select! {
+                    upstream = asking => upstream,
                     _ = leaders.changed() => continue,
+                };
+                if let Some(upstream) = upstream {
+                    return (upstream, async move { _ = leaders.changed().await }.boxed());
                 }
             }
             sleep(RETRY_AFTER).await;
@@ -140,10 +163,7 @@ impl Relay {
             let (service, peer) = introduction.into_parts();
             let (upstream, deserted) = (Upstream::local(&local, service, peer), relayed.deserted(local.lease.clone()));
             drop(local);
-            tokio::select! {
-                () = pump::to_node(relayed.link.into_stream(), upstream) => {}
-                () = deserted => {}
-            }
+            pump::pump(relayed.link.into_stream(), upstream, deserted).await;
         }
     }
 }

@@ -1,0 +1,183 @@
+//! The client's end of a trunk to one leader.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::BytesMut;
+use crossdock_session::{Answer, Command, Event, EventKind, Request, RequestId, Wire};
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use tokio::io::AsyncWrite;
+use tokio_util::io::poll_write_buf;
+
+use super::codec::{Codec, Downward, read_downward, take_frame};
+use super::inflow::Inflow;
+use super::uploads::Uploads;
+use super::{CONTROL, WINDOW, cost};
+
+/// The client is not read while this much waits to go to the leader.
+const MAX_UNSENT_BYTES: usize = 512 << 10;
+/// Nor is the leader while this much waits for the client. Credit normally stops it long before.
+const MAX_UNPASSED_BYTES: u64 = 8 * WINDOW;
+
+pub(super) struct Line {
+    to_leader: Box<dyn AsyncWrite + Unpin + Send>,
+    from_leader: BoxStream<'static, BytesMut>,
+    codec: Codec,
+    wire: Wire,
+    input: BytesMut,
+    inflow: Option<Inflow>,
+    /// The cost of what has arrived since credit was last returned.
+    unpassed: u64,
+    requests: u64,
+    /// How many requests there were after the last whose outcome matters, and how many the leader has vouched for.
+    weighty: u64,
+    vouched_for: u64,
+    is_hanging_up: bool,
+    pub(super) eviction: Option<String>,
+}
+
+impl Line {
+    pub(super) fn new(
+        to_leader: Box<dyn AsyncWrite + Unpin + Send>,
+        from_leader: BoxStream<'static, BytesMut>,
+    ) -> Self {
+        let (codec, wire, input, inflow, unpassed, requests, weighty, vouched_for, is_hanging_up, eviction) =
+            <_>::default();
+        Self {
+            to_leader,
+            from_leader,
+            codec,
+            wire,
+            input,
+            inflow,
+            unpassed,
+            requests,
+            weighty,
+            vouched_for,
+            is_hanging_up,
+            eviction,
+        }
+    }
+
+    pub(super) fn put(&mut self, request: &Request, uploads: &Uploads) {
+        if matches!(&request.command, Command::Send(send) if send.message.body().extent().is_some()) {
+            uploads.flush(&mut self.codec, &mut self.wire);
+        }
+        self.codec.put_request(request, Uploads::number_of, &mut self.wire);
+        self.requests += 1;
+        // An acknowledgement that is lost means only a redelivery.
+        if request.answer == Answer::Always || !matches!(request.command, Command::Settle(_)) {
+            self.weighty = self.requests;
+        }
+    }
+
+    /// The leader then closes the connection, and ends the line.
+    pub(super) fn hang_up(&mut self) {
+        self.is_hanging_up = true;
+    }
+
+    /// Whether the client knows what has become of all that it has asked.
+    pub(super) fn is_at_rest(&self) -> bool {
+        self.vouched_for >= self.weighty && self.inflow.is_none() && self.eviction.is_none()
+    }
+
+    pub(super) fn wants_requests(&self) -> bool {
+        self.wire.len() < MAX_UNSENT_BYTES
+    }
+
+    pub(super) fn owes_credit(&self) -> bool {
+        self.unpassed >= WINDOW / 4
+    }
+
+    /// Ready once the line has ended. Credit goes back only while the client `has_room`.
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        has_room: bool,
+        uploads: &Uploads,
+        take: &mut impl FnMut(Event),
+    ) -> Poll<()> {
+        if self.owes_credit() && (has_room || self.is_hanging_up) {
+            let id = RequestId(std::mem::take(&mut self.unpassed));
+            if !self.is_hanging_up {
+                let credit = Request { session: CONTROL, id, answer: Answer::OnFailure, command: Command::Ping };
+                self.codec.put_request(&credit, Uploads::number_of, &mut self.wire);
+            }
+        }
+        uploads.flush(&mut self.codec, &mut self.wire);
+        // Reading will fail too, once it has given what has arrived.
+        if let Poll::Ready(Err(_)) = self.poll_write(cx) {
+            self.wire = Wire::default();
+        }
+        if let Err(error) = ready!(self.poll_read(cx, take)) {
+            tracing::warn!(%error, "cannot understand the leader; do all nodes run the same release?");
+            self.weighty = u64::MAX;
+        }
+        Poll::Ready(())
+    }
+
+    fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut to_leader = Pin::new(&mut self.to_leader);
+        if !self.wire.is_empty() {
+            while !self.wire.is_empty() {
+                if ready!(poll_write_buf(to_leader.as_mut(), cx, &mut self.wire))? == 0 {
+                    return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+                }
+            }
+            // An idle connection holds no buffer.
+            self.wire = Wire::default();
+        }
+        if self.is_hanging_up { to_leader.poll_shutdown(cx) } else { to_leader.poll_flush(cx) }
+    }
+
+    /// One read at a time, so that what it brings is passed on before the next.
+    fn poll_read(&mut self, cx: &mut Context<'_>, take: &mut impl FnMut(Event)) -> Poll<io::Result<()>> {
+        ready!(self.poll_frames(cx, take))?;
+        if self.inflow.is_none() && self.unpassed >= MAX_UNPASSED_BYTES && !self.is_hanging_up {
+            return Poll::Pending;
+        }
+        let Some(arrived) = ready!(self.from_leader.poll_next_unpin(cx)) else { return Poll::Ready(Ok(())) };
+        self.input.unsplit(arrived);
+        cx.waker().wake_by_ref();
+        ready!(self.poll_frames(cx, take))?;
+        Poll::Pending
+    }
+
+    /// Ready once it needs more input.
+    fn poll_frames(&mut self, cx: &mut Context<'_>, take: &mut impl FnMut(Event)) -> Poll<io::Result<()>> {
+        loop {
+            if let Some(inflow) = &mut self.inflow {
+                if self.is_hanging_up {
+                    inflow.abandon();
+                }
+                if !ready!(inflow.poll_feed(cx, &mut self.input)) {
+                    return Poll::Ready(Ok(()));
+                }
+                self.inflow = None;
+            }
+            let Some(frame) = take_frame(&mut self.input)? else {
+                if self.input.is_empty() {
+                    self.input = BytesMut::new();
+                }
+                return Poll::Ready(Ok(()));
+            };
+            let expect_body = |len| {
+                let (inflow, body) = Inflow::of(len);
+                self.inflow = Some(inflow);
+                body
+            };
+            match read_downward(&frame, expect_body)? {
+                Downward::Eviction(cause) => self.eviction = Some(cause),
+                Downward::Event(Event { session: CONTROL, kind: EventKind::Reply(count, _) }) => {
+                    self.vouched_for = count.0
+                }
+                Downward::Event(event) => {
+                    self.unpassed += cost(&event);
+                    take(event);
+                }
+            }
+        }
+    }
+}
