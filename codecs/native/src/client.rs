@@ -54,7 +54,7 @@ impl ClientCodec {
     /// Writes the greeting, which proposes the interval of heart-beats. Requests may follow it at once.
     pub fn new(heartbeat: Duration, wire: &mut Wire) -> Self {
         let mut writer = Writer::default();
-        writer.record(SessionId::CONNECTION, wire, |out| Hello { heartbeat, knows_clusters: true }.encode(out));
+        writer.record(SessionId::CONNECTION, wire, |out| Hello { heartbeat }.encode(out));
         writer.flush(wire);
         Self { writer, reader: Reader::default(), expected: Expected::default() }
     }
@@ -114,7 +114,7 @@ impl Expected {
                 out(Incoming::Goodbye { shutting_down, cause: cause.into() });
             }
             GREETING if !self.welcomed => {
-                let Welcome { heartbeat, max_message_size, .. } = Welcome::decode(record.fields)?;
+                let Welcome { heartbeat, max_message_size } = Welcome::decode(record.fields)?;
                 self.welcomed = true;
                 out(Incoming::Welcome { heartbeat, max_message_size });
             }

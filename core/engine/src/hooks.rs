@@ -7,6 +7,7 @@ use std::pin::Pin;
 
 use crossdock_message::{Message, Name};
 use crossdock_session::Credentials;
+use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
 use crate::Engine;
@@ -29,8 +30,15 @@ pub struct Peer {
     pub protocol: &'static str,
     /// It is one of the broker's own bridges, which need no login.
     pub is_broker: bool,
-    /// It has come through another node of the cluster.
-    pub is_relayed: bool,
+    /// The other node of the cluster that it has come through.
+    pub via: Option<Box<Via>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Via {
+    pub node: Name,
+    /// By their names in the settings. Only for HTTP, whose health checks are about the node that is asked.
+    pub listeners: Vec<(Name, SocketAddr)>,
 }
 
 impl Peer {

@@ -38,7 +38,7 @@ pub use clock::{Clock, SystemClock};
 pub use connection::Connection;
 pub use engine::{Engine, Options};
 pub use errands::Pager;
-pub use hooks::{Authenticator, Caller, GUEST, Interceptor, Peer, Verdict};
+pub use hooks::{Authenticator, Caller, GUEST, Interceptor, Peer, Verdict, Via};
 pub use log::Committer;
 pub use name_pattern::{NamePattern, split_look_ahead};
 pub use queue::SCHEDULE;

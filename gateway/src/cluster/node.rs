@@ -33,8 +33,7 @@ impl RunningNode {
         let (tls, config) = spawn_blocking(move || (Tls::open(&config), config)).await.map_err(internal)?;
 
         let (local, origins) = (watch::Sender::new(None), Arc::new(RwLock::new(config.origins().clone())));
-        let mut server = Server::of_node(node.clone(), local.subscribe(), &config, Arc::clone(&origins));
-        server.listen(config.addresses(), tls?)?;
+        let server = Server::of_node(node.clone(), local.subscribe(), &config, Arc::clone(&origins), tls?)?;
         let (settings, server) = (NodeSettings::new(config, hooks, hashes, origins, &server), Arc::new(server));
         let (running, tenures) = node.run();
         let office = Office { node: node.clone(), ports: Arc::clone(&server), settings: Arc::clone(&settings), local };

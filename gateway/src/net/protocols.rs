@@ -152,7 +152,7 @@ fn native_codec(app: &App, all: &Connections, peer: &Peer, accepted: Instant) ->
     Native::new(accepted, all.limits).telling_of(app.cluster.as_ref().map(|(node, is_tls)| {
         let members = node.status().members.into_iter().filter(|member| member.role != Role::Joining);
         Cluster {
-            is_leader: !peer.is_relayed,
+            is_leader: peer.via.is_none(),
             is_tls: *is_tls,
             addresses: members.map(|it| it.address.into()).collect(),
         }

@@ -45,14 +45,20 @@ impl Server {
         Self::with(Protocols::of_engine(app, stomp), limits)
     }
 
-    /// Passes its connections on to the leader, which is `local` while this node leads.
+    /// Opens a node's ports. It passes its connections on to the leader, which is `local` while this node leads.
     pub(crate) fn of_node(
         node: Node,
         local: watch::Receiver<Option<Local>>,
         config: &Config,
         origins: Arc<RwLock<Origins>>,
-    ) -> Self {
-        Self::with(Protocols::of_node(Relay::new(node, local), config.stomp(), origins), config.limits().spooling(true))
+        tls: Option<Arc<Tls>>,
+    ) -> Result<Self, Error> {
+        let relay = Relay::new(node, local);
+        let protocols = Protocols::of_node(Arc::clone(&relay), config.stomp(), origins);
+        let mut server = Self::with(protocols, config.limits().spooling(true));
+        server.listen(config.addresses(), tls)?;
+        relay.listeners.get_or_init(|| server.addresses.clone());
+        Ok(server)
     }
 
     /// For a node's own server to pass connections to.

@@ -186,6 +186,20 @@ async fn a_worker_beside_the_leader_works_there_alone_and_follows_it() {
 }
 
 #[test]
+fn health_checks_are_about_the_node_that_is_asked() {
+    let mut nodes = Nodes::start(3);
+    let [leader, one, other] = nodes.roles();
+    let passes = |node: &Broker, check: &str| http_get(node, &format!("/api/health/checks/{check}")).contains("200 OK");
+    assert!(passes(&nodes[one], &format!("port-listener/{}", nodes[one].amqp.port())));
+    assert!(!passes(&nodes[one], &format!("port-listener/{}", nodes[leader].amqp.port())));
+    assert!(passes(&nodes[one], "node-is-quorum-critical"));
+
+    nodes[other].kill();
+
+    eventually(|| (!passes(&nodes[one], "node-is-quorum-critical")).then_some(()));
+}
+
+#[test]
 fn a_node_with_another_secret_is_refused_and_says_why() {
     let mut nodes = Nodes::planned(3);
     (0..2).for_each(|_| nodes.add(""));

@@ -232,16 +232,12 @@ impl Connection {
         if record.head.kind != GREETING {
             return Err(ProtocolError::Foreign);
         }
-        let Hello { heartbeat: proposed, knows_clusters } = Hello::decode(record.fields)?;
-        self.cluster.take_if(|_| !knows_clusters);
+        let proposed = Hello::decode(record.fields)?.heartbeat;
         let interval = (!proposed.is_zero()).then(|| proposed.clamp(MIN_HEARTBEAT, MAX_HEARTBEAT));
         self.heartbeat = Heartbeat::new(now, interval, interval.map(|interval| interval * MISSED_BEATS));
         self.stage = Stage::LoggingIn;
-        let welcome = Welcome {
-            heartbeat: interval.unwrap_or_default(),
-            max_message_size: self.limits.max_message_size,
-            tells_cluster: self.cluster.is_some(),
-        };
+        let welcome =
+            Welcome { heartbeat: interval.unwrap_or_default(), max_message_size: self.limits.max_message_size };
         self.writer.record(SessionId::CONNECTION, &mut out.wire, |fields| welcome.encode(fields));
         self.flush(out);
         Ok(())

@@ -1,4 +1,4 @@
-//! The first record in each direction, and the broker's last. Their first fields are the same in every version.
+//! What the two ends say of themselves. The first fields of the first and last records are the same in every version.
 
 use std::time::Duration;
 
@@ -17,41 +17,39 @@ pub(crate) const MAX_EARLY_FRAME_BYTES: usize = 16 * 1024;
 
 const MAGIC: [u8; 9] = *b"crossdock";
 const VERSION: u32 = 1;
-/// The client understands [`Cluster`]. A broker offers it only if it is going to send one.
-const FEATURE_CLUSTER: u64 = 1;
+/// No optional feature is defined yet.
+const FEATURES: u64 = 0;
 /// A cause may quote the client at any length.
 const MAX_CAUSE_BYTES: usize = 4096;
 
 pub(crate) struct Hello {
     pub(crate) heartbeat: Duration,
-    pub(crate) knows_clusters: bool,
 }
 
 impl Hello {
     pub(crate) fn encode(&self, out: &mut Vec<u8>) -> u8 {
         out.extend(MAGIC);
-        out.field(&VERSION).field(&VERSION).field(&features(self.knows_clusters)).field(&self.heartbeat);
+        out.field(&VERSION).field(&VERSION).field(&FEATURES).field(&self.heartbeat);
         GREETING
     }
 
     pub(crate) fn decode(mut input: &[u8]) -> Result<Self> {
         expect_magic(&mut input)?;
         expect_version(input.field()?, input.field()?)?;
-        let knows_clusters = input.field::<u64>()? & FEATURE_CLUSTER != 0;
-        Ok(Self { heartbeat: input.field()?, knows_clusters })
+        let _features: u64 = input.field()?;
+        Ok(Self { heartbeat: input.field()? })
     }
 }
 
 pub(crate) struct Welcome {
     pub(crate) heartbeat: Duration,
     pub(crate) max_message_size: usize,
-    pub(crate) tells_cluster: bool,
 }
 
 impl Welcome {
     pub(crate) fn encode(&self, out: &mut Vec<u8>) -> u8 {
         out.extend(MAGIC);
-        out.field(&VERSION).field(&features(self.tells_cluster)).field(&self.heartbeat).field(&self.max_message_size);
+        out.field(&VERSION).field(&FEATURES).field(&self.heartbeat).field(&self.max_message_size);
         GREETING
     }
 
@@ -59,13 +57,9 @@ impl Welcome {
         expect_magic(&mut input)?;
         let version = input.field()?;
         expect_version(version, version)?;
-        let tells_cluster = input.field::<u64>()? & FEATURE_CLUSTER != 0;
-        Ok(Self { heartbeat: input.field()?, max_message_size: input.field()?, tells_cluster })
+        let _features: u64 = input.field()?;
+        Ok(Self { heartbeat: input.field()?, max_message_size: input.field()? })
     }
-}
-
-fn features(cluster: bool) -> u64 {
-    if cluster { FEATURE_CLUSTER } else { 0 }
 }
 
 /// What a cluster tells a client that has logged in, just before it answers `Attach`.

@@ -99,6 +99,10 @@ impl Node {
         self.0.is_draining.subscribe()
     }
 
+    pub fn name(&self) -> &str {
+        &self.0.directory.own.name
+    }
+
     pub fn status(&self) -> Status {
         self.0.status()
     }

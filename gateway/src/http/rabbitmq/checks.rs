@@ -1,15 +1,19 @@
 //! The health checks that need a login. One that fails is answered with 503.
 
+use std::net::SocketAddr;
+
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::get;
+use crossdock_cluster::Role;
 use crossdock_engine::access::Duty;
 use serde_json::{Value, json};
 
 use super::figures::merged;
 use super::request::require_host;
 use super::{Routes, node};
+use crate::Listener;
 use crate::http::caller::Caller;
 use crate::http::error::Result;
 use crate::http::session::Session;
@@ -30,7 +34,7 @@ pub(super) fn routes() -> Routes {
         ("health/checks/virtual-hosts", get(serving)),
         ("health/checks/metadata-store/initialized", get(serving)),
         ("health/checks/metadata-store/initialized/with-data", get(serving)),
-        ("health/checks/node-is-quorum-critical", get(serving)),
+        ("health/checks/node-is-quorum-critical", get(quorum_critical)),
     ]
 }
 
@@ -42,7 +46,7 @@ fn failed(reason: &str, details: Value) -> Verdict {
     Ok((StatusCode::SERVICE_UNAVAILABLE, Json(merged(json!({ "status": "failed", "reason": reason }), details))))
 }
 
-/// The port opens only once the store and every virtual host have been recovered, and a lone node is in no quorum.
+/// The port opens only once the store and every virtual host have been recovered.
 async fn serving(caller: Caller) -> Verdict {
     caller.require(Duty::Manage)?;
     passed(json!({}))
@@ -66,9 +70,29 @@ async fn alarms_of_node(app: State<App>, caller: Caller, Path(name): Path<String
     alarms(app, caller).await
 }
 
+/// Fails if the cluster would have no majority without the node that is asked.
+async fn quorum_critical(State(app): State<App>, caller: Caller) -> Verdict {
+    caller.require(Duty::Manage)?;
+    let Some((node, _)) = &app.cluster else { return passed(json!({})) };
+    let asked = caller.peer.via.as_ref().map_or(node.name(), |via| &via.node);
+    let members = node.status().members;
+    let others = members.iter().filter(|it| it.name != asked && it.role != Role::Joining && it.reachable == Some(true));
+    if 2 * others.count() > members.len() {
+        return passed(json!({}));
+    }
+    failed("The cluster would have no majority without this node", json!({ "node": asked }))
+}
+
+/// Those of the node that is asked.
+fn listeners(app: &App, caller: &Caller) -> Vec<(Listener, SocketAddr)> {
+    let Some(via) = &caller.peer.via else { return app.listeners.read().clone() };
+    let named = |name: &str| Listener::ALL.into_iter().find(|listener| listener.name() == name);
+    via.listeners.iter().filter_map(|(name, address)| Some((named(name)?, *address))).collect()
+}
+
 async fn port(State(app): State<App>, caller: Caller, Path(port): Path<u16>) -> Verdict {
     caller.require(Duty::Manage)?;
-    let ports: Vec<_> = app.listeners.read().iter().map(|(_, address)| address.port()).collect();
+    let ports: Vec<_> = listeners(&app, &caller).iter().map(|(_, address)| address.port()).collect();
     if ports.contains(&port) {
         return passed(json!({ "port": port }));
     }
@@ -77,7 +101,7 @@ async fn port(State(app): State<App>, caller: Caller, Path(port): Path<u16>) -> 
 
 async fn protocols(State(app): State<App>, caller: Caller, Path(wanted): Path<String>) -> Verdict {
     caller.require(Duty::Manage)?;
-    let active: Vec<_> = app.listeners.read().iter().map(|(listener, _)| node::protocol(*listener)).collect();
+    let active: Vec<_> = listeners(&app, &caller).iter().map(|(listener, _)| node::protocol(*listener)).collect();
     let wanted = wanted.to_lowercase();
     let wanted: Vec<_> = wanted.split(',').map(usual_name).collect();
     let missing: Vec<_> = wanted.iter().filter(|protocol| !active.contains(protocol)).collect();

@@ -10,11 +10,12 @@ mod pump;
 mod upstream;
 
 use std::future::pending;
-use std::sync::Arc;
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use crossdock_cluster::{Io, Lease, MAGIC, Node, Relayed};
-use crossdock_engine::Peer;
+use crossdock_engine::{Peer, Via};
 use crossdock_session::Transport;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, select};
@@ -25,6 +26,7 @@ use tokio::time::{sleep, timeout};
 pub(super) use self::cause::Cause;
 use self::upstream::{Introduction, Upstream};
 use super::connections::{Connections, Service};
+use crate::Listener;
 
 /// How long a client waits for the cluster to have a leader.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -44,11 +46,13 @@ pub(crate) struct Local {
 pub(super) struct Relay {
     node: Node,
     local: watch::Receiver<Option<Local>>,
+    /// Once they are open.
+    pub(super) listeners: OnceLock<Vec<(Listener, SocketAddr)>>,
 }
 
 impl Relay {
     pub(super) fn new(node: Node, local: watch::Receiver<Option<Local>>) -> Arc<Self> {
-        Arc::new(Self { node, local })
+        Arc::new(Self { node, local, listeners: OnceLock::new() })
     }
 
     pub(super) fn serve(
@@ -134,8 +138,9 @@ impl Relay {
             let mut leaders = self.node.leader();
             let leader = leaders.borrow_and_update().clone().filter(|leader| !leader.is_this_node && !peer.is_broker);
             if let Some(leader) = leader {
-                let asking =
-                    async { Upstream::remote(self.node.relay_to(&leader).await.ok()?, service, peer.clone()).await };
+                let asking = async {
+                    Upstream::remote(self.node.relay_to(&leader).await.ok()?, self.introduce(service, peer)).await
+                };
                 let upstream = tokio::select! {
                     upstream = asking => upstream,
                     _ = leaders.changed() => continue,
@@ -146,6 +151,12 @@ impl Relay {
             }
             sleep(RETRY_AFTER).await;
         }
+    }
+
+    fn introduce(&self, service: Service, peer: &Peer) -> Introduction {
+        let listeners = self.listeners.get().filter(|_| matches!(service, Service::Http)).into_iter().flatten();
+        let listeners = listeners.map(|(listener, address)| (listener.name().into(), *address)).collect();
+        Introduction::of(service, peer.clone(), Via { node: self.node.name().into(), listeners })
     }
 
     fn local(&self) -> Option<Local> {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use bytes::BytesMut;
 use crossdock_cluster::{Lease, Link};
-use crossdock_engine::Peer;
+use crossdock_engine::{Peer, Via};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
 use serde::{Deserialize, Serialize};
@@ -41,29 +41,31 @@ pub(super) struct Introduction {
     certificate: Option<Vec<u8>>,
     is_encrypted: bool,
     shares_address: bool,
+    via: Via,
 }
 
 impl Introduction {
-    fn of(service: Service, peer: Peer) -> Self {
+    pub(super) fn of(service: Service, peer: Peer, via: Via) -> Self {
         let Peer { protocol, address, local_address, certificate, is_encrypted, shares_address, .. } = peer;
-        Self { service, protocol: protocol.into(), address, local_address, certificate, is_encrypted, shares_address }
+        Self {
+            service,
+            protocol: protocol.into(),
+            address,
+            local_address,
+            certificate,
+            is_encrypted,
+            shares_address,
+            via,
+        }
     }
 
     pub(super) fn into_parts(self) -> (Service, Peer) {
-        let Self { service, protocol, address, local_address, certificate, is_encrypted, shares_address } = self;
-        let protocol = NAMES.into_iter().find(|name| *name == protocol).unwrap_or_default();
+        let Self { service, protocol, address, local_address, certificate, is_encrypted, shares_address, via } = self;
+        let (protocol, via) =
+            (NAMES.into_iter().find(|name| *name == protocol).unwrap_or_default(), Some(Box::new(via)));
         (
             service,
-            Peer {
-                protocol,
-                address,
-                local_address,
-                certificate,
-                is_encrypted,
-                shares_address,
-                is_relayed: true,
-                is_broker: false,
-            },
+            Peer { protocol, address, local_address, certificate, is_encrypted, shares_address, is_broker: false, via },
         )
     }
 }
@@ -71,15 +73,15 @@ impl Introduction {
 impl Upstream {
     pub(super) fn local(Local { connections, lease }: &Local, service: Service, peer: Peer) -> Self {
         let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
-        let span = tracing::error_span!("relayed", client = peer.address.map(tracing::field::display));
-        let _in_span = peer.is_relayed.then(|| span.enter());
+        let client = peer.address.map(tracing::field::display);
+        let _in_span = peer.via.as_ref().map(|via| tracing::error_span!("relayed", node = %via.node, client).entered());
         connections.serve(service, theirs, peer, Instant::now());
         Self::over(ours, Some(lease.clone()))
     }
 
     /// None if the other node runs no engine.
-    pub(super) async fn remote(mut link: Link, service: Service, peer: Peer) -> Option<Self> {
-        link.send(&Introduction::of(service, peer)).await.ok()?;
+    pub(super) async fn remote(mut link: Link, introduction: Introduction) -> Option<Self> {
+        link.send(&introduction).await.ok()?;
         link.receive::<()>().await.ok()?;
         Some(Self::over(link.into_stream(), None))
     }
