@@ -202,6 +202,10 @@ impl<P: Protocol, T: Transport, B: Backend> Driver<P, T, B> {
             tracing::debug!(%error, "the connection failed");
             self.broken = true;
         }
+        if self.broken {
+            // A body that is still arriving from the leader would wait to be read.
+            *wire = Wire::default();
+        }
         let written = self.outflow.written.wrapping_sub(before);
         self.delivered_bytes = self.delivered_bytes.saturating_sub(written);
         written

@@ -24,11 +24,14 @@ use crate::{Config, Error, Listener};
 
 /// How long clients get to say goodbye at a shutdown.
 const GRACE: Duration = Duration::from_secs(5);
+/// Less for a leader's engine, since the whole cluster waits for it.
+const LEADERS_GRACE: Duration = Duration::from_millis(500);
 /// How long QUIC gets to send its last packets, which no kernel will do once the process has gone.
 const QUIC_GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Server {
     connections: Arc<Connections>,
+    grace: Duration,
     addresses: Vec<(Listener, SocketAddr)>,
     tls: Option<Arc<Tls>>,
     quic: Mutex<Option<Endpoint>>,
@@ -42,7 +45,8 @@ enum Port {
 
 impl Server {
     pub(crate) fn new(app: App, limits: Limits, stomp: crossdock_stomp::Settings) -> Self {
-        Self::with(Protocols::of_engine(app, stomp), limits)
+        let grace = if app.cluster.is_some() { LEADERS_GRACE } else { GRACE };
+        Self::with(Protocols::of_engine(app, stomp), limits, grace)
     }
 
     /// Opens a node's ports. It passes its connections on to the leader, which is `local` while this node leads.
@@ -55,7 +59,7 @@ impl Server {
     ) -> Result<Self, Error> {
         let relay = Relay::new(node, local);
         let protocols = Protocols::of_node(Arc::clone(&relay), config.stomp(), origins);
-        let mut server = Self::with(protocols, config.limits().spooling(true));
+        let mut server = Self::with(protocols, config.limits().spooling(true), GRACE);
         server.listen(config.addresses(), tls)?;
         relay.listeners.get_or_init(|| server.addresses.clone());
         Ok(server)
@@ -66,11 +70,12 @@ impl Server {
         Local { connections: Arc::clone(&self.connections), lease }
     }
 
-    fn with(protocols: Protocols, limits: Limits) -> Self {
+    fn with(protocols: Protocols, limits: Limits, grace: Duration) -> Self {
         let connections = Arc::new(Connections::new(protocols, limits));
         Self {
             in_process: InProcess::new(&connections),
             connections,
+            grace,
             addresses: Vec::new(),
             tls: None,
             quic: Mutex::default(),
@@ -128,7 +133,7 @@ impl Server {
         let Connections { tasks, shutdown, cut_off, .. } = &*self.connections;
         tasks.close();
         shutdown.cancel();
-        if timeout(GRACE, tasks.wait()).await.is_err() {
+        if timeout(self.grace, tasks.wait()).await.is_err() {
             tracing::warn!(connections = tasks.len(), "cutting off clients that did not close in time");
             cut_off.cancel();
             tasks.wait().await;

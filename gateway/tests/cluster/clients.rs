@@ -58,7 +58,7 @@ async fn a_followers_clients_stay_connected_and_get_again_what_they_had_not_ackn
     let mut nodes = Nodes::start(3);
     let [leader, one, _] = nodes.roles();
     let [mut sender, mut subscriber] = stomp::Client::each_kind(&nodes[one]);
-    subscriber.subscribe("/queue/stomp", "auto");
+    subscriber.subscribe("/queue/stomp", "client");
     let client = amqp::Client::confirming(&nodes[one]).await;
     client.declare("q", &[]).await;
     let mut consumer = client.consume("q", false).await;

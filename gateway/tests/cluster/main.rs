@@ -12,6 +12,7 @@ mod failing_over;
 #[allow(dead_code, reason = "the tests of the client use the rest")]
 mod fixture;
 mod membership;
+mod moving;
 mod nodes;
 mod rebuilding;
 #[path = "../stomp/client.rs"]

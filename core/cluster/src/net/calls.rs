@@ -51,6 +51,8 @@ pub(crate) struct Acquaintance {
     /// It has been in a cluster, or is about to found one.
     pub(crate) has_history: bool,
     pub(crate) cluster: Option<ClusterId>,
+    /// Its cluster has been founded to the end, and so may have confirmed something.
+    pub(crate) is_established: bool,
     /// As in its settings.
     pub(crate) members: BTreeMap<String, String>,
     pub(crate) leader: Option<Member>,

@@ -85,6 +85,7 @@ impl Shared {
             name: self.directory.own.name.clone(),
             has_history: *self.is_founding.read() || !identity.is_blank(),
             cluster: identity.id.map(|_| identity.cluster),
+            is_established: identity.was_admitted && identity.founders.is_none(),
             members: self.directory.members.clone(),
             leader: self.leader.borrow().as_ref().map(|leader| leader.member.clone()),
         })

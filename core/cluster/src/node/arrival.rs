@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use super::Shared;
 use crate::Directory;
 use crate::net::{Acquaintance, Call, Petition, Standing};
-use crate::storage::{Home, Storage, is_corruption};
+use crate::storage::{Home, Identity, Storage, is_corruption};
 use crate::timing::{LOYALTY, TICK};
 use crate::types::{ClusterId, Member, NodeId};
 
@@ -28,7 +28,7 @@ pub(super) async fn arrive(shared: &Shared, home: &Arc<Home>) -> Result<Option<(
     loop {
         let identity = home.identity();
         let (Some(id), None) = (identity.id, &identity.damage) else {
-            let Some(choice) = shared.stop.run_until_cancelled(choose(shared, identity.damage.as_deref())).await else {
+            let Some(choice) = shared.stop.run_until_cancelled(choose(shared, &identity)).await else {
                 return Ok(None);
             };
             begin(home, choice?, identity.damage).await?;
@@ -61,8 +61,9 @@ pub(super) enum Choice {
 }
 
 /// Data with `damage` is given up only once the others have a leader to rebuild it from.
-async fn choose(shared: &Shared, damage: Option<&str>) -> Result<Choice, StoreError> {
-    let (directory, started, mut has_warned) = (&shared.directory, Instant::now(), false);
+async fn choose(shared: &Shared, identity: &Identity) -> Result<Choice, StoreError> {
+    let (damage, own) = (identity.damage.as_deref(), identity.id.map(|_| identity.cluster));
+    let (directory, mut lonely_at, mut has_warned) = (&shared.directory, Instant::now(), false);
     match damage {
         Some(damage) if directory.members.len() == 1 => return Err(damage.into()),
         Some(damage) => tracing::error!(damage, "this node will be rebuilt as soon as the others have a leader"),
@@ -71,7 +72,14 @@ async fn choose(shared: &Shared, damage: Option<&str>) -> Result<Choice, StoreEr
     loop {
         let met = meet(directory).await;
         let is_led = |it: &&Acquaintance| it.leader.as_ref().is_some_and(|leader| leader.name != directory.own.name);
-        if let Some(cluster) = met.iter().filter(is_led).find_map(|it| it.cluster) {
+        // Where two clusters have the same members, it is for the operator to choose.
+        let is_undisputed = |cluster: &ClusterId| {
+            own.map_or_else(
+                || met.iter().all(|it| !it.is_established || it.cluster == Some(*cluster)),
+                |own| own == *cluster,
+            )
+        };
+        if let Some(cluster) = met.iter().filter(is_led).filter_map(|it| it.cluster).find(is_undisputed) {
             return Ok(Choice::Join(cluster));
         }
         let is_new = damage.is_none() && met.iter().all(|it| !it.has_history);
@@ -80,7 +88,10 @@ async fn choose(shared: &Shared, damage: Option<&str>) -> Result<Choice, StoreEr
             tracing::warn!("the nodes differ in `cluster.members`, and cannot found a cluster until they agree");
         }
         let (present, all) = (met.len() + 1, directory.members.len());
-        let are_enough = present == all || (2 * present > all && started.elapsed() > WAIT_FOR_ALL);
+        if 2 * present <= all {
+            lonely_at = Instant::now();
+        }
+        let are_enough = present == all || lonely_at.elapsed() > WAIT_FOR_ALL;
         let may_found = is_new && agree && are_enough && met.iter().all(|it| it.name > directory.own.name);
         // It says so first and then looks again, so of two that decide at once at least one sees the other.
         if std::mem::replace(&mut *shared.is_founding.write(), may_found) && may_found {

@@ -1,10 +1,9 @@
 //! A node's life: it arrives, takes a seat, and attends to its duties side by side until one of them ends that.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossdock_engine::store::StoreError;
 use openraft::async_runtime::WatchReceiver;
@@ -19,12 +18,15 @@ use crate::net::{Petition, Standing};
 use crate::storage::{Identity, is_corruption};
 use crate::timing::TICK;
 
+const JOINING_PATIENCE: Duration = Duration::from_secs(5);
 const LOOK_AROUND_EVERY: Duration = Duration::from_secs(10);
 
 enum Ending {
     Stopped,
     Promoted,
     Outgrown,
+    /// It holds nothing, and its cluster has come to nothing.
+    Forsaken,
 }
 
 pub(super) async fn live(shared: &Shared, offers: &mpsc::Sender<Tenure>) -> Result<(), StoreError> {
@@ -40,6 +42,10 @@ pub(super) async fn live(shared: &Shared, offers: &mpsc::Sender<Tenure>) -> Resu
         match storage.failure.take().map_or(outcome, Err) {
             Ok(Ending::Stopped) => break,
             Ok(Ending::Promoted) => {}
+            Ok(Ending::Forsaken) => {
+                *shared.is_founding.write() = false;
+                blocking(&home, |home| home.update(|identity| *identity = Identity::default())).await?;
+            }
             Ok(Ending::Outgrown) => {
                 tracing::warn!(
                     "the disk has no room for a snapshot beside this node's outdated copy, so that is deleted"
@@ -70,9 +76,9 @@ async fn sit(shared: &Shared, seat: Arc<Seat>, offers: &mpsc::Sender<Tenure>) ->
         () = seat.outgrown.cancelled() => Ok(Ending::Outgrown),
         () = seat.storage.failure.happened() => Ok(Ending::Stopped),
         error = follow_leader(shared, &seat) => Err(error),
-        outcome = stay_a_member(shared, &seat) => outcome.map(|()| Ending::Stopped),
+        outcome = stay_a_member(shared, &seat) => outcome,
         never = membership::tend(&seat) => match never {},
-        never = look_around(shared, &seat) => match never {},
+        () = look_around(shared, &seat) => Ok(Ending::Forsaken),
         never = trimming::trim(&seat) => match never {},
     };
     seat.has_ended.cancel();
@@ -115,15 +121,18 @@ async fn follow_leader(shared: &Shared, seat: &Seat) -> StoreError {
 }
 
 /// Asks after its place whenever no leader calls. It ends once the node has been removed.
-async fn stay_a_member(shared: &Shared, seat: &Seat) -> Result<(), StoreError> {
+async fn stay_a_member(shared: &Shared, seat: &Seat) -> Result<Ending, StoreError> {
     let Identity { cluster, mut was_admitted, .. } = seat.home.identity();
-    let mut was_listed = was_admitted;
+    let (mut was_listed, started) = (was_admitted, Instant::now());
     loop {
         let metrics = seat.metrics();
         if !was_admitted && metrics.committed_membership_config.voter_ids().any(|voter| voter == seat.id) {
             blocking(&seat.home, |home| home.update(|it| it.was_admitted = true)).await?;
             was_admitted = true;
             tracing::info!("this node is up to date, and now has a vote");
+        }
+        if seat.leader().is_some_and(|leader| !leader.is_this_node) && seat.home.identity().founders.is_some() {
+            blocking(&seat.home, |home| home.update(|it| it.founders = None)).await?;
         }
         if seat.leader().is_none() {
             let known = metrics.membership_config.nodes().map(|(_, member)| member.clone()).collect();
@@ -133,7 +142,10 @@ async fn stay_a_member(shared: &Shared, seat: &Seat) -> Result<(), StoreError> {
                     tracing::warn!(
                         "this node is no longer a member, and stops; if started again, it joins as a new one"
                     );
-                    return Ok(());
+                    return Ok(Ending::Stopped);
+                }
+                None if !was_admitted && metrics.last_log_index.is_none() && started.elapsed() > JOINING_PATIENCE => {
+                    return Ok(Ending::Forsaken);
                 }
                 standing => was_listed |= standing.is_some(),
             }
@@ -142,11 +154,15 @@ async fn stay_a_member(shared: &Shared, seat: &Seat) -> Result<(), StoreError> {
     }
 }
 
-/// Tells the operator of settings that could cost data later.
-async fn look_around(shared: &Shared, seat: &Seat) -> Infallible {
+/// Tells the operator of settings that could cost data later. It ends if the others have founded without this founder.
+async fn look_around(shared: &Shared, seat: &Seat) {
     let (cluster, mut has_warned) = (seat.home.identity().cluster, false);
     loop {
         for other in meet(&shared.directory).await.iter().filter(|it| it.cluster.is_some_and(|id| id != cluster)) {
+            let is_alone = seat.metrics().membership_config.voter_ids().all(|voter| voter == seat.id);
+            if other.is_established && is_alone && seat.home.identity().founders.is_some() {
+                return;
+            }
             let advice = "stop the nodes of the one whose data you do not want, and empty their data folders";
             tracing::error!(node = other.name, "a node in `cluster.members` belongs to another cluster; {advice}");
         }

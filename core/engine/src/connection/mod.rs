@@ -204,6 +204,11 @@ impl Connection {
         is_answered && client.last_logged_send <= self.mailbox.completed()
     }
 
+    /// Whether any of its deliveries is unsettled.
+    pub fn holds_deliveries(&mut self) -> bool {
+        self.pipelines.values_mut().filter_map(|pipeline| pipeline.session()).any(|session| session.holds_deliveries())
+    }
+
     /// Whether the connection's `Close` has run, and so has everything before it.
     pub fn is_closed(&self) -> bool {
         matches!(self.login, Login::Closed) && self.answers.is_empty()

@@ -128,6 +128,10 @@ impl Session {
         }
     }
 
+    pub(super) fn holds_deliveries(&self) -> bool {
+        self.receiver.unsettled.len() > 0
+    }
+
     /// Its entry in the roster.
     pub(super) fn shown(&self) -> &Channel {
         &self.receiver.shown

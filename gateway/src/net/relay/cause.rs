@@ -5,6 +5,7 @@ pub(in crate::net) enum Cause {
     NoLeader,
     LeaderLost,
     NotRestored,
+    MayHaveMissed,
     StaleSettlement,
     Draining,
 }
@@ -19,6 +20,10 @@ impl Cause {
             Self::NotRestored => {
                 "the cluster is failing over, and this connection has used something that does not, such as a queue \
                  that is not durable, an exclusive consumer or an open transaction; connect again"
+            }
+            Self::MayHaveMissed => {
+                "the cluster is failing over, and a consumer that does not acknowledge may have missed messages; \
+                 connect again"
             }
             Self::StaleSettlement => {
                 "the cluster has failed over since that message was delivered, so it comes again and cannot be settled; \

@@ -28,13 +28,8 @@ impl Inflow {
         (Self { chunks: PollSender::new(chunks), missing: len }, body)
     }
 
-    /// The rest is discarded, as it is once nobody holds the body.
-    pub(super) fn abandon(&mut self) {
-        self.chunks.close();
-        self.chunks.abort_send();
-    }
-
     /// Takes whole chunks from `input`, and tells whether the body is complete. Pending while the reader is behind.
+    /// Once nobody holds the body, the rest is discarded.
     pub(super) fn poll_feed(&mut self, cx: &mut Context<'_>, input: &mut BytesMut) -> Poll<bool> {
         while self.missing > 0 && input.len() >= self.missing.min(CHUNK_BYTES) {
             let len = self.missing.min(CHUNK_BYTES);

@@ -4,28 +4,29 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::task::Context;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::vec::Drain;
 
 use bytes::BytesMut;
 use crossdock_engine::Connection;
 use crossdock_message::{Draft, Extent, Spool};
-use crossdock_session::{Answer, Command, Event, EventKind, Output, Protocol, Reply, Request, RequestId};
+use crossdock_session::{Event, Output, Protocol, Request};
 
 use super::codec::{Codec, Upward, take_frame};
-use super::{CONTROL, WINDOW, cost};
+use super::control::{Prompt, Report};
+use super::{WINDOW, cost};
 use crate::net::backend::{Backend, Dismissal};
 
 #[derive(Default)]
 pub(in crate::net) struct Trunk {
     codec: Codec,
     bodies: BTreeMap<u64, Arc<dyn Draft>>,
-    /// The engine is stopping, and the trunk ends once what it has taken is answered.
     is_leaving: bool,
+    /// When an evicted connection ends, even if its client is too stuck to be told.
+    deadline: Option<Instant>,
 }
 
-/// Asks [`Metered`] to deliver no more, and to answer once the connection is at rest.
-const LEAVING: RequestId = RequestId(u64::MAX);
+const EVICTION_PATIENCE: Duration = Duration::from_secs(2);
 
 impl Trunk {
     fn read(&mut self, input: &mut BytesMut, out: &mut Output) -> io::Result<()> {
@@ -46,10 +47,12 @@ impl Trunk {
 
 impl Protocol for Trunk {
     fn handle_input(&mut self, _: Instant, input: &mut BytesMut, out: &mut Output) {
+        let before = input.len();
         if let Err(error) = self.read(input, out) {
             tracing::warn!(%error, "cannot understand a node; do all nodes run the same release?");
             out.finished = true;
         }
+        out.requests.push(Prompt::Read((before - input.len()) as u64).into_request());
     }
 
     fn wants_input(&self) -> bool {
@@ -58,34 +61,37 @@ impl Protocol for Trunk {
 
     fn handle_events(&mut self, _: Instant, events: Drain<'_, Event>, out: &mut Output) {
         for event in events {
-            match (event.session, &event.kind) {
-                (CONTROL, EventKind::Reply(LEAVING, _)) => out.finished = true,
-                _ => self.codec.put_event(&event, &mut out.wire),
-            }
+            out.finished |= matches!(Report::of(&event), Some(Report::Left));
+            self.codec.put_event(&event, &mut out.wire);
         }
     }
 
-    fn handle_timeout(&mut self, _: Instant, _: &mut Output) {}
+    fn handle_timeout(&mut self, now: Instant, out: &mut Output) {
+        out.finished |= self.deadline.is_some_and(|deadline| deadline <= now);
+    }
 
     fn poll_timeout(&self) -> Option<Instant> {
-        None
+        self.deadline
     }
 
     fn handle_shutdown(&mut self, _: Instant, out: &mut Output) {
         self.is_leaving = true;
-        out.requests.push(Request { session: CONTROL, id: LEAVING, answer: Answer::Always, command: Command::Close });
+        out.requests.push(Prompt::Leave.into_request());
     }
 
-    fn handle_eviction(&mut self, _: Instant, cause: &str, out: &mut Output) {
+    fn handle_eviction(&mut self, now: Instant, cause: &str, out: &mut Output) {
         self.codec.put_eviction(cause, &mut out.wire);
+        self.deadline = Some(now + EVICTION_PATIENCE);
     }
 }
 
-/// Delivers only within the trunk's credit, and tells the other end whenever nothing is in doubt.
+/// Keeps the trunk's credit in both directions, and tells the other end whenever nothing is in doubt.
 pub(in crate::net) struct Metered {
     connection: Connection,
     /// What has been delivered and not passed on.
     spent: u64,
+    bytes_read: u64,
+    bytes_reported: u64,
     requests: u64,
     vouched_for: u64,
     is_leaving: bool,
@@ -93,7 +99,7 @@ pub(in crate::net) struct Metered {
 
 impl Metered {
     pub(in crate::net) fn new(connection: Connection) -> Self {
-        Self { connection, spent: 0, requests: 0, vouched_for: 0, is_leaving: false }
+        Self { connection, spent: 0, bytes_read: 0, bytes_reported: 0, requests: 0, vouched_for: 0, is_leaving: false }
     }
 
     fn credit(&self) -> usize {
@@ -109,12 +115,14 @@ impl Backend for Metered {
     fn execute(&mut self, requests: Drain<'_, Request>, events: &mut Vec<Event>) {
         let before = events.len();
         let is_for_engine = |request: &Request| {
-            match (request.session, &request.command) {
-                (CONTROL, Command::Close) => self.is_leaving = true,
-                (CONTROL, _) => self.spent = self.spent.saturating_sub(request.id.0),
-                _ => self.requests += 1,
+            let prompt = Prompt::of(request);
+            match prompt {
+                Some(Prompt::Passed(cost)) => self.spent = self.spent.saturating_sub(cost),
+                Some(Prompt::Read(bytes)) => self.bytes_read += bytes,
+                Some(Prompt::Leave) => self.is_leaving = true,
+                None => self.requests += 1,
             }
-            request.session != CONTROL
+            prompt.is_none()
         };
         self.connection.execute(requests.filter(is_for_engine), events);
         self.spent += events[before..].iter().map(cost).sum::<u64>();
@@ -124,12 +132,16 @@ impl Backend for Metered {
         let before = events.len();
         self.connection.poll(cx.waker(), budget.min(self.credit()), events);
         self.spent += events[before..].iter().map(cost).sum::<u64>();
-        let is_at_rest = self.connection.is_at_rest();
-        if is_at_rest && std::mem::replace(&mut self.vouched_for, self.requests) != self.requests {
-            events.push(Event { session: CONTROL, kind: EventKind::Reply(RequestId(self.requests), Reply::Done) });
+        if self.bytes_read - self.bytes_reported >= WINDOW / 4 && self.connection.wants_requests() {
+            self.bytes_reported = self.bytes_read;
+            events.push(Report::Taken(self.bytes_read).into_event());
         }
-        if self.is_leaving && (is_at_rest || self.requests == 0 || self.connection.is_closed()) {
-            events.push(Event { session: CONTROL, kind: EventKind::Reply(LEAVING, Reply::Done) });
+        let (is_at_rest, requests) = (self.connection.is_at_rest(), self.requests);
+        if is_at_rest && std::mem::replace(&mut self.vouched_for, requests) != requests {
+            events.push(Report::AtRest { requests, holds_deliveries: self.connection.holds_deliveries() }.into_event());
+        }
+        if self.is_leaving && (is_at_rest || requests == 0 || self.connection.is_closed()) {
+            events.push(Report::Left.into_event());
         }
     }
 
@@ -141,8 +153,9 @@ impl Backend for Metered {
         self.connection.take_dismissal()
     }
 
+    /// The other end keeps to its credit, and may overshoot it by one read of its client's.
     fn wants_requests(&self) -> bool {
-        self.connection.wants_requests()
+        self.bytes_read - self.bytes_reported < 8 * WINDOW
     }
 
     fn is_closed(&self) -> bool {

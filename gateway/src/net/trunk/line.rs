@@ -5,20 +5,19 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::BytesMut;
-use crossdock_session::{Answer, Command, Event, EventKind, Request, RequestId, Wire};
+use crossdock_session::{Answer, Command, Event, Request, Wire};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use tokio::io::AsyncWrite;
 use tokio_util::io::poll_write_buf;
 
 use super::codec::{Codec, Downward, read_downward, take_frame};
+use super::control::{Prompt, Report};
 use super::inflow::Inflow;
 use super::uploads::Uploads;
-use super::{CONTROL, WINDOW, cost};
+use super::{WINDOW, cost};
 
-/// The client is not read while this much waits to go to the leader.
-const MAX_UNSENT_BYTES: usize = 512 << 10;
-/// Nor is the leader while this much waits for the client. Credit normally stops it long before.
+/// The leader is not read while this much waits for the client. Credit normally stops it long before.
 const MAX_UNPASSED_BYTES: u64 = 8 * WINDOW;
 
 pub(super) struct Line {
@@ -34,7 +33,15 @@ pub(super) struct Line {
     /// How many requests there were after the last whose outcome matters, and how many the leader has vouched for.
     weighty: u64,
     vouched_for: u64,
+    bytes_written: u64,
+    bytes_taken: u64,
     is_hanging_up: bool,
+    /// All the bytes that have come, as a sign of progress.
+    pub(super) bytes_read: usize,
+    /// The client may have a delivery that it has yet to settle.
+    pub(super) may_hold_deliveries: bool,
+    /// No delivery has been lost on the way.
+    pub(super) has_ended_in_order: bool,
     pub(super) eviction: Option<String>,
 }
 
@@ -43,21 +50,24 @@ impl Line {
         to_leader: Box<dyn AsyncWrite + Unpin + Send>,
         from_leader: BoxStream<'static, BytesMut>,
     ) -> Self {
-        let (codec, wire, input, inflow, unpassed, requests, weighty, vouched_for, is_hanging_up, eviction) =
-            <_>::default();
         Self {
             to_leader,
             from_leader,
-            codec,
-            wire,
-            input,
-            inflow,
-            unpassed,
-            requests,
-            weighty,
-            vouched_for,
-            is_hanging_up,
-            eviction,
+            codec: Codec::default(),
+            wire: Wire::default(),
+            input: BytesMut::new(),
+            inflow: None,
+            unpassed: 0,
+            requests: 0,
+            weighty: 0,
+            vouched_for: 0,
+            bytes_written: 0,
+            bytes_taken: 0,
+            is_hanging_up: false,
+            bytes_read: 0,
+            may_hold_deliveries: false,
+            has_ended_in_order: false,
+            eviction: None,
         }
     }
 
@@ -84,7 +94,7 @@ impl Line {
     }
 
     pub(super) fn wants_requests(&self) -> bool {
-        self.wire.len() < MAX_UNSENT_BYTES
+        (self.bytes_written + self.wire.len() as u64).saturating_sub(self.bytes_taken) < WINDOW
     }
 
     pub(super) fn owes_credit(&self) -> bool {
@@ -99,12 +109,9 @@ impl Line {
         uploads: &Uploads,
         take: &mut impl FnMut(Event),
     ) -> Poll<()> {
-        if self.owes_credit() && (has_room || self.is_hanging_up) {
-            let id = RequestId(std::mem::take(&mut self.unpassed));
-            if !self.is_hanging_up {
-                let credit = Request { session: CONTROL, id, answer: Answer::OnFailure, command: Command::Ping };
-                self.codec.put_request(&credit, Uploads::number_of, &mut self.wire);
-            }
+        if self.owes_credit() && has_room {
+            let credit = Prompt::Passed(std::mem::take(&mut self.unpassed)).into_request();
+            self.codec.put_request(&credit, Uploads::number_of, &mut self.wire);
         }
         uploads.flush(&mut self.codec, &mut self.wire);
         // Reading will fail too, once it has given what has arrived.
@@ -122,8 +129,9 @@ impl Line {
         let mut to_leader = Pin::new(&mut self.to_leader);
         if !self.wire.is_empty() {
             while !self.wire.is_empty() {
-                if ready!(poll_write_buf(to_leader.as_mut(), cx, &mut self.wire))? == 0 {
-                    return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+                match ready!(poll_write_buf(to_leader.as_mut(), cx, &mut self.wire))? {
+                    0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                    count => self.bytes_written += count as u64,
                 }
             }
             // An idle connection holds no buffer.
@@ -139,6 +147,7 @@ impl Line {
             return Poll::Pending;
         }
         let Some(arrived) = ready!(self.from_leader.poll_next_unpin(cx)) else { return Poll::Ready(Ok(())) };
+        self.bytes_read = self.bytes_read.wrapping_add(arrived.len());
         self.input.unsplit(arrived);
         cx.waker().wake_by_ref();
         ready!(self.poll_frames(cx, take))?;
@@ -149,9 +158,6 @@ impl Line {
     fn poll_frames(&mut self, cx: &mut Context<'_>, take: &mut impl FnMut(Event)) -> Poll<io::Result<()>> {
         loop {
             if let Some(inflow) = &mut self.inflow {
-                if self.is_hanging_up {
-                    inflow.abandon();
-                }
                 if !ready!(inflow.poll_feed(cx, &mut self.input)) {
                     return Poll::Ready(Ok(()));
                 }
@@ -170,13 +176,18 @@ impl Line {
             };
             match read_downward(&frame, expect_body)? {
                 Downward::Eviction(cause) => self.eviction = Some(cause),
-                Downward::Event(Event { session: CONTROL, kind: EventKind::Reply(count, _) }) => {
-                    self.vouched_for = count.0
-                }
-                Downward::Event(event) => {
-                    self.unpassed += cost(&event);
-                    take(event);
-                }
+                Downward::Event(event) => match Report::of(&event) {
+                    Some(Report::AtRest { requests, holds_deliveries }) => {
+                        (self.vouched_for, self.may_hold_deliveries) = (requests, holds_deliveries);
+                    }
+                    Some(Report::Taken(bytes)) => self.bytes_taken = bytes,
+                    Some(Report::Left) => self.has_ended_in_order = true,
+                    None => {
+                        self.unpassed += cost(&event);
+                        self.may_hold_deliveries |= cost(&event) > 0;
+                        take(event);
+                    }
+                },
             }
         }
     }

@@ -3,6 +3,7 @@
 //! The client's node so keeps the state of the protocol, and can take the connection on to the next leader.
 
 mod codec;
+mod control;
 mod inflow;
 mod leader;
 mod line;
@@ -12,18 +13,14 @@ mod state;
 mod tests;
 mod uploads;
 
-use crossdock_session::{Event, EventKind, Reply, SessionId};
+use crossdock_session::{Event, EventKind, Reply};
 pub(super) use leader::{Metered, Trunk};
 pub(super) use roaming::Roaming;
 
-/// For the two ends' own words, which are numbers in the place of a request's id. A request returns so much credit, and
-/// a reply says that the first so many requests are answered and durable.
-const CONTROL: SessionId = SessionId(u32::MAX);
-
-/// How much the leader may deliver that the client's node has yet to pass on.
+/// How much either end may send that the other has yet to pass on. So both can always read, and hear of a hang-up.
 const WINDOW: u64 = 512 << 10;
 
-/// What an event takes of the [`WINDOW`].
+/// What an event takes of the [`WINDOW`]. Towards the leader, every byte counts.
 fn cost(event: &Event) -> u64 {
     let message = match &event.kind {
         EventKind::Delivery(_, delivery) | EventKind::Reply(_, Reply::Fetched { delivery, .. }) => &delivery.message,

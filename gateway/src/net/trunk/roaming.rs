@@ -1,7 +1,9 @@
 //! A client's way to whichever node leads, from one leader to the next.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 use std::vec::Drain;
 
 use crossdock_engine::Peer;
@@ -9,6 +11,7 @@ use crossdock_message::Spool;
 use crossdock_session::{Answer, Command, Event, EventKind, Reply, Request, SessionId};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use tokio::time::{Instant, Sleep, sleep};
 
 use super::line::Line;
 use super::state::{State, Verdict};
@@ -16,6 +19,8 @@ use super::uploads::Uploads;
 use crate::net::backend::{Backend, Dismissal};
 use crate::net::connections::Service;
 use crate::net::relay::{Cause, Relay};
+
+const CLOSING_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(in crate::net) struct Roaming {
     relay: Arc<Relay>,
@@ -40,7 +45,8 @@ enum Stage {
     /// So many of the requests that set the connection up again are unanswered.
     Moving(Box<Line>, usize),
     Connected(Box<Line>),
-    Closing(Box<Line>),
+    /// It is given up if nothing comes for a while.
+    Closing(Box<Line>, Pin<Box<Sleep>>),
     Over,
 }
 
@@ -71,9 +77,9 @@ impl Roaming {
         match &mut self.stage {
             _ if is_hang_up => {
                 self.stage = match std::mem::replace(&mut self.stage, Stage::Over) {
-                    Stage::Connected(mut line) | Stage::Closing(mut line) => {
+                    Stage::Connected(mut line) | Stage::Closing(mut line, _) => {
                         line.hang_up();
-                        Stage::Closing(line)
+                        Stage::Closing(line, Box::pin(sleep(CLOSING_PATIENCE)))
                     }
                     _ => Stage::Over,
                 }
@@ -88,7 +94,7 @@ impl Roaming {
                 self.seek(true);
             }
             Stage::Seeking { .. } | Stage::Moving(..) => self.waiting.push(request),
-            Stage::Closing(_) | Stage::Over => {}
+            Stage::Closing(..) | Stage::Over => {}
         }
     }
 
@@ -117,7 +123,7 @@ impl Roaming {
                 let mut is_refused = false;
                 let ended = line.poll(cx, has_room, &self.uploads, &mut |mut event| match event.kind {
                     EventKind::Reply(_, reply) => {
-                        is_refused |= !matches!(reply, Reply::Done);
+                        is_refused |= matches!(reply, Reply::Failed(_));
                         *unanswered = unanswered.saturating_sub(1);
                     }
                     _ => {
@@ -145,17 +151,28 @@ impl Roaming {
                 });
                 let is_at_rest = line.is_at_rest() && self.uploads.is_idle();
                 if let Some(cause) = line.eviction.take() {
+                    self.state.bind_to_engine();
                     self.dismissal = Some(Dismissal::Evicted(cause));
                 }
                 std::task::ready!(ended);
+                let may_have_missed = !line.has_ended_in_order && self.state.consumes_unacknowledged();
+                self.state.leave_engine(line.may_hold_deliveries);
                 match (is_at_rest, self.state.can_move()) {
+                    (true, true) if may_have_missed => self.lose(Cause::MayHaveMissed),
                     (true, true) => self.seek(false),
                     (true, false) => self.lose(Cause::NotRestored),
                     (false, _) => self.lose(Cause::LeaderLost),
                 }
             }
-            Stage::Closing(line) => {
-                std::task::ready!(line.poll(cx, false, &self.uploads, &mut |event| events.push(event)));
+            Stage::Closing(line, patience) => {
+                let before = line.bytes_read;
+                let ended = line.poll(cx, false, &self.uploads, &mut |event| events.push(event));
+                if line.bytes_read != before {
+                    patience.as_mut().reset(Instant::now() + CLOSING_PATIENCE);
+                }
+                if ended.is_pending() && patience.as_mut().poll(cx).is_pending() {
+                    return Poll::Pending;
+                }
                 self.stage = Stage::Over;
             }
         }
@@ -191,7 +208,7 @@ impl Backend for Roaming {
         match &self.stage {
             Stage::Connected(line) => line.wants_requests(),
             Stage::Seeking { .. } | Stage::Moving(..) => false,
-            Stage::Unasked | Stage::Closing(_) | Stage::Over => true,
+            Stage::Unasked | Stage::Closing(..) | Stage::Over => true,
         }
     }
 

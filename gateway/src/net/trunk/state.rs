@@ -7,15 +7,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crossdock_message::{Name, Table};
 use crossdock_session::{
-    Answer, Command, Consume, ConsumerId, Credentials, Credit, DeliveryId, Event, EventKind, OnFailure, QueueSpec,
-    Reach, Reply, Request, RequestId, SessionId, Settle, Target, argument,
+    Answer, Bound, Command, Consume, ConsumerId, Credentials, Credit, DeliveryId, Event, EventKind, OnFailure, Outcome,
+    QueueSpec, Reach, Reply, Request, RequestId, SessionId, Settle, Target, argument,
 };
+
+/// A connection that has named more queues and exchanges than this does not move.
+const MAX_NAMES: usize = 256;
+/// For looking at those.
+const INSPECTION: SessionId = SessionId(u32::MAX - 1);
 
 #[derive(Default)]
 pub(super) struct State {
     credentials: Option<Credentials>,
     attachment: Option<Attachment>,
     sessions: BTreeMap<SessionId, Session>,
+    /// What it has named, which the next engine must have too.
+    queues: BTreeSet<Name>,
+    exchanges: BTreeSet<Name>,
     /// It has declared something that is not durable, or is on its way out.
     is_bound_to_engine: bool,
     pub(super) is_blocked: bool,
@@ -40,6 +48,8 @@ struct Session {
     /// As the client counts them. Those up to `stale` came from earlier engines, and this one counts from 1 again.
     deliveries: u64,
     stale: u64,
+    /// The client may take one of those to be unsettled.
+    may_hold_stale: bool,
 }
 
 pub(super) enum Verdict {
@@ -53,6 +63,9 @@ pub(super) enum Verdict {
 impl State {
     #[inline]
     pub(super) fn note_request(&mut self, request: &mut Request) -> Verdict {
+        if !self.is_bound_to_engine {
+            self.note_names(request);
+        }
         let is_durable = |queue: &QueueSpec| queue.durable && !queue.exclusive;
         match (&mut request.command, self.sessions.get_mut(&request.session)) {
             (Command::Send(send), Some(session)) => session.open_transactions.extend(send.transaction.map(|it| it.0)),
@@ -86,6 +99,56 @@ impl State {
     }
 
     #[inline]
+    fn note_names(&mut self, request: &Request) {
+        let (queue, exchange) = match &request.command {
+            Command::Send(send) => match send.message.annotations() {
+                it if it.exchange.is_empty() => (send.create.is_none().then_some(&it.routing_key), None),
+                it => (None, Some(&it.exchange)),
+            },
+            Command::DeclareQueue(queue, _) => (Some(&queue.name), None),
+            Command::InspectQueue { name, .. } => (Some(name), None),
+            Command::DeclareExchange(exchange) => (None, Some(&exchange.name)),
+            Command::InspectExchange(name) => (None, Some(name)),
+            Command::Bind(binding) if request.answer == Answer::Always => match &binding.destination {
+                Bound::Queue(queue) => (Some(queue), Some(&binding.source)),
+                Bound::Exchange(other) => {
+                    self.exchanges.insert(other.clone());
+                    (None, Some(&binding.source))
+                }
+            },
+            // Unless it is awaited, nothing tells when it is durable.
+            Command::Bind(_) | Command::Unbind(_) | Command::DeclareSubscription(_) | Command::PurgeQueue(_) => {
+                return self.is_bound_to_engine |= request.answer != Answer::Always;
+            }
+            Command::DeleteQueue { name, .. } | Command::DeleteExchange { name, .. } => {
+                let is_queue = matches!(request.command, Command::DeleteQueue { .. });
+                (if is_queue { &mut self.queues } else { &mut self.exchanges }).remove(name);
+                return self.is_bound_to_engine |= request.answer != Answer::Always;
+            }
+            _ => return,
+        };
+        for (name, names) in [(queue, &mut self.queues), (exchange, &mut self.exchanges)] {
+            names.extend(name.filter(|name| !names.contains(*name)).cloned());
+        }
+        self.is_bound_to_engine |= self.queues.len() + self.exchanges.len() > MAX_NAMES;
+    }
+
+    pub(super) fn bind_to_engine(&mut self) {
+        self.is_bound_to_engine = true;
+    }
+
+    pub(super) fn consumes_unacknowledged(&self) -> bool {
+        self.sessions.values().flat_map(|session| session.consumers.values()).any(|consume| consume.auto_accept)
+    }
+
+    pub(super) fn leave_engine(&mut self, may_hold_deliveries: bool) {
+        for session in self.sessions.values_mut() {
+            session.may_hold_stale |= may_hold_deliveries && session.deliveries > session.stale;
+            session.stale = session.deliveries;
+        }
+    }
+
+    #[inline]
     pub(super) fn note_event(&mut self, event: &mut Event) {
         match (&mut event.kind, self.sessions.get_mut(&event.session)) {
             (
@@ -113,7 +176,7 @@ impl State {
     }
 
     /// The requests that set it up in a new engine. Each is answered.
-    pub(super) fn moved(&mut self) -> Vec<Request> {
+    pub(super) fn moved(&self) -> Vec<Request> {
         let attach = |Attachment { virtual_host, or_only_host, client_id, client_properties }| Command::Attach {
             virtual_host,
             or_only_host,
@@ -123,8 +186,11 @@ impl State {
         let login = self.credentials.clone().map(|it| Command::LogIn(Box::new(it))).into_iter();
         let mut commands: Vec<_> =
             login.chain(self.attachment.clone().map(attach)).map(|it| (SessionId::CONNECTION, it)).collect();
-        for (id, session) in &mut self.sessions {
-            session.stale = session.deliveries;
+        let queues = self.queues.iter().map(|name| Command::InspectQueue { name: name.clone(), any_owner: true });
+        let inspections = queues.chain(self.exchanges.iter().cloned().map(Command::InspectExchange));
+        let inspections = [Command::Open(OnFailure::Continue)].into_iter().chain(inspections).chain([Command::Close]);
+        commands.extend(inspections.map(|command| (INSPECTION, command)));
+        for (id, session) in &self.sessions {
             let settings = [
                 Command::Open(session.on_failure),
                 Command::SetWindow(session.window),
@@ -141,8 +207,19 @@ impl State {
 
 impl Session {
     fn new(on_failure: OnFailure) -> Self {
-        let (window, is_paused, consumers, open_transactions, is_bound_to_engine, deliveries, stale) = <_>::default();
-        Self { on_failure, window, is_paused, consumers, open_transactions, is_bound_to_engine, deliveries, stale }
+        let (window, is_paused, consumers, open_transactions, is_bound_to_engine, deliveries, stale, may_hold_stale) =
+            <_>::default();
+        Self {
+            on_failure,
+            window,
+            is_paused,
+            consumers,
+            open_transactions,
+            is_bound_to_engine,
+            deliveries,
+            stale,
+            may_hold_stale,
+        }
     }
 
     fn note(&mut self, command: &Command) {
@@ -166,16 +243,32 @@ impl Session {
         if self.stale == 0 {
             return Verdict::Pass;
         }
-        let is_fresh = matches!(settle.target, Target::Delivery(DeliveryId(id)) if id > self.stale);
-        let is_exact = is_fresh && settle.reach == Reach::Only;
-        if (settle.transaction.is_some() && !is_exact) || (answer == Answer::Always && !is_fresh) {
-            return Verdict::Impossible;
-        }
+        let (is_exact, is_promised) =
+            (settle.reach == Reach::Only, answer == Answer::Always || settle.transaction.is_some());
         match &mut settle.target {
-            Target::Delivery(DeliveryId(id)) if is_fresh => *id -= self.stale,
-            Target::Delivery(DeliveryId(1..)) => return Verdict::Drop,
-            Target::Message(..) => settle.tolerate_late = true,
-            Target::Delivery(_) | Target::All => {}
+            Target::Delivery(DeliveryId(0)) => {}
+            Target::Delivery(DeliveryId(id)) if *id <= self.stale => {
+                return if is_promised { Verdict::Impossible } else { Verdict::Drop };
+            }
+            // A commit would seem to cover the stale ones too.
+            Target::Delivery(_) if self.may_hold_stale && !is_exact && settle.transaction.is_some() => {
+                return Verdict::Impossible;
+            }
+            Target::Delivery(DeliveryId(id)) => {
+                self.may_hold_stale &= settle.reach != Reach::AndEarlierInSession;
+                *id -= self.stale;
+            }
+            _ if !self.may_hold_stale => {}
+            Target::All
+                if settle.outcome != Outcome::Accept
+                    && settle.outcome != Outcome::Reject
+                    && settle.transaction.is_none() =>
+            {
+                self.may_hold_stale = false;
+            }
+            Target::Message(..) if is_exact && !is_promised => settle.tolerate_late = true,
+            // It could reach redeliveries that the client has yet to read.
+            Target::Message(..) | Target::All => return Verdict::Impossible,
         }
         Verdict::Pass
     }
