@@ -7,6 +7,7 @@ mod amqp;
 #[allow(dead_code, reason = "the tests of TLS use the rest")]
 mod authority;
 mod clients;
+mod embedded;
 mod failing_over;
 #[path = "../client/fixture.rs"]
 #[allow(dead_code, reason = "the tests of the client use the rest")]

@@ -64,7 +64,7 @@ impl Shared {
         loop {
             match timeout(IDLE_PATIENCE, link.receive()).await?? {
                 Call::Relay { from } => return Ok(Relayed { link, from }),
-                Call::Introduce => link.send(&self.introduce()).await?,
+                Call::Introduce => link.send(&Answer::Ok(self.introduce())).await?,
                 Call::Order(order) => link.send(&self.obey(order).await).await?,
                 Call::Petition(plea) => {
                     link.send(&async { membership::hear(&*self.seat()?, plea).await }.await).await?
@@ -79,16 +79,16 @@ impl Shared {
         }
     }
 
-    fn introduce(&self) -> Answer<Acquaintance> {
-        let identity = self.home.read().as_ref().ok_or("the node has stopped")?.identity();
-        Ok(Acquaintance {
+    fn introduce(&self) -> Acquaintance {
+        let identity = self.home.identity();
+        Acquaintance {
             name: self.directory.own.name.clone(),
             has_history: *self.is_founding.read() || !identity.is_blank(),
             cluster: identity.id.map(|_| identity.cluster),
             is_established: identity.was_admitted && identity.founders.is_none(),
             members: self.directory.members.clone(),
             leader: self.leader.borrow().as_ref().map(|leader| leader.member.clone()),
-        })
+        }
     }
 
     async fn answer_raft(&self, seat: &Seat, link: &mut Link, call: RaftCall) -> io::Result<()> {

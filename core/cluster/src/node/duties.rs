@@ -30,7 +30,7 @@ enum Ending {
 }
 
 pub(super) async fn live(shared: &Shared, offers: &mpsc::Sender<Tenure>) -> Result<(), StoreError> {
-    let home = shared.home.read().clone().ok_or("the node has run already")?;
+    let home = Arc::clone(&shared.home);
     let (own, ids) = (shared.directory.own.clone(), (random_id()?, random_id()?));
     blocking(&home, move |home| home.seed(ids, own).and_then(|()| home.review_damage())).await?;
     while let Some((id, storage)) = arrive(shared, &home).await? {

@@ -47,8 +47,7 @@ pub struct Node(Arc<Shared>);
 
 struct Shared {
     directory: Arc<Directory>,
-    /// None once the node has stopped, so that the folder is free.
-    home: RwLock<Option<Arc<Home>>>,
+    home: Arc<Home>,
     /// None while Raft is not running.
     seat: RwLock<Option<Arc<Seat>>>,
     is_founding: RwLock<bool>,
@@ -64,7 +63,7 @@ impl Node {
         let home = spawn_blocking(move || Home::claim(&folder, &name, is_alone, formats, disk)).await??;
         Ok(Self(Arc::new(Shared {
             directory,
-            home: RwLock::new(Some(Arc::new(home))),
+            home: Arc::new(home),
             seat: RwLock::default(),
             is_founding: RwLock::default(),
             leader: watch::Sender::new(None),
@@ -78,7 +77,7 @@ impl Node {
         let (shared, (offers, tenures)) = (Arc::clone(&self.0), mpsc::channel(1));
         let running = tokio::spawn(async move {
             let outcome = duties::live(&shared, &offers).await;
-            shared.home.write().take();
+            shared.home.release();
             outcome
         });
         (running, tenures)

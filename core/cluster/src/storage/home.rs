@@ -137,6 +137,11 @@ impl Home {
         Ok(home)
     }
 
+    /// An engine that has stopped may go on holding this for a moment, but must not keep the folder locked.
+    pub(crate) fn release(&self) {
+        self.notes.release();
+    }
+
     pub(crate) fn identity(&self) -> Identity {
         self.identity.lock().clone()
     }

@@ -9,7 +9,7 @@ use super::folder::{DRAFT_SUFFIX, Folder};
 use super::format::is_harmless;
 use crate::record::{verified, with_checksum};
 
-/// The folder stays locked until this is dropped.
+/// The folder stays locked until this is released or dropped.
 pub struct Notes(pub(super) Folder);
 
 impl Notes {
@@ -19,6 +19,10 @@ impl Notes {
         folder.make()?;
         folder.lock()?;
         Ok(Self(folder))
+    }
+
+    pub fn release(&self) {
+        self.0.unlock();
     }
 
     pub fn path(&self) -> &Path {
@@ -44,6 +48,6 @@ impl Notes {
 
 impl Drop for Notes {
     fn drop(&mut self) {
-        self.0.unlock();
+        self.release();
     }
 }
