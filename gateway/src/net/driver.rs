@@ -24,6 +24,8 @@ const DELIVERY_BUDGET: usize = 256 * 1024;
 const MAX_UNREAD_ANSWERS: usize = 4 << 20;
 /// A read or a delivery this large is a sign of more to come, so other connections get a turn first.
 const LARGE_BATCH: usize = 32 * 1024;
+/// Likewise after this many turns without a pause, since what it waits for may be a task on the same thread.
+const MAX_TURNS: usize = 256;
 /// How long a closing connection may go without taking any of its last words.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(10);
 /// How long to wait for the peer to hang up too.
@@ -85,7 +87,7 @@ impl<P: Protocol, T: Transport, B: Backend> Driver<P, T, B> {
 
     /// Ready once the engine has done all that the connection asked of it, and has closed it.
     fn poll(&mut self, cx: &mut Context<'_>, mut timer: Pin<&mut Sleep>) -> Poll<()> {
-        loop {
+        for _ in 0..MAX_TURNS {
             let now = Instant::now();
             let could_read = self.can_read();
             let read = if could_read { self.read(cx, now) } else { None };
@@ -107,10 +109,11 @@ impl<P: Protocol, T: Transport, B: Backend> Driver<P, T, B> {
             if read.unwrap_or(0).max(written) >= LARGE_BATCH {
                 // A peer that never pauses must not starve its own heart-beats.
                 self.run_timer(cx, now, timer.as_mut());
-                cx.waker().wake_by_ref();
-                return Poll::Pending;
+                break;
             }
         }
+        cx.waker().wake_by_ref();
+        Poll::Pending
     }
 
     /// Calls the protocol, unless it has finished.

@@ -171,8 +171,9 @@ impl Connection {
 
     /// Whether [`Connection::poll`] would deliver something if it had the budget.
     pub fn has_deliveries(&self) -> bool {
-        let has_answered_its_fill = matches!(&self.login, Login::Attached(client) if client.answer_room == 0);
-        (has_answered_its_fill || !self.ready.is_empty()) && !self.has_told_eviction && !self.is_shedding()
+        // A queue may have called just before the connection closed, and nothing takes that call any more.
+        let Login::Attached(client) = &self.login else { return false };
+        (client.answer_room == 0 || !self.ready.is_empty()) && !self.has_told_eviction && !self.is_shedding()
     }
 
     /// Whether deliveries must wait for the bodies of earlier ones to reach the spool.
@@ -202,6 +203,10 @@ impl Connection {
         let Login::Attached(client) = &self.login else { return false };
         let is_answered = self.waiting.is_empty() && self.answers.is_empty() && !self.login.is_renewing();
         is_answered && client.last_logged_send <= self.mailbox.completed()
+    }
+
+    pub fn is_attached(&self) -> bool {
+        matches!(self.login, Login::Attached(_))
     }
 
     /// Whether any of its deliveries is unsettled.

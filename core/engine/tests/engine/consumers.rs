@@ -203,3 +203,17 @@ fn nothing_is_set_aside_for_a_paused_session() {
     paused.ok(Command::SetPaused(false));
     assert_eq!(texts(&paused.received()), ["waits"]);
 }
+
+#[test]
+fn a_connection_that_closes_as_a_queue_calls_has_nothing_to_deliver() {
+    let broker = Fixture::new();
+    let (mut leaving, mut producer) = (broker.client(), broker.client());
+    leaving.declare("q", "");
+    leaving.consume(consume(1, "q", Credit::Unlimited));
+    producer.fill("q", "a");
+
+    leaving.pipeline(SessionId::CONNECTION, [Command::Close]);
+    leaving.poll(usize::MAX);
+
+    assert!(leaving.connection.is_closed() && !leaving.connection.has_deliveries());
+}

@@ -1,7 +1,5 @@
 //! The health checks that need a login. One that fails is answered with 503.
 
-use std::net::SocketAddr;
-
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
@@ -13,7 +11,6 @@ use serde_json::{Value, json};
 use super::figures::merged;
 use super::request::require_host;
 use super::{Routes, node};
-use crate::Listener;
 use crate::http::caller::Caller;
 use crate::http::error::Result;
 use crate::http::session::Session;
@@ -83,16 +80,9 @@ async fn quorum_critical(State(app): State<App>, caller: Caller) -> Verdict {
     failed("The cluster would have no majority without this node", json!({ "node": asked }))
 }
 
-/// Those of the node that is asked.
-fn listeners(app: &App, caller: &Caller) -> Vec<(Listener, SocketAddr)> {
-    let Some(via) = &caller.peer.via else { return app.listeners.read().clone() };
-    let named = |name: &str| Listener::ALL.into_iter().find(|listener| listener.name() == name);
-    via.listeners.iter().filter_map(|(name, address)| Some((named(name)?, *address))).collect()
-}
-
 async fn port(State(app): State<App>, caller: Caller, Path(port): Path<u16>) -> Verdict {
     caller.require(Duty::Manage)?;
-    let ports: Vec<_> = listeners(&app, &caller).iter().map(|(_, address)| address.port()).collect();
+    let ports: Vec<_> = node::asked_listeners(&app, &caller).iter().map(|(_, address)| address.port()).collect();
     if ports.contains(&port) {
         return passed(json!({ "port": port }));
     }
@@ -101,7 +91,8 @@ async fn port(State(app): State<App>, caller: Caller, Path(port): Path<u16>) -> 
 
 async fn protocols(State(app): State<App>, caller: Caller, Path(wanted): Path<String>) -> Verdict {
     caller.require(Duty::Manage)?;
-    let active: Vec<_> = listeners(&app, &caller).iter().map(|(listener, _)| node::protocol(*listener)).collect();
+    let active: Vec<_> =
+        node::asked_listeners(&app, &caller).iter().map(|(listener, _)| node::protocol(*listener)).collect();
     let wanted = wanted.to_lowercase();
     let wanted: Vec<_> = wanted.split(',').map(usual_name).collect();
     let missing: Vec<_> = wanted.iter().filter(|protocol| !active.contains(protocol)).collect();

@@ -34,16 +34,16 @@ pub(super) fn require_name(node: &str) -> Result<()> {
 
 async fn list(State(app): State<App>, caller: Caller, listing: Listing) -> Result<Response> {
     caller.require(Duty::Monitor)?;
-    aside(move || listing.of([render(&app)])).await
+    aside(move || listing.of([render(&app, &caller)])).await
 }
 
 async fn show(State(app): State<App>, caller: Caller, Path(node): Path<String>, listing: Listing) -> Result<Response> {
     caller.require(Duty::Monitor)?;
     require_name(&node)?;
-    aside(move || Ok(listing.one(render(&app)))).await
+    aside(move || Ok(listing.one(render(&app, &caller)))).await
 }
 
-fn render(app: &App) -> Value {
+fn render(app: &App, caller: &Caller) -> Value {
     let runtime = tokio::runtime::Handle::current().metrics();
     let alarms = app.engine.alarms();
     json!({
@@ -70,7 +70,7 @@ fn render(app: &App) -> Value {
         "disk_free_alarm": alarms.contains(&Alarm::Disk),
         // Strict clients need it, though there is no Erlang process.
         "proc_total": 0,
-        "contexts": contexts(app),
+        "contexts": contexts(app, caller),
     })
 }
 
@@ -87,13 +87,24 @@ pub(super) fn protocol(listener: Listener) -> &'static str {
     }
 }
 
-pub(super) fn listeners(app: &App) -> Value {
+/// Those of the node that is asked.
+pub(super) fn asked_listeners(app: &App, caller: &Caller) -> Vec<(Listener, SocketAddr)> {
+    let Some(via) = &caller.peer.via else { return app.listeners.read().clone() };
+    let named = |name: &str| Listener::ALL.into_iter().find(|listener| listener.name() == name);
+    via.listeners.iter().filter_map(|(name, address)| Some((named(name)?, *address))).collect()
+}
+
+pub(super) fn listeners(app: &App, caller: &Caller) -> Value {
     let render = |(listener, address): &(Listener, SocketAddr)| json!({ "node": name(), "protocol": protocol(*listener), "ip_address": address.ip(), "port": address.port() });
-    app.listeners.read().iter().map(render).collect()
+    asked_listeners(app, caller).iter().map(render).collect()
 }
 
 /// The ports on which this API is served.
-pub(super) fn contexts(app: &App) -> Value {
+pub(super) fn contexts(app: &App, caller: &Caller) -> Value {
     let render = |(_, address): &(Listener, SocketAddr)| json!({ "node": name(), "description": "Management", "path": "/", "port": address.port().to_string() });
-    app.listeners.read().iter().filter(|it| matches!(it.0, Listener::Http | Listener::HttpTls)).map(render).collect()
+    asked_listeners(app, caller)
+        .iter()
+        .filter(|it| matches!(it.0, Listener::Http | Listener::HttpTls))
+        .map(render)
+        .collect()
 }

@@ -70,8 +70,8 @@ async fn overview(State(app): State<App>, scope: Scope, listing: Listing) -> Res
             },
         });
         if scope.caller.has(Duty::Monitor) {
-            overview["listeners"] = node::listeners(&app);
-            overview["contexts"] = node::contexts(&app);
+            overview["listeners"] = node::listeners(&app, &scope.caller);
+            overview["contexts"] = node::contexts(&app, &scope.caller);
         }
         Ok(listing.one(merged(overview, versions())))
     })

@@ -94,12 +94,22 @@ pub(in crate::net) struct Metered {
     bytes_reported: u64,
     requests: u64,
     vouched_for: u64,
+    has_attached: bool,
     is_leaving: bool,
 }
 
 impl Metered {
     pub(in crate::net) fn new(connection: Connection) -> Self {
-        Self { connection, spent: 0, bytes_read: 0, bytes_reported: 0, requests: 0, vouched_for: 0, is_leaving: false }
+        Self {
+            connection,
+            spent: 0,
+            bytes_read: 0,
+            bytes_reported: 0,
+            requests: 0,
+            vouched_for: 0,
+            has_attached: false,
+            is_leaving: false,
+        }
     }
 
     fn credit(&self) -> usize {
@@ -140,7 +150,8 @@ impl Backend for Metered {
         if is_at_rest && std::mem::replace(&mut self.vouched_for, requests) != requests {
             events.push(Report::AtRest { requests, holds_deliveries: self.connection.holds_deliveries() }.into_event());
         }
-        if self.is_leaving && (is_at_rest || requests == 0 || self.connection.is_closed()) {
+        self.has_attached |= self.connection.is_attached();
+        if self.is_leaving && (is_at_rest || !self.has_attached || self.connection.is_closed()) {
             events.push(Report::Left.into_event());
         }
     }
