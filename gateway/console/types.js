@@ -128,7 +128,16 @@
  * @property {string} address
  * @property {"leader" | "follower" | "joining"} role
  * @property {boolean | null} reachable
- * @property {number | null} lag How many entries of the log it lacks.
+ * @property {number | null} lag How many entries of the log it lacks, in the engine where that is most.
+ * @property {number[]} [leads] The engines that it leads, if there are several.
+ * @property {(number | null)[]} [lags] By engine, if there are several.
+ */
+
+/**
+ * @typedef {object} Engine
+ * @property {number} number
+ * @property {string | null} leader
+ * @property {number} term
  */
 
 /**
@@ -137,6 +146,7 @@
  * @property {string | null} leader
  * @property {number} term
  * @property {Member[]} members
+ * @property {Engine[]} [engines] Only if there are several.
  */
 
 export {};

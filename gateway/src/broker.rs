@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 use crate::cluster::RunningNode;
 use crate::embed::Hooks;
 use crate::error::internal;
-use crate::instance::Instance;
+use crate::instance::{Instance, Post};
 use crate::login::FileHashes;
 use crate::net::Server;
 use crate::reload::{Prepared, Target};
@@ -55,7 +55,7 @@ impl Broker {
             return Ok(Some(Self(Kind::Node(RunningNode::start(config, hooks, prepared.hashes).await?))));
         }
         let Some(store) = claim_store(config.store(), stop).await? else { return Ok(None) };
-        Ok(Some(Self(Kind::Lone(Box::new(Instance::start(config, hooks, prepared, store, None).await?)))))
+        Ok(Some(Self(Kind::Lone(Box::new(Instance::start(config, hooks, prepared, store, Post::Lone).await?)))))
     }
 
     fn server(&self) -> &Server {

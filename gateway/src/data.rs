@@ -2,7 +2,9 @@
 
 use std::fmt;
 use std::io::{Read, Write};
+use std::path::PathBuf;
 
+use crossdock_cluster::{further_engines_in, journal_in};
 use crossdock_engine::store::{Snapshot, Store};
 use crossdock_message::Format;
 use crossdock_store::tools::{self, Summary};
@@ -43,6 +45,8 @@ pub struct Data(StoreSettings);
 pub struct DataReport {
     summary: Summary,
     losses: Vec<String>,
+    /// A node's further engines by their numbers, each with what it holds if it has been read.
+    further: Vec<(usize, Option<Summary>)>,
 }
 
 impl Data {
@@ -53,10 +57,21 @@ impl Data {
 
     /// Reads all of it, changes nothing, and fails at the first damage.
     pub fn check(&self) -> Result<DataReport, Error> {
-        self.read(|snapshot| tools::check(snapshot).map_err(failed))
+        let first = self.read(|snapshot| tools::check(snapshot).map_err(failed))?;
+        let check = |(engine, folder): (usize, PathBuf)| {
+            let mut journal =
+                Journal::open_existing(&journal_in(&folder).map_err(failed)?, &FORMATS).map_err(failed)?;
+            Ok((engine, Some(tools::check(&journal.snapshot().map_err(failed)?).map_err(failed)?)))
+        };
+        Ok(DataReport {
+            further: further_engines_in(self.0.data_dir()).into_iter().map(check).collect::<Result<_, Error>>()?,
+            ..first
+        })
     }
 
     /// Writes all of it in the form that [`Data::import`] reads, whatever the kinds of the two stores.
+    ///
+    /// Of a cluster's node it writes the first engine. Each further one has a data folder `engine-K` within the node's.
     pub fn export(&self, mut out: impl Write) -> Result<DataReport, Error> {
         self.read(|snapshot| tools::export(snapshot, &mut out).map_err(failed))
     }
@@ -78,6 +93,7 @@ impl Data {
             let (summary, losses) = tools::salvage(snapshot, &mut *target.open_to_fill()?).map_err(failed)?;
             Ok(DataReport {
                 summary,
+                further: self.unread_engines(),
                 losses: damage.into_iter().chain(losses.iter().map(ToString::to_string)).collect(),
             })
         };
@@ -94,13 +110,18 @@ impl Data {
             Existing::Journal(journal) => journal.snapshot(),
             Existing::Sql(database) => database.snapshot(),
         };
-        work(&snapshot.map_err(failed)?).map(DataReport::of)
+        let summary = work(&snapshot.map_err(failed)?)?;
+        Ok(DataReport { further: self.unread_engines(), ..DataReport::of(summary) })
+    }
+
+    fn unread_engines(&self) -> Vec<(usize, Option<Summary>)> {
+        further_engines_in(self.0.data_dir()).into_iter().map(|(engine, _)| (engine, None)).collect()
     }
 
     fn open_existing(&self) -> Result<Existing, Error> {
         Ok(match &self.0.kind {
             StoreKind::Journal => {
-                let folder = crossdock_cluster::journal_in(self.0.data_dir()).map_err(failed)?;
+                let folder = journal_in(self.0.data_dir()).map_err(failed)?;
                 Existing::Journal(Box::new(Journal::open_existing(&folder, &FORMATS).map_err(failed)?))
             }
             StoreKind::Sql(database) => {
@@ -129,12 +150,12 @@ fn failed(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
 
 impl DataReport {
     fn of(summary: Summary) -> Self {
-        Self { summary, losses: Vec::new() }
+        Self { summary, losses: Vec::new(), further: Vec::new() }
     }
 
     /// How many messages there are. One that several queues hold counts once.
     pub fn messages(&self) -> u64 {
-        self.summary.messages
+        self.summary.messages + self.further.iter().filter_map(|(_, it)| Some(it.as_ref()?.messages)).sum::<u64>()
     }
 
     /// A line for each damaged place, and for each queue that is known to have lost messages.
@@ -145,6 +166,10 @@ impl DataReport {
 
 impl fmt::Display for DataReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.summary.fmt(f)
+        self.summary.fmt(f)?;
+        self.further.iter().try_for_each(|(engine, summary)| match summary {
+            Some(summary) => write!(f, "; in engine {engine}, {summary}"),
+            None => write!(f, "; not the folder engine-{engine}, which is a data folder of its own"),
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! An engine at work: its threads, timers, connections and bridges, started and stopped in order.
 //!
-//! A lone broker has one for all its life. A cluster's node has one each time that it leads.
+//! A lone broker has one for all its life. A cluster's node has one each time that it leads an engine.
 
 use std::future::poll_fn;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use crossdock_cluster::{Deposed, Node};
 use crossdock_engine::store::{Store, StoreError};
-use crossdock_engine::{Committer, Engine, Options};
+use crossdock_engine::{Authenticator, Committer, Engine, Options};
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{Instant, sleep};
@@ -22,14 +22,39 @@ use crate::config::ThisBroker;
 use crate::embed::Hooks;
 use crate::error::internal;
 use crate::http::App;
-use crate::login::{FileHashes, Logins};
-use crate::net::Server;
+use crate::login::{FileHashes, Logins, Vouched};
+use crate::net::{Relay, Server};
 use crate::reload::{EngineReloader, Parts, Prepared};
 use crate::tls::Tls;
 use crate::{CertificateReloader, Config, Error};
 
 /// Timers are set by the wall clock, which may jump, so a long sleep is taken in steps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+/// Which engine an instance runs, and where.
+#[derive(Clone, Copy)]
+pub(crate) enum Post<'a> {
+    Lone,
+    /// A cluster's first engine, behind its node's ports.
+    First {
+        relay: &'a Arc<Relay>,
+        ports: &'a Server,
+    },
+    /// One that holds only parts of clustered queues. It has no bridges, and only nodes reach it.
+    Further {
+        node: &'a Node,
+    },
+}
+
+impl<'a> Post<'a> {
+    fn node(self) -> Option<&'a Node> {
+        match self {
+            Self::Lone => None,
+            Self::First { relay, .. } => Some(relay.node()),
+            Self::Further { node } => Some(node),
+        }
+    }
+}
 
 /// Dropping it cuts its clients off.
 pub(crate) struct Instance {
@@ -48,17 +73,19 @@ impl Instance {
         hooks: Hooks,
         prepared: Prepared,
         store: Box<dyn Store>,
-        node: Option<(&Node, &Server)>,
+        post: Post<'_>,
     ) -> Result<Self, Error> {
+        let (node, is_bare) = (post.node(), matches!(post, Post::Further { .. }));
         let (stomp, addresses, has_ports) = (config.stomp(), config.addresses(), node.is_none());
         let Hooks { authenticator: embedded, interceptors } = hooks;
-        let prepared = Prepared { options: Options { interceptors, ..prepared.options }, ..prepared };
+        let memory_limit = prepared.options.memory_limit / node.map_or(1, Node::engines);
+        let prepared = Prepared { options: Options { interceptors, memory_limit, ..prepared.options }, ..prepared };
         let opening = spawn_blocking(move || {
-            let opened = open(&config, prepared, store)?;
+            let opened = open(&config, prepared, store, is_bare)?;
             Ok::<_, Error>((opened, if has_ports { Tls::open(&config) } else { Ok(None) }, config))
         });
         let (Opened { mut app, committer, logins, hashes }, tls, config) = opening.await.map_err(internal)??;
-        app.cluster = node.map(|(node, _)| (node.clone(), config.cluster().is_some_and(|cluster| cluster.is_tls)));
+        app.cluster = node.map(|node| (node.clone(), config.cluster().is_some_and(|cluster| cluster.is_tls)));
         let mut server = Server::new(app.clone(), app.engine.limits(), stomp);
         let store_closed = spawn_committer(committer, server.cut_off())?;
         let (engine, statistics) = (app.engine.clone(), Arc::clone(&app.statistics));
@@ -67,18 +94,22 @@ impl Instance {
 
         let addresses = if has_ports { addresses } else { Vec::new() };
         let listening = spawn_pagers(&app.engine).and(tls).and_then(|tls| server.listen(addresses, tls));
-        let ports = node.map_or(&server, |(_, ports)| ports);
+        let ports = if let Post::First { ports, .. } = post { ports } else { &server };
         *app.listeners.write() = ports.addresses().to_vec();
         let (certificates, this_broker) = (CertificateReloader(ports.tls().cloned()), this_broker(ports));
         let parts = Parts { app: app.clone(), logins, embedded, certificates, this_broker, started_with: config };
         let reloader = EngineReloader::new(parts, hashes);
         let mut instance = Self { app, server, reloader, timers, sampler, store_closed };
-        let started = if listening.is_ok() { instance.reloader.start_bridges().await } else { listening };
+        let started = if listening.is_ok() && !is_bare { instance.reloader.start_bridges().await } else { listening };
         if let Err(error) = started {
             instance.stop().await?;
             return Err(error);
         }
         Ok(instance)
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.app.engine
     }
 
     /// Completes if it can serve no longer. Nothing but dropping it may follow.
@@ -132,12 +163,13 @@ struct Opened {
 }
 
 /// Blocks while it recovers the store.
-fn open(config: &Config, prepared: Prepared, store: Box<dyn Store>) -> Result<Opened, Error> {
+fn open(config: &Config, prepared: Prepared, store: Box<dyn Store>, is_bare: bool) -> Result<Opened, Error> {
     let Prepared { options, chain, audit: writer, hashes } = prepared;
     let audit = Arc::new(Audit::default());
     audit.switch_to(writer);
     let logins = Logins::new(chain, Arc::clone(&audit));
-    let options = Options { authenticator: Arc::new(logins.clone()), ..options };
+    let authenticator: Arc<dyn Authenticator> = if is_bare { Arc::new(Vouched) } else { Arc::new(logins.clone()) };
+    let options = Options { authenticator, ..options };
     let (engine, committer) = Engine::open(options, store).map_err(Error::Store)?;
     let mut app = App::new(engine);
     app.audit = audit;

@@ -30,7 +30,7 @@ mod statistics;
 mod tls;
 
 pub use broker::Broker;
-pub use cluster::{Cluster, ClusterStatus, Member};
+pub use cluster::{Cluster, ClusterStatus, EngineStatus, Member};
 pub use config::{ClientCertificates, Config, ConfigError, ListenAddress, Listener};
 pub use crossdock_bridge as bridge;
 pub use crossdock_client as client;

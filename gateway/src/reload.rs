@@ -42,6 +42,12 @@ impl Prepared {
         let audit = config.audit_file().map(Writer::open).transpose()?;
         Ok(Self { options: config.engine_options(accounts), chain, audit, hashes })
     }
+
+    /// For a further engine, which has no users, quotas or audit log. It reads no file.
+    pub(crate) fn bare(config: &Config) -> Self {
+        let options = Options { access: Default::default(), ..config.engine_options(Vec::new()) };
+        Self { options, chain: Chain::default(), audit: None, hashes: FileHashes::default() }
+    }
 }
 
 /// The parts of a broker that a reload reaches.
@@ -229,7 +235,8 @@ impl Parts {
 
     /// Blocks.
     fn take(&self, config: &Config, Prepared { options, chain, audit, hashes }: Prepared) -> FileHashes {
-        self.app.engine.reconfigure(options.virtual_hosts, options.queue_rules, options.memory_limit);
+        let engines = self.app.cluster.as_ref().map_or(1, |(node, _)| node.engines());
+        self.app.engine.reconfigure(options.virtual_hosts, options.queue_rules, options.memory_limit / engines);
         self.app.engine.reconfigure_access(options.access);
         self.logins.replace_chain(chain);
         *self.app.origins.write() = config.origins().clone();

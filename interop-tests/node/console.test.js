@@ -402,6 +402,33 @@ test("the overview leads to members that are unreachable, whose names stay text 
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
 });
 
+test("a cluster with several engines shows who leads each, and the lag in each", async (t) => {
+  const members = [
+    { name: "a", address: ":1", role: "leader", reachable: true, lag: null, leads: [0, 1], lags: [0, 0, null] },
+    { name: "b", address: ":2", role: "follower", reachable: true, lag: null, leads: [], lags: [3, 0, null] },
+  ];
+  const engines = ["a", "a", null].map((leader, number) => ({ number, leader, term: 7 }));
+  const page = await openTab(t, browser, "#/cluster");
+  const json = { node: "a", leader: "a", term: 7, members, engines };
+  await page.route("**/v1/cluster", (route) => route.fulfill({ json }));
+  await logIn(page);
+  await becomes(
+    () => cells(page, "Engines"),
+    [
+      ["0", "a", "7"],
+      ["1", "a", "7"],
+      ["2", "None", "7"],
+    ],
+  );
+  assert.deepEqual(
+    (await cells(page, "Members")).map((row) => row.slice(4)),
+    [
+      ["0, 1", "0 / 0 / –"],
+      ["–", "3 / 0 / –"],
+    ],
+  );
+});
+
 test("a monitor sees counts but no messages, and is logged out once deleted", async (t) => {
   const { vhost, fill } = await newHost(t);
   await fill("q", ["secret"]);

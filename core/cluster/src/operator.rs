@@ -3,15 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::{join_all, select_ok};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::net::{Answer, Call};
-use crate::timing::TICK;
+use crate::node::NOT_LEADING;
+use crate::timing::{SILENCE, TICK};
 use crate::types::Member;
-use crate::{Directory, Status};
+use crate::{Directory, MemberStatus, Status};
 
 const PATIENCE: Duration = Duration::from_secs(20);
+const STILL_LEADS: &str = "it still leads, since no other node can take over";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
@@ -28,53 +31,105 @@ pub enum Order {
     },
 }
 
-/// Gives it to the directory's own node, waits until it has taken effect, and tells how the cluster stands then.
-pub async fn give_order(directory: &Arc<Directory>, order: Order) -> Result<Status, String> {
+/// Gives it to the directory's own node, waits until it has taken effect, and tells how each engine's group stands then.
+pub async fn give_order(directory: &Arc<Directory>, order: Order) -> Result<Vec<Status>, String> {
     let (own, deadline) = (&directory.own, Instant::now() + PATIENCE);
-    let is_for_leader = matches!(order, Order::Remove { .. });
-    let mut status = ask(directory, own, if is_for_leader { &Order::Report } else { &order }).await?;
-    let mut asked = own.clone();
+    if let Order::Remove { name } = &order {
+        return remove(directory, name, deadline).await;
+    }
+    let mut views = ask(directory, own, &order).await??;
     loop {
-        let leader = leader_of(&status);
-        let is_led_by = |name: &str| status.leader.as_deref() == Some(name);
-        let unmet = match (&order, &leader) {
-            (Order::Drain, _) if is_led_by(&own.name) => "it still leads, since no other node can take over",
-            (Order::Promote { .. }, _) if !is_led_by(&own.name) => "it does not lead yet",
-            (Order::Remove { .. }, None) => "the cluster has no leader",
-            (Order::Remove { name }, Some(leader)) => {
-                status = ask(directory, leader, &order).await?;
-                if status.members.iter().all(|member| member.name != *name) {
-                    return Ok(status);
-                }
-                // It may be this node that is about to go.
-                asked = leader.clone();
-                "it still leads, since no other node can take over"
-            }
-            // Only the leader knows the lag.
-            (_, Some(leader)) if leader.name != own.name => {
-                let fuller = ask(directory, leader, &Order::Report).await.ok().filter(|it| it.leader == status.leader);
-                return Ok(Status { node: own.name.clone(), ..fuller.unwrap_or(status) });
-            }
-            _ => return Ok(status),
+        let unmet = match order {
+            Order::Drain if views.iter().any(|view| view.leader.as_ref() == Some(&own.name)) => STILL_LEADS,
+            Order::Promote { .. } if views.iter().any(|view| view.leader.is_none()) => "it does not lead yet",
+            _ => return Ok(with_leaders_views(directory, views).await),
         };
         if Instant::now() > deadline {
             return Err(unmet.into());
         }
         sleep(TICK).await;
-        status = ask(directory, &asked, &Order::Report).await?;
+        views = ask(directory, own, &Order::Report).await??;
     }
 }
 
-fn leader_of(status: &Status) -> Option<Member> {
-    let leader = status.members.iter().find(|member| Some(&member.name) == status.leader.as_ref())?;
-    Some(Member { name: leader.name.clone(), address: leader.address.clone() })
+/// Replaces a node's view of each group with that of its leader, who alone knows the lag.
+pub(crate) async fn with_leaders_views(directory: &Directory, mut views: Vec<Status>) -> Vec<Status> {
+    let mut leaders: Vec<_> =
+        views.iter().filter_map(|view| leader_of(view).filter(|it| it.name != view.node)).collect();
+    leaders.sort_by(|one, other| one.name.cmp(&other.name));
+    leaders.dedup();
+    let answers = join_all(leaders.iter().map(|leader| ask(directory, leader, &Order::Report))).await;
+    for theirs in answers.into_iter().flatten().flatten() {
+        for (view, fuller) in views.iter_mut().zip(theirs) {
+            if fuller.leader == view.leader && fuller.leader.as_ref() == Some(&fuller.node) {
+                *view = Status { node: view.node.clone(), ..fuller };
+            }
+        }
+    }
+    views
 }
 
-async fn ask(directory: &Directory, member: &Member, order: &Order) -> Answer<Status> {
+/// The first group comes last, since leaving that stops the node, whose vote the others may need until then.
+async fn remove(directory: &Directory, name: &str, deadline: Instant) -> Answer<Vec<Status>> {
+    let mut views = ask(directory, &directory.own, &Order::Report).await??;
+    let mut members = vec![directory.own.clone()];
+    members.extend(views[0].members.iter().filter(|it| it.name != directory.own.name).map(member_of));
+    let mut removed_from = 0;
+    // Another node may know of more engines.
+    while removed_from + 1 < views.len() {
+        removed_from += 1;
+        views = remove_from(&directory.of_engine(removed_from), &members, name, deadline).await?;
+    }
+    let mut views = with_leaders_views(directory, remove_from(directory, &members, name, deadline).await?).await;
+    views.iter_mut().for_each(|view| view.members.retain(|member| member.name != name));
+    Ok(views)
+}
+
+/// From the group of the directory's engine, whose leader one of `members` knows.
+async fn remove_from(directory: &Directory, members: &[Member], name: &str, deadline: Instant) -> Answer<Vec<Status>> {
+    let (engine, order) = (directory.engine, Order::Remove { name: name.into() });
+    loop {
+        let unmet = match find_leader(directory, members).await {
+            None if engine == 0 => "the cluster has no leader".into(),
+            None => format!("engine {engine} has no leader"),
+            Some(leader) => match ask(directory, &leader, &order).await {
+                Ok(Ok(_)) if leader.name == name => STILL_LEADS.into(),
+                Ok(Err(refusal)) if refusal == NOT_LEADING => refusal,
+                Ok(answer) => return answer,
+                Err(unreachable) => unreachable,
+            },
+        };
+        if Instant::now() > deadline {
+            return Err(unmet);
+        }
+        sleep(TICK).await;
+    }
+}
+
+async fn find_leader(directory: &Directory, members: &[Member]) -> Option<Member> {
+    let through = |member| {
+        Box::pin(async move {
+            let views = ask(directory, member, &Order::Report).await.ok().and_then(Result::ok);
+            views.and_then(|views| leader_of(views.get(directory.engine)?)).ok_or(())
+        })
+    };
+    select_ok(members.iter().map(through)).await.ok().map(|(leader, _)| leader)
+}
+
+fn leader_of(status: &Status) -> Option<Member> {
+    status.members.iter().find(|member| Some(&member.name) == status.leader.as_ref()).map(member_of)
+}
+
+fn member_of(status: &MemberStatus) -> Member {
+    Member { name: status.name.clone(), address: status.address.clone() }
+}
+
+/// The outer error is for a node that has not answered.
+async fn ask(directory: &Directory, member: &Member, order: &Order) -> Result<Answer<Vec<Status>>, String> {
     let asking = async {
         let mut link = directory.link(member).await?;
         link.send(&Call::Order(order.clone())).await?;
-        timeout(if *order == Order::Report { crate::timing::SILENCE } else { PATIENCE }, link.receive()).await?
+        timeout(if *order == Order::Report { SILENCE } else { PATIENCE }, link.receive()).await?
     };
-    asking.await.map_err(|error| format!("cannot reach node {:?} at {}: {error}", member.name, member.address))?
+    asking.await.map_err(|error| format!("cannot reach node {:?} at {}: {error}", member.name, member.address))
 }

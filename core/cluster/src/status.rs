@@ -1,4 +1,4 @@
-//! The cluster as one node sees it.
+//! One engine's group, as one node sees it.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-// The members of the cluster, as its leader sees them.
+// The members and the engines of the cluster, as their leaders see them.
 
 import { at, get } from "../api.js";
 import { h } from "../dom.js";
@@ -8,7 +8,7 @@ import { badge, callout, card, emptyState, heading, name, nothing, number, tiles
 
 /** @import { Child } from "../dom.js" */
 /** @import { Page } from "../live.js" */
-/** @import { Cluster, Member } from "../types.js" */
+/** @import { Cluster, Engine, Member } from "../types.js" */
 /** @import { Column } from "../ui/table.js" */
 
 const ROLES = { leader: "Leader", follower: "Follower", joining: "Joining" };
@@ -25,6 +25,23 @@ const COLUMNS = [
   { title: "Lag", class: "number", cell: ({ lag }) => (lag == null ? nothing() : number(lag)) },
 ];
 
+/** @type {Column<Member>[]} */
+const COLUMNS_BY_ENGINE = [
+  { title: "Leads", cell: ({ leads }) => (leads?.length ? leads.join(", ") : nothing()) },
+  {
+    title: "Lag by engine",
+    class: "number",
+    cell: ({ lags = [] }) => lags.map((lag, index) => [index > 0 && " / ", lag == null ? nothing() : number(lag)]),
+  },
+];
+
+/** @type {Column<Engine>[]} */
+const ENGINE_COLUMNS = [
+  { title: "Engine", class: "main", cell: (row) => h("b", null, String(row.number)) },
+  { title: "Leader", cell: ({ leader }) => (leader == null ? badge("bad", "None") : name(leader)) },
+  { title: "Term", class: "number", cell: ({ term }) => number(term) },
+];
+
 /** @returns {Page} */
 export function clusterPage() {
   /** @type {Cluster} */
@@ -36,7 +53,7 @@ export function clusterPage() {
     },
     view: () => [
       heading("Cluster", "Brokers that act as one, with a copy of the messages on each"),
-      cluster.node == null ? alone() : [absences(cluster), figures(cluster), members(cluster)],
+      cluster.node == null ? alone() : [absences(cluster), figures(cluster), members(cluster), engines(cluster)],
     ],
   };
 }
@@ -71,8 +88,16 @@ function figures({ leader, term, members }) {
 }
 
 /** @param {Cluster} cluster */
-function members({ members }) {
-  return card("Members", null, table({ label: "Members", columns: COLUMNS, rows: members, key: (row) => row.name }));
+function members({ members, engines }) {
+  const columns = engines ? [...COLUMNS, ...COLUMNS_BY_ENGINE] : COLUMNS;
+  return card("Members", null, table({ label: "Members", columns, rows: members, key: (row) => row.name }));
+}
+
+/** @param {Cluster} cluster */
+function engines({ engines: rows }) {
+  if (!rows) return null;
+  const key = (/** @type {Engine} */ row) => String(row.number);
+  return card("Engines", null, table({ label: "Engines", columns: ENGINE_COLUMNS, rows, key }));
 }
 
 /** @param {Member} member */

@@ -7,5 +7,5 @@ mod settings;
 
 pub(crate) use dial::directory;
 pub(crate) use node::RunningNode;
-pub use operator::{Cluster, ClusterStatus, Member};
+pub use operator::{Cluster, ClusterStatus, EngineStatus, Member};
 pub(crate) use settings::NodeSettings;

@@ -1,8 +1,12 @@
 //! A node's settings outlast its engines: each starts from the latest, and a running one takes a reload at once.
 
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::future::pending;
 use std::sync::Arc;
 
 use crossdock_cluster::{Node, Tenure};
+use crossdock_engine::{Engine, Options};
 use parking_lot::RwLock;
 use tokio::runtime::Handle;
 use tokio::sync::Mutex;
@@ -11,26 +15,31 @@ use tokio::task::spawn_blocking;
 use crate::config::Origins;
 use crate::embed::Hooks;
 use crate::error::internal;
-use crate::instance::Instance;
+use crate::instance::{Instance, Post};
 use crate::login::FileHashes;
-use crate::net::Server;
+use crate::net::{Relay, Server};
 use crate::reload::{EngineReloader, Prepared};
 use crate::{CertificateReloader, Config, ConfigError, Error, Reloaded};
 
 pub(crate) struct NodeSettings {
     /// The broker's, whichever the caller runs on.
     pub(crate) runtime: Handle,
+    node: Node,
     hooks: Hooks,
     certificates: CertificateReloader,
     origins: Arc<RwLock<Origins>>,
     started_with: Config,
-    /// Held throughout a reload, and while an engine starts. The hashes spare a new leader the time that they take.
+    /// Held throughout a reload, and while the first engine starts. The hashes spare a new leader the time that they take.
     latest: Mutex<(Config, FileHashes)>,
-    engine: RwLock<Option<EngineReloader>>,
+    /// The first engine's.
+    reloader: RwLock<Option<EngineReloader>>,
+    /// Those that run on this node, by their numbers.
+    engines: RwLock<BTreeMap<usize, Engine>>,
 }
 
 impl NodeSettings {
     pub(super) fn new(
+        node: Node,
         config: Config,
         hooks: Hooks,
         hashes: FileHashes,
@@ -41,31 +50,77 @@ impl NodeSettings {
         let latest = Mutex::new((config.clone(), hashes));
         Arc::new(Self {
             runtime,
+            node,
             hooks,
             certificates,
             origins,
             started_with: config,
             latest,
-            engine: RwLock::default(),
+            reloader: RwLock::default(),
+            engines: RwLock::default(),
         })
     }
 
     pub(crate) fn engine(&self) -> Option<EngineReloader> {
-        self.engine.read().clone()
+        self.reloader.read().clone()
     }
 
-    pub(super) async fn start_engine(&self, tenure: &Tenure, node: &Node, ports: &Server) -> Result<Instance, Error> {
+    pub(super) async fn start_first(
+        &self,
+        tenure: &Tenure,
+        relay: &Arc<Relay>,
+        ports: &Server,
+    ) -> Result<Instance, Error> {
         let latest = self.latest.lock().await;
         let (config, hashes) = latest.clone();
         let (config, prepared) = self.prepare(|| Ok(config), hashes).await?;
-        let instance =
-            Instance::start(config, self.hooks.clone(), prepared, tenure.store(), Some((node, ports))).await?;
-        *self.engine.write() = Some(instance.reloader.clone());
+        let post = Post::First { relay, ports };
+        let instance = Instance::start(config, self.hooks.clone(), prepared, tenure.store(), post).await?;
+        *self.reloader.write() = Some(instance.reloader.clone());
+        self.engines.write().insert(tenure.engine(), instance.engine().clone());
         Ok(instance)
     }
 
-    pub(super) fn forget_engine(&self) {
-        self.engine.write().take();
+    pub(super) async fn start_further(&self, tenure: &Tenure) -> Result<Instance, Error> {
+        // Not under the lock, so that several can recover at once.
+        let config = self.latest.lock().await.0.clone();
+        let (prepared, post) = (Prepared::bare(&config), Post::Further { node: &self.node });
+        let instance = Instance::start(config, Hooks::default(), prepared, tenure.store(), post).await?;
+        let latest = self.latest.lock().await;
+        self.reconfigure(instance.engine(), &latest.0);
+        self.engines.write().insert(tenure.engine(), instance.engine().clone());
+        Ok(instance)
+    }
+
+    pub(super) fn forget_engine(&self, engine: usize) {
+        self.engines.write().remove(&engine);
+        self.reloader.write().take_if(|_| engine == 0);
+    }
+
+    /// Divides the memory anew whenever there are more engines.
+    pub(super) async fn follow_engines(&self) -> Infallible {
+        let mut engines = self.node.watch_engines();
+        loop {
+            let latest = self.latest.lock().await;
+            self.engines.read().values().for_each(|engine| self.reconfigure(engine, &latest.0));
+            self.warn_of_too_few_engines(&latest.0);
+            drop(latest);
+            if engines.changed().await.is_err() {
+                return pending().await;
+            }
+        }
+    }
+
+    fn reconfigure(&self, engine: &Engine, config: &Config) {
+        let Options { virtual_hosts, queue_rules, memory_limit, .. } = Prepared::bare(config).options;
+        engine.reconfigure(virtual_hosts, queue_rules, memory_limit / self.node.engines());
+    }
+
+    fn warn_of_too_few_engines(&self, config: &Config) {
+        let in_use = self.node.engines();
+        if let Some(setting) = config.cluster().and_then(|cluster| cluster.engines).filter(|it| *it < in_use) {
+            tracing::warn!(setting, in_use, "`cluster.engines` is below the number in use, which never falls");
+        }
     }
 
     pub(crate) async fn reload(
@@ -91,6 +146,9 @@ impl NodeSettings {
         let (config, Prepared { hashes, .. }) = prepared?;
         let needs_restart = self.started_with.changes_that_need_a_restart(&config);
         *self.origins.write() = config.origins().clone();
+        self.engines.read().range(1..).for_each(|(_, further)| self.reconfigure(further, &config));
+        self.node.raise_engines_to(config.engines());
+        self.warn_of_too_few_engines(&config);
         *latest = (config, hashes);
         Ok(Reloaded { needs_restart })
     }

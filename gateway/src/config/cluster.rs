@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
+use crossdock_cluster::MAX_ENGINES;
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -24,6 +25,7 @@ pub(super) struct ClusterTable {
     #[serde(default)]
     tls: bool,
     ca: Option<Spanned<PathBuf>>,
+    engines: Option<Spanned<i64>>,
 }
 
 #[derive(Clone, Debug)]
@@ -34,6 +36,7 @@ pub(crate) struct ClusterSettings {
     pub(crate) secret: Given<Password>,
     pub(crate) is_tls: bool,
     pub(crate) ca: Option<Given<PathBuf>>,
+    pub(crate) engines: Option<usize>,
 }
 
 impl ClusterTable {
@@ -63,7 +66,12 @@ impl ClusterTable {
         if let (Some(key), false) = (&self.ca, self.tls) {
             return Err(source.blame(key, "`cluster.ca` needs `cluster.tls = true`"));
         }
+        let engines = self.engines.as_ref().map(|given| {
+            let count = usize::try_from(*given.get_ref()).ok().filter(|count| (1..=MAX_ENGINES).contains(count));
+            count.ok_or_else(|| source.blame(given, format!("`cluster.engines` must be from 1 to {MAX_ENGINES}")))
+        });
         Ok(ClusterSettings {
+            engines: engines.transpose()?,
             node,
             members,
             secret,

@@ -25,6 +25,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use bridge_end::ThisBroker;
 pub(crate) use cluster::ClusterSettings;
 use crossdock_bridge::Bridge;
+use crossdock_cluster::MAX_ENGINES;
 use crossdock_engine::Options;
 use crossdock_engine::access::{self, Account, Quotas};
 use crossdock_session::Limits;
@@ -171,6 +172,16 @@ impl Config {
 
     pub(crate) fn cluster(&self) -> Option<&ClusterSettings> {
         self.file.cluster_settings.as_ref()
+    }
+
+    /// The least number of engines. A cluster that has had more keeps them.
+    pub(crate) fn engines(&self) -> usize {
+        let Some(cluster) = self.cluster() else { return 1 };
+        cluster.engines.unwrap_or(if self.has_clustered_queues() { cluster.members.len().min(MAX_ENGINES) } else { 1 })
+    }
+
+    pub(crate) fn has_clustered_queues(&self) -> bool {
+        false
     }
 
     pub(crate) fn tls(&self) -> &TlsSettings {

@@ -186,6 +186,20 @@ impl Logins {
     }
 }
 
+/// A further engine's authenticator. Only nodes reach it, with clients that the first engine has admitted.
+pub(crate) struct Vouched;
+
+impl crossdock_engine::Authenticator for Vouched {
+    fn authenticate(&self, _: &Engine, credentials: Credentials, _: &Peer) -> Verdict {
+        let name = match credentials {
+            Credentials::Password { user, .. } => user,
+            Credentials::Anonymous => BROKER.into(),
+        };
+        let who = Principal { name, roles: Vec::new(), standing: Standing::Broker, expires_at: None };
+        Box::pin(std::future::ready(Ok(who)))
+    }
+}
+
 impl crossdock_engine::Authenticator for Logins {
     fn authenticate(&self, engine: &Engine, credentials: Credentials, peer: &Peer) -> Verdict {
         if peer.is_broker && matches!(credentials, Credentials::Anonymous) {

@@ -27,6 +27,8 @@ pub(super) enum Service {
     Native,
     /// Only ever from a node.
     Trunk,
+    /// Only ever from the first engine, to an engine that holds parts of clustered queues.
+    Steward,
 }
 
 /// What every connection shares.

@@ -14,5 +14,5 @@ mod server;
 mod tcp;
 mod trunk;
 
-pub(crate) use relay::Local;
+pub(crate) use relay::{Locals, Relay};
 pub(crate) use server::Server;

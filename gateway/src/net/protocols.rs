@@ -79,6 +79,7 @@ impl Protocols {
                 let peer = Peer { protocol: http::PROTOCOL, ..peer };
                 all.spawn_until_shutdown(http::serve(router.clone(), stream, peer, all.limits.login_timeout))
             }
+            (Service::Steward, Server::Engine(..)) => drop(stream),
             (Service::Trunk, Server::Engine(app, _)) => {
                 // Boxed, so that the driver is not compiled again for each kind of stream.
                 let stream: Box<dyn crossdock_cluster::Io> = Box::new(stream);

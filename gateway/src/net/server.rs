@@ -5,11 +5,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdock_cluster::{Lease, Node};
+use crossdock_cluster::Lease;
 use crossdock_session::Limits;
 use parking_lot::{Mutex, RwLock};
 use quinn::Endpoint;
-use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::connections::{Connections, Service};
@@ -49,16 +48,14 @@ impl Server {
         Self::with(Protocols::of_engine(app, stomp), limits, grace)
     }
 
-    /// Opens a node's ports. It passes its connections on to the leader, which is `local` while this node leads.
+    /// Opens a node's ports. It passes its connections on to the leader by `relay`.
     pub(crate) fn of_node(
-        node: Node,
-        local: watch::Receiver<Option<Local>>,
+        relay: &Arc<Relay>,
         config: &Config,
         origins: Arc<RwLock<Origins>>,
         tls: Option<Arc<Tls>>,
     ) -> Result<Self, Error> {
-        let relay = Relay::new(node, local);
-        let protocols = Protocols::of_node(Arc::clone(&relay), config.stomp(), origins);
+        let protocols = Protocols::of_node(Arc::clone(relay), config.stomp(), origins);
         let mut server = Self::with(protocols, config.limits().spooling(true), GRACE);
         server.listen(config.addresses(), tls)?;
         relay.listeners.get_or_init(|| server.addresses.clone());

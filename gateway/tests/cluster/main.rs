@@ -8,6 +8,7 @@ mod amqp;
 mod authority;
 mod clients;
 mod embedded;
+mod engines;
 mod failing_over;
 #[path = "../client/fixture.rs"]
 #[allow(dead_code, reason = "the tests of the client use the rest")]

@@ -35,6 +35,7 @@ fn each_kind_of_mistake_gets_its_line_and_its_cause() {
         (b"[cluster]\nnode = 'a'\nsecret = 's'\nmembers = { a = 'h:1', b = 'H:1' }", ":4: the members \"a\" and \"b\""),
         (b"[cluster]\nnode = 'a'\nsecret = 's'\nmembers = { a = 'h:1' }\nca = 'ca.pem'", ":5: `cluster.ca` needs"),
         (b"[cluster]\nnode = 'a'\nsecret = 's'\nmembers = { a = 'h:1' }\ntls = true", ":2: `cluster.tls` needs"),
+        (b"[cluster]\nnode = 'a'\nsecret = 's'\nmembers = { a = 'h:1' }\nengines = 9", ":5: `cluster.engines` must"),
         (
             b"[cluster]\nnode = 'a'\nsecret = 's'\nmembers = { a = 'h:1' }\n[store]\nkind = 'memory'",
             ":2: a cluster's node needs `store.kind",

@@ -1,4 +1,6 @@
 //! What one node asks of another. Each call has one [`Answer`], and then the link is free for the next.
+//!
+//! A link's first frame is the number of the engine whose group its calls are for.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +8,7 @@ use openraft::raft::{TransferLeaderRequest, VoteRequest};
 use serde::{Deserialize, Serialize};
 
 use crate::Order;
+use crate::census::Census;
 use crate::types::{ClusterId, LogId, Member, NodeId, SnapshotMeta, Types, Vote};
 
 pub(crate) type Answer<T> = Result<T, String>;
@@ -18,7 +21,7 @@ pub(crate) enum Call {
     Petition(Petition),
     /// Only the node with that id answers, and never one that has taken its place.
     Raft { to: NodeId, call: RaftCall },
-    /// Gives a status.
+    /// Gives the node's status in each engine's group.
     Order(Order),
     /// Has no answer: the link is the gateways' from here on.
     Relay { from: NodeId },
@@ -27,13 +30,14 @@ pub(crate) enum Call {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum RaftCall {
     /// The entries follow, a frame each. The leader has dropped the entries before `kept_from`. The answer also says
-    /// whether the follower is draining.
+    /// whether the follower is draining, and gives its census.
     Append {
         vote: Vote,
         previous: Option<LogId>,
         committed: Option<LogId>,
         entries: usize,
         kept_from: u64,
+        census: Census,
     },
     PreVote(VoteRequest<Types>),
     Vote(VoteRequest<Types>),

@@ -29,10 +29,12 @@ pub type Dial = Box<dyn Fn(&str) -> Dialing + Send + Sync>;
 
 /// The `[cluster]` settings: all that it takes to talk to the nodes.
 pub struct Directory {
+    /// The engine whose group its links are for.
+    pub(crate) engine: usize,
     pub(crate) own: Member,
     pub(crate) members: BTreeMap<String, String>,
     pub(crate) secret: hmac::Key,
-    dial: Dial,
+    dial: Arc<Dial>,
     contacts: Mutex<BTreeMap<(String, String), Contact>>,
 }
 
@@ -47,7 +49,12 @@ impl Directory {
     pub fn new(node: &str, members: BTreeMap<String, String>, secret: &str, dial: Dial) -> Arc<Self> {
         let own = Member { name: node.into(), address: members.get(node).cloned().unwrap_or_default() };
         let secret = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
-        Arc::new(Self { own, members, secret, dial, contacts: Mutex::default() })
+        Arc::new(Self { engine: 0, own, members, secret, dial: Arc::new(dial), contacts: Mutex::default() })
+    }
+
+    pub(crate) fn of_engine(&self, engine: usize) -> Arc<Self> {
+        let (own, members, secret) = (self.own.clone(), self.members.clone(), self.secret.clone());
+        Arc::new(Self { engine, own, members, secret, dial: Arc::clone(&self.dial), contacts: Mutex::default() })
     }
 
     /// Those of the settings.
@@ -64,6 +71,8 @@ impl Directory {
         }
         let was_failing = self.with_contact(member, |it| std::mem::replace(&mut it.is_failing, outcome.is_err()));
         match &outcome {
+            // The first engine's group tells of the same nodes.
+            _ if self.engine > 0 => {}
             Err(error) if !was_failing => {
                 tracing::warn!(node = member.name, member.address, %error, "cannot reach a node")
             }
@@ -74,7 +83,11 @@ impl Directory {
     }
 
     async fn link_at(&self, name: &str, address: &str) -> io::Result<Link> {
-        timeout(DIAL_PATIENCE, async { Link::open((self.dial)(address).await?, &self.secret, name).await }).await?
+        let opening = async {
+            let mut link = Link::open((self.dial)(address).await?, &self.secret, name).await?;
+            link.send(&self.engine).await.map(|()| link)
+        };
+        timeout(DIAL_PATIENCE, opening).await?
     }
 
     fn with_contact<T>(&self, member: &Member, act: impl FnOnce(&mut Contact) -> T) -> T {

@@ -16,7 +16,7 @@ use crate::storage::encoding::{from_cbor, to_cbor};
 
 /// Opens a link. As the length of a native client's first frame, it would be far too large.
 pub const MAGIC: [u8; 4] = *b"node";
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 const MAX_FRAME_BYTES: u32 = 256 << 20;
 /// Slows guessing down.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(250);

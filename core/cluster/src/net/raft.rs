@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::{Call, Directory, RaftCall, transfer};
+use crate::census::{Census, SharedCensus};
 use crate::storage::encoding::encode_entry;
 use crate::storage::{Failure, Image};
 use crate::types::{Member, NodeId, Types, Vote};
@@ -29,6 +30,7 @@ pub(crate) struct Network {
     pub(crate) directory: Arc<Directory>,
     pub(crate) kept_from: Arc<AtomicU64>,
     pub(crate) draining: Arc<Mutex<BTreeSet<NodeId>>>,
+    pub(crate) census: SharedCensus,
     pub(crate) failure: Failure,
 }
 
@@ -76,9 +78,11 @@ impl RaftNetworkV2<Types> for Client {
         >,
         _: RPCOption,
     ) -> Outcome<AppendEntriesResponse<Types>> {
-        let kept_from = self.network.kept_from.load(Ordering::Relaxed);
-        let call = RaftCall::Append { vote, previous, committed, entries: entries.len(), kept_from };
-        let (response, is_draining): (_, bool) = self.call(call, entries.iter().map(encode_entry).collect()).await?;
+        let (kept_from, census) = (self.network.kept_from.load(Ordering::Relaxed), self.network.census.get());
+        let call = RaftCall::Append { vote, previous, committed, entries: entries.len(), kept_from, census };
+        let (response, is_draining, census): (_, bool, Census) =
+            self.call(call, entries.iter().map(encode_entry).collect()).await?;
+        self.network.census.learn(census);
         let mut draining = self.network.draining.lock();
         _ = if is_draining { draining.insert(self.to) } else { draining.remove(&self.to) };
         Ok(response)

@@ -8,14 +8,18 @@ use std::time::{Duration, Instant};
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse};
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
+use tracing::Instrument;
 
+use super::arrival::blocking;
 use super::seat::Seat;
-use super::{Node, Shared, membership, office};
+use super::{Group, Node, membership};
+use crate::census::Census;
 use crate::net::{Acquaintance, Answer, Call, RaftCall, transfer};
+use crate::storage::Identity;
 use crate::storage::encoding::decode_entry;
 use crate::timing::{SILENCE, TICK};
 use crate::types::{NodeId, SnapshotMeta, Vote};
-use crate::{Io, Lease, Link, Order, Status};
+use crate::{Io, Lease, Link};
 
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(5);
 const IDLE_PATIENCE: Duration = Duration::from_secs(60);
@@ -23,6 +27,8 @@ const IDLE_PATIENCE: Duration = Duration::from_secs(60);
 /// A link on which another node relays one of its clients.
 pub struct Relayed {
     pub link: Link,
+    /// The engine that the client is for.
+    pub engine: usize,
     from: NodeId,
 }
 
@@ -42,11 +48,11 @@ impl Relayed {
 impl Node {
     /// Serves a stream that has begun with [`MAGIC`](crate::MAGIC), until it ends or turns out to be a relay.
     pub async fn answer(&self, stream: Box<dyn Io>) -> Option<Relayed> {
-        let directory = &self.0.directory;
+        let directory = &self.0.first.directory;
         let accepting = timeout(HANDSHAKE_PATIENCE, Link::accept(stream, &directory.secret, &directory.own.name));
         match accepting.await.ok()? {
             Ok(link) => {
-                self.0.converse(link).await.inspect_err(|error| tracing::debug!(%error, "a link has ended")).ok()
+                self.take_calls(link).await.inspect_err(|error| tracing::debug!(%error, "a link has ended")).ok()
             }
             Err(error)
                 if error.kind() == io::ErrorKind::PermissionDenied || error.kind() == io::ErrorKind::InvalidData =>
@@ -57,28 +63,32 @@ impl Node {
             Err(_) => None,
         }
     }
-}
 
-impl Shared {
-    async fn converse(&self, mut link: Link) -> io::Result<Relayed> {
+    async fn take_calls(&self, mut link: Link) -> io::Result<Relayed> {
+        let engine = timeout(HANDSHAKE_PATIENCE, link.receive()).await??;
+        let group = self.group(engine).ok_or_else(|| io::Error::other("a link is for an engine that is not here"))?;
+        self.converse(&group, link).instrument(group.span()).await
+    }
+
+    async fn converse(&self, group: &Group, mut link: Link) -> io::Result<Relayed> {
         loop {
             match timeout(IDLE_PATIENCE, link.receive()).await?? {
-                Call::Relay { from } => return Ok(Relayed { link, from }),
-                Call::Introduce => link.send(&Answer::Ok(self.introduce())).await?,
-                Call::Order(order) => link.send(&self.obey(order).await).await?,
-                Call::Petition(plea) => {
-                    link.send(&async { membership::hear(&*self.seat()?, plea).await }.await).await?
-                }
+                Call::Relay { from } => return Ok(Relayed { link, engine: group.engine(), from }),
+                Call::Introduce => link.send(&Answer::Ok(group.introduce())).await?,
+                Call::Order(order) => link.send(&self.obey(group, order).await).await?,
+                Call::Petition(plea) => link.send(&membership::hear(group, plea).await).await?,
                 Call::Raft { to, call } => {
-                    let seat = self.seat().ok().filter(|seat| seat.id == to);
+                    let seat = group.seat().ok().filter(|seat| seat.id == to);
                     let seat = seat.ok_or_else(|| io::Error::other("a call is for a node that is not here"))?;
-                    let answering = seat.has_ended.run_until_cancelled(self.answer_raft(&seat, &mut link, call));
+                    let answering = seat.has_ended.run_until_cancelled(group.answer_raft(&seat, &mut link, call));
                     answering.await.ok_or_else(|| io::Error::other("the node is stopping"))??;
                 }
             }
         }
     }
+}
 
+impl Group {
     fn introduce(&self) -> Acquaintance {
         let identity = self.home.identity();
         Acquaintance {
@@ -93,11 +103,12 @@ impl Shared {
 
     async fn answer_raft(&self, seat: &Seat, link: &mut Link, call: RaftCall) -> io::Result<()> {
         match call {
-            RaftCall::Append { vote, previous, committed, entries: count, kept_from } => {
+            RaftCall::Append { vote, previous, committed, entries: count, kept_from, census } => {
                 let mut entries = Vec::new();
                 for _ in 0..count {
                     entries.push(decode_entry(timeout(IDLE_PATIENCE, link.take_frame()).await??)?);
                 }
+                self.take_census(census).await?;
                 let request = AppendEntriesRequest { vote, prev_log_id: previous, entries, leader_commit: committed };
                 let response = seat.raft.append_entries(request).await;
                 if response.as_ref().is_ok_and(|it| !matches!(it, AppendEntriesResponse::HigherVote(_))) {
@@ -105,7 +116,7 @@ impl Shared {
                     seat.kept_from.store(kept_from, Ordering::Relaxed);
                 }
                 let is_draining = *self.is_draining.borrow();
-                reply(link, response.map(|response| (response, is_draining))).await
+                reply(link, response.map(|response| (response, is_draining, self.census.get()))).await
             }
             RaftCall::PreVote(request) => reply(link, seat.raft.pre_vote(request).await).await,
             RaftCall::Vote(request) => reply(link, seat.raft.vote(request).await).await,
@@ -114,53 +125,13 @@ impl Shared {
         }
     }
 
-    async fn obey(&self, order: Order) -> Answer<Status> {
-        match order {
-            Order::Report => {}
-            Order::Drain | Order::Resume if self.stop.is_cancelled() => return Err("the node is stopping".into()),
-            Order::Drain | Order::Resume => {
-                tracing::info!("{}", if order == Order::Drain { "draining" } else { "taking clients again" });
-                self.is_draining.send_replace(order == Order::Drain);
-            }
-            Order::Promote { may_lose } => self.promote(may_lose)?,
-            Order::Remove { name } if name == self.directory.own.name => {
-                // The next leader is asked to do it.
-                let seat = self.seat()?;
-                membership::check_removal(&seat.metrics(), &name)?;
-                office::best_successor(&seat, false)
-                    .ok_or("it leads, and no other node is fit and willing to take over")?;
-                self.is_draining.send_replace(true);
-            }
-            Order::Remove { name } => {
-                membership::remove(&*self.seat()?, &name).await?;
-                let mut status = self.status();
-                status.members.retain(|member| member.name != name);
-                return Ok(status);
-            }
+    /// Before a node can have a vote in the first group, its disk must say which engines are not to be founded again.
+    async fn take_census(&self, census: Census) -> io::Result<()> {
+        self.census.learn(census);
+        if self.first.is_none() && !self.home.identity().established.covers(census.established) {
+            let note = move |it: &mut Identity| it.established = it.established.with(census.established);
+            blocking(&self.home, move |home| home.update(note)).await.map_err(io::Error::other)?;
         }
-        Ok(self.status())
-    }
-
-    fn promote(&self, may_lose: bool) -> Answer<()> {
-        let seat = self.seat()?;
-        let metrics = seat.metrics();
-        if let Some(leader) = seat.leader() {
-            let advice = "if a node has only just died, try again in two seconds";
-            return Err(format!("node {:?} leads the cluster, which needs no promotion; {advice}", leader.member.name));
-        }
-        let voters = metrics.membership_config.membership().get_joint_config();
-        let is_in_every_majority =
-            |voters: &std::collections::BTreeSet<NodeId>| voters.len() <= 2 && voters.contains(&seat.id);
-        if !seat.home.identity().was_admitted {
-            return Err("this node has not finished joining, so it lacks the cluster's data".into());
-        }
-        // One that was down does not know whether the other has been promoted meanwhile.
-        let has_all = voters.iter().all(is_in_every_majority) && seat.has_known_leader.load(Ordering::Relaxed);
-        if !has_all && !may_lose {
-            let advice = "if their data is gone for good, add --accept-loss";
-            return Err(format!("the others may have confirmed messages that this node lacks; {advice}"));
-        }
-        seat.promotion.cancel();
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! A node's life: it arrives, takes a seat, and attends to its duties side by side until one of them ends that.
+//! A node's life in one group: it arrives, takes a seat, and attends to its duties side by side until one of them ends that.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,9 +10,9 @@ use openraft::async_runtime::WatchReceiver;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use super::arrival::{Choice, arrive, begin, blocking, meet, petition, random_id};
+use super::arrival::{Choice, arrive, begin, blocking, follow_first, meet, petition, random_id};
 use super::seat::Seat;
-use super::{Shared, membership, office, trimming};
+use super::{Group, membership, office, trimming};
 use crate::Tenure;
 use crate::net::{Petition, Standing};
 use crate::storage::{Identity, is_corruption};
@@ -20,30 +20,49 @@ use crate::timing::TICK;
 
 const JOINING_PATIENCE: Duration = Duration::from_secs(5);
 const LOOK_AROUND_EVERY: Duration = Duration::from_secs(10);
+/// A node leaves the further groups before the first, and must not join them again meanwhile. If it is still running
+/// after this long, its removal has been given up.
+const STAY_OUT: Duration = Duration::from_secs(30);
 
 enum Ending {
     Stopped,
+    Removed,
     Promoted,
     Outgrown,
     /// It holds nothing, and its cluster has come to nothing.
     Forsaken,
 }
 
-pub(super) async fn live(shared: &Shared, offers: &mpsc::Sender<Tenure>) -> Result<(), StoreError> {
-    let home = Arc::clone(&shared.home);
-    let (own, ids) = (shared.directory.own.clone(), (random_id()?, random_id()?));
+pub(super) async fn live(group: &Group, offers: &mpsc::Sender<Tenure>) -> Result<(), StoreError> {
+    if !follow_first(group).await? {
+        return Ok(());
+    }
+    let home = Arc::clone(&group.home);
+    let (own, ids) = (group.directory.own.clone(), (random_id()?, random_id()?));
     blocking(&home, move |home| home.seed(ids, own).and_then(|()| home.review_damage())).await?;
-    while let Some((id, storage)) = arrive(shared, &home).await? {
-        let outcome = match Seat::take(id, Arc::clone(&home), storage.clone(), Arc::clone(&shared.directory)).await {
-            Ok(seat) => sit(shared, Arc::new(seat), offers).await,
+    while let Some((id, storage)) = arrive(group, &home).await? {
+        let outcome = match Seat::take(id, group, storage.clone()).await {
+            Ok(seat) => sit(group, Arc::new(seat), offers).await,
             Err(error) => Err(error),
         };
         storage.close().await;
         match storage.failure.take().map_or(outcome, Err) {
             Ok(Ending::Stopped) => break,
+            Ok(Ending::Removed) if group.first.is_none() => {
+                tracing::warn!("this node is no longer a member, and stops; if started again, it joins as a new one");
+                break;
+            }
+            Ok(Ending::Removed) => {
+                tracing::warn!(
+                    "this node has been removed from the engine's group, and joins again if it stays a member"
+                );
+                if group.stop.run_until_cancelled(sleep(STAY_OUT)).await.is_none() {
+                    break;
+                }
+            }
             Ok(Ending::Promoted) => {}
             Ok(Ending::Forsaken) => {
-                *shared.is_founding.write() = false;
+                *group.is_founding.write() = false;
                 blocking(&home, |home| home.update(|identity| *identity = Identity::default())).await?;
             }
             Ok(Ending::Outgrown) => {
@@ -63,27 +82,28 @@ pub(super) async fn live(shared: &Shared, offers: &mpsc::Sender<Tenure>) -> Resu
     Ok(())
 }
 
-async fn sit(shared: &Shared, seat: Arc<Seat>, offers: &mpsc::Sender<Tenure>) -> Result<Ending, StoreError> {
+async fn sit(group: &Group, seat: Arc<Seat>, offers: &mpsc::Sender<Tenure>) -> Result<Ending, StoreError> {
     if seat.home.identity().founders.is_some() && !seat.raft.is_initialized().await? {
-        seat.raft.initialize(BTreeMap::from([(seat.id, shared.directory.own.clone())])).await?;
+        seat.raft.initialize(BTreeMap::from([(seat.id, group.directory.own.clone())])).await?;
     }
-    *shared.seat.write() = Some(Arc::clone(&seat));
-    let mut leading = Box::pin(office::hold(shared, &seat, offers));
+    *group.seat.write() = Some(Arc::clone(&seat));
+    group.has_arrived.cancel();
+    let mut leading = Box::pin(office::hold(group, &seat, offers));
     let (mut has_left_office, promoted) = (false, Ok(Ending::Promoted));
     let ending = tokio::select! {
         () = &mut leading => { has_left_office = true; Ok(Ending::Stopped) }
         () = seat.promotion.cancelled() => promoted,
         () = seat.outgrown.cancelled() => Ok(Ending::Outgrown),
         () = seat.storage.failure.happened() => Ok(Ending::Stopped),
-        error = follow_leader(shared, &seat) => Err(error),
-        outcome = stay_a_member(shared, &seat) => outcome,
+        error = follow_leader(group, &seat) => Err(error),
+        outcome = stay_a_member(group, &seat) => outcome,
         never = membership::tend(&seat) => match never {},
-        () = look_around(shared, &seat) => Ok(Ending::Forsaken),
+        () = look_around(group, &seat) => Ok(Ending::Forsaken),
         never = trimming::trim(&seat) => match never {},
     };
     seat.has_ended.cancel();
-    shared.seat.write().take();
-    shared.leader.send_replace(None);
+    group.seat.write().take();
+    group.leader.send_replace(None);
     if !has_left_office {
         leading.await;
     }
@@ -93,13 +113,13 @@ async fn sit(shared: &Shared, seat: Arc<Seat>, offers: &mpsc::Sender<Tenure>) ->
     drop(seat.intake.lock().await);
     if let Ok(Ending::Promoted) = ending {
         tracing::warn!("promoted: this node goes on alone");
-        seat.go_on_alone(shared.directory.own.clone()).await?;
+        seat.go_on_alone(group.directory.own.clone()).await?;
     }
     ending
 }
 
 /// Tells the owner who leads. It ends only if Raft has failed.
-async fn follow_leader(shared: &Shared, seat: &Seat) -> StoreError {
+async fn follow_leader(group: &Group, seat: &Seat) -> StoreError {
     let mut changes = seat.raft.server_metrics();
     loop {
         let (metrics, leader) = (seat.metrics(), seat.leader());
@@ -108,12 +128,12 @@ async fn follow_leader(shared: &Shared, seat: &Seat) -> StoreError {
         }
         seat.has_known_leader.fetch_or(leader.is_some(), Ordering::Relaxed);
         let is_settled = leader.is_some() || metrics.current_leader.is_none();
-        if *shared.leader.borrow() != leader {
+        if *group.leader.borrow() != leader {
             match &leader {
                 Some(it) => tracing::info!(leader = it.member.name, term = it.term, "the cluster has a leader"),
                 None => tracing::warn!("this node is in touch with no leader"),
             }
-            shared.leader.send_replace(leader);
+            group.leader.send_replace(leader);
         }
         // A new leader's first word comes with no change of the metrics.
         let _ = timeout(if is_settled { TICK } else { TICK / 10 }, changes.changed()).await;
@@ -121,7 +141,7 @@ async fn follow_leader(shared: &Shared, seat: &Seat) -> StoreError {
 }
 
 /// Asks after its place whenever no leader calls. It ends once the node has been removed.
-async fn stay_a_member(shared: &Shared, seat: &Seat) -> Result<Ending, StoreError> {
+async fn stay_a_member(group: &Group, seat: &Seat) -> Result<Ending, StoreError> {
     let Identity { cluster, mut was_admitted, .. } = seat.home.identity();
     let (mut was_listed, started) = (was_admitted, Instant::now());
     loop {
@@ -134,16 +154,14 @@ async fn stay_a_member(shared: &Shared, seat: &Seat) -> Result<Ending, StoreErro
         if seat.leader().is_some_and(|leader| !leader.is_this_node) && seat.home.identity().founders.is_some() {
             blocking(&seat.home, |home| home.update(|it| it.founders = None)).await?;
         }
+        if was_admitted && seat.home.identity().founders.is_none() {
+            group.note_established();
+        }
         if seat.leader().is_none() {
             let known = metrics.membership_config.nodes().map(|(_, member)| member.clone()).collect();
-            let plea = Petition { cluster, id: seat.id, member: shared.directory.own.clone(), was_listed };
-            match petition(&shared.directory, known, plea).await {
-                Some(Standing::Removed) => {
-                    tracing::warn!(
-                        "this node is no longer a member, and stops; if started again, it joins as a new one"
-                    );
-                    return Ok(Ending::Stopped);
-                }
+            let plea = Petition { cluster, id: seat.id, member: group.directory.own.clone(), was_listed };
+            match petition(group, known, plea).await {
+                Some(Standing::Removed) => return Ok(Ending::Removed),
                 None if !was_admitted && metrics.last_log_index.is_none() && started.elapsed() > JOINING_PATIENCE => {
                     return Ok(Ending::Forsaken);
                 }
@@ -155,10 +173,10 @@ async fn stay_a_member(shared: &Shared, seat: &Seat) -> Result<Ending, StoreErro
 }
 
 /// Tells the operator of settings that could cost data later. It ends if the others have founded without this founder.
-async fn look_around(shared: &Shared, seat: &Seat) {
+async fn look_around(group: &Group, seat: &Seat) {
     let (cluster, mut has_warned) = (seat.home.identity().cluster, false);
     loop {
-        for other in meet(&shared.directory).await.iter().filter(|it| it.cluster.is_some_and(|id| id != cluster)) {
+        for other in meet(group).await.iter().filter(|it| it.cluster.is_some_and(|id| id != cluster)) {
             let is_alone = seat.metrics().membership_config.voter_ids().all(|voter| voter == seat.id);
             if other.is_established && is_alone && seat.home.identity().founders.is_some() {
                 return;
@@ -167,7 +185,8 @@ async fn look_around(shared: &Shared, seat: &Seat) {
             tracing::error!(node = other.name, "a node in `cluster.members` belongs to another cluster; {advice}");
         }
         let members = seat.metrics().membership_config;
-        if members.nodes().any(|(_, it)| !shared.directory.members.contains_key(&it.name)) && !has_warned {
+        let lacks_one = members.nodes().any(|(_, it)| !group.directory.members.contains_key(&it.name));
+        if lacks_one && group.first.is_none() && !has_warned {
             has_warned = true;
             tracing::warn!(
                 "`cluster.members` lacks a member; add it, or this node may not find its cluster once wiped"

@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use openraft::ChangeMembers;
 use tokio::time::sleep;
 
+use super::Group;
 use super::seat::Seat;
 use crate::net::{Answer, Petition, Standing};
 use crate::status::Survey;
@@ -14,6 +15,8 @@ use crate::types::{Member, Metrics, NodeId};
 
 /// A node that lacks at most this many entries is up to date.
 pub(super) const CAUGHT_UP: u64 = 64;
+
+pub(crate) const NOT_LEADING: &str = "the node does not lead";
 
 type Change = ChangeMembers<NodeId, Member>;
 
@@ -43,7 +46,8 @@ fn next_change(metrics: &Metrics) -> Option<Change> {
     (!newcomers.is_empty()).then(|| Change::ReplaceAllVoters(voters.collect()))
 }
 
-pub(super) async fn hear(seat: &Seat, Petition { cluster, id, member, was_listed }: Petition) -> Answer<Standing> {
+pub(super) async fn hear(group: &Group, Petition { cluster, id, member, was_listed }: Petition) -> Answer<Standing> {
+    let seat = &*group.seat()?;
     if cluster != seat.home.identity().cluster {
         return Err("the node belongs to another cluster".into());
     }
@@ -56,6 +60,9 @@ pub(super) async fn hear(seat: &Seat, Petition { cluster, id, member, was_listed
             // Until it is committed, a later leader may undo the removal.
             let is_final = metrics.committed_membership_config == metrics.membership_config;
             return if is_final { Ok(Standing::Removed) } else { Err("the members are changing".into()) };
+        }
+        None if group.first.is_some() && group.peers().iter().all(|peer| peer.name != member.name) => {
+            return Err("the node is no member of the first engine's group".into());
         }
         None if former.iter().any(|id| metrics.is_heard(*id, LEASE)) => {
             tracing::warn!(
@@ -75,12 +82,14 @@ pub(super) async fn hear(seat: &Seat, Petition { cluster, id, member, was_listed
 }
 
 /// For any node but the leader itself.
-pub(super) async fn remove(seat: &Seat, name: &str) -> Answer<()> {
+pub(super) async fn remove(group: &Group, name: &str) -> Answer<()> {
+    let seat = &*group.seat()?;
     let metrics = leading(seat)?;
     let (voters, learners): (BTreeSet<_>, BTreeSet<_>) =
         named(&metrics, name).iter().partition(|id| metrics.is_voter(**id));
     if voters.is_empty() && learners.is_empty() {
-        return Err(format!("no member is named {name:?}"));
+        // An earlier order may have got this far.
+        return if group.first.is_some() { Ok(()) } else { Err(format!("no member is named {name:?}")) };
     }
     check_removal(&metrics, name)?;
     change(seat, Change::Batch(vec![Change::RemoveNodes(learners), Change::RemoveVoters(voters)])).await?;
@@ -102,13 +111,9 @@ fn named(metrics: &Metrics, name: &str) -> BTreeSet<NodeId> {
     metrics.membership_config.nodes().filter(|(_, member)| member.name == name).map(|(id, _)| *id).collect()
 }
 
-fn leading(seat: &Seat) -> Answer<Metrics> {
+pub(super) fn leading(seat: &Seat) -> Answer<Metrics> {
     let metrics = seat.metrics();
-    if metrics.unheard_for().is_some_and(|time| time < LEASE) {
-        Ok(metrics)
-    } else {
-        Err("the node does not lead".into())
-    }
+    if metrics.unheard_for().is_some_and(|time| time < LEASE) { Ok(metrics) } else { Err(NOT_LEADING.into()) }
 }
 
 async fn change(seat: &Seat, change: Change) -> Answer<()> {

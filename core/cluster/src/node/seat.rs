@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossdock_engine::store::StoreError;
 use openraft::async_runtime::WatchReceiver;
@@ -12,9 +12,8 @@ use openraft::{EntryPayload, LogIdOptionExt, RaftLogReader};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::Leader;
 use super::arrival::{blocking, random_id};
-use crate::Directory;
+use super::{Group, Leader};
 use crate::net::Network;
 use crate::status::Survey;
 use crate::storage::encoding::log_id;
@@ -33,6 +32,8 @@ pub(super) struct Seat {
     pub(super) last_word: Mutex<Option<(Vote, Instant)>>,
     /// The followers that have said that they are draining.
     pub(super) draining: Arc<Mutex<BTreeSet<NodeId>>>,
+    /// The voter that this node means to hand over to, though it is not draining.
+    pub(super) heir: Mutex<Option<NodeId>>,
     /// Held while a snapshot comes in.
     pub(super) intake: tokio::sync::Mutex<()>,
     pub(super) has_known_leader: AtomicBool,
@@ -43,18 +44,14 @@ pub(super) struct Seat {
 }
 
 impl Seat {
-    pub(super) async fn take(
-        id: NodeId,
-        home: Arc<Home>,
-        storage: Storage,
-        directory: Arc<Directory>,
-    ) -> Result<Self, StoreError> {
+    pub(super) async fn take(id: NodeId, group: &Group, storage: Storage) -> Result<Self, StoreError> {
+        let (home, directory, census) = (Arc::clone(&group.home), Arc::clone(&group.directory), group.census.clone());
         let (kept_from, draining) = <_>::default();
-        let network = Network { directory, kept_from, draining, failure: storage.failure.clone() };
+        let network = Network { directory, kept_from, draining, census, failure: storage.failure.clone() };
         let Network { kept_from, draining, .. } = network.clone();
         let config = Arc::new(raft_config().validate()?);
         let raft = Raft::new(id, config, network, storage.log.clone(), storage.replica.clone()).await?;
-        let (last_word, intake, has_known_leader, promotion, outgrown, has_ended) = <_>::default();
+        let (last_word, heir, intake, has_known_leader, promotion, outgrown, has_ended) = <_>::default();
         Ok(Self {
             id,
             raft,
@@ -63,6 +60,7 @@ impl Seat {
             kept_from,
             last_word,
             draining,
+            heir,
             intake,
             has_known_leader,
             promotion,
@@ -77,6 +75,11 @@ impl Seat {
 
     /// None unless the two are in touch.
     pub(super) fn leader(&self) -> Option<Leader> {
+        self.contact().map(|(leader, _)| leader)
+    }
+
+    /// The leader, and for how long the two have not heard from each other. None unless they are in touch.
+    pub(super) fn contact(&self) -> Option<(Leader, Duration)> {
         let metrics = self.metrics();
         let id = metrics.current_leader?;
         let silence = match *self.last_word.lock() {
@@ -85,7 +88,7 @@ impl Seat {
         };
         let member = metrics.membership_config.membership().get_node(&id)?.clone();
         let leader = Leader { id, term: metrics.current_term, member, is_this_node: id == self.id };
-        silence.is_some_and(|time| time < SILENCE).then_some(leader)
+        silence.filter(|time| *time < SILENCE).map(|time| (leader, time))
     }
 
     /// Writes what a new leader would, had a cluster of just this node elected it. Raft must have stopped.

@@ -1,5 +1,5 @@
 //! A node's data folder. The file `node` says who the node is and which journal counts; whatever that does not name
-//! is a leftover.
+//! is a leftover. Each further engine has such a folder of its own, within the first's.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::encoding::{from_cbor, to_cbor};
+use crate::census::{EngineSet, MAX_ENGINES};
 use crate::types::{ClusterId, NodeId};
 
 const FILE: &str = "node";
@@ -34,6 +35,8 @@ pub(crate) struct Identity {
     pub(crate) was_admitted: bool,
     /// Why its data cannot be trusted.
     pub(crate) damage: Option<String>,
+    /// In the first engine's folder: the further engines that it has been told are established.
+    pub(crate) established: EngineSet,
     /// A lone broker's journal is on its way to becoming this node's.
     pub(super) is_seeding: bool,
     journal: u64,
@@ -74,6 +77,22 @@ pub fn journal_in(folder: &Path) -> Result<PathBuf, StoreError> {
         return Ok(folder.into());
     }
     Ok(journal_path(folder, read_card(&Notes::claim(folder)?)?.identity.journal))
+}
+
+/// The numbers and the data folders of the further engines that have data in a node's folder.
+pub fn further_engines_in(folder: &Path) -> Vec<(usize, PathBuf)> {
+    let folders = (1..MAX_ENGINES).map(|engine| (engine, engine_folder(folder, engine)));
+    folders.filter(|(_, folder)| folder.join(LOG).is_dir()).collect()
+}
+
+/// That of a further engine.
+pub(crate) fn engine_folder(folder: &Path, engine: usize) -> PathBuf {
+    folder.join(format!("engine-{engine}"))
+}
+
+/// How many engines the node has had. It blocks.
+pub(crate) fn engines_in(folder: &Path) -> usize {
+    1 + (1..MAX_ENGINES).rfind(|engine| engine_folder(folder, *engine).is_dir()).unwrap_or(0)
 }
 
 fn journal_path(folder: &Path, number: u64) -> PathBuf {

@@ -15,8 +15,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossdock_engine::store::{StoreError, Unavailable};
-pub use home::journal_in;
-pub(crate) use home::{Home, Identity, is_corruption};
+pub(crate) use home::{Home, Identity, engine_folder, engines_in, is_corruption};
+pub use home::{further_engines_in, journal_in};
 pub(crate) use image::{Image, Staged};
 pub(crate) use log::LogStore;
 use parking_lot::Mutex;

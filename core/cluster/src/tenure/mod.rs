@@ -21,14 +21,21 @@ const LAPSE_POLL: Duration = Duration::from_millis(5);
 
 /// Drop it once the engine has stopped. No other begins until then.
 pub struct Tenure {
+    pub(crate) engine: usize,
     pub(crate) raft: Raft,
     pub(crate) storage: Storage,
     pub(crate) lease: Lease,
     pub(crate) resign: CancellationToken,
+    pub(crate) declined: CancellationToken,
     pub(crate) _vacate: DropGuard,
 }
 
 impl Tenure {
+    /// The number of the engine. The first is 0.
+    pub fn engine(&self) -> usize {
+        self.engine
+    }
+
     /// Its commits are durable on a majority. Once the lease has ended, they fail with [`Deposed`].
     pub fn store(&self) -> Box<dyn Store> {
         Box::new(ReplicatedStore::new(self.raft.clone(), self.storage.replica.clone(), self.lease.clone()))
@@ -41,6 +48,11 @@ impl Tenure {
     /// The node means to hand over, so the engine should stop in good order.
     pub async fn asked_to_resign(&self) {
         self.resign.cancelled().await;
+    }
+
+    /// The engine cannot start here for now. Another node takes over if one can, or else a new tenure follows.
+    pub fn decline(&self) {
+        self.declined.cancel();
     }
 
     /// The engine has failed on this node's data, which ends the node.

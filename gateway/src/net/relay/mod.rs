@@ -14,13 +14,13 @@ use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use crossdock_cluster::{Io, Lease, MAGIC, Node, Relayed};
+use crossdock_cluster::{Group, Io, Lease, MAGIC, MAX_ENGINES, Node, Relayed};
 use crossdock_engine::{Peer, Via};
 use crossdock_session::Transport;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, select};
+use parking_lot::RwLock;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 pub(super) use self::cause::Cause;
@@ -36,23 +36,63 @@ const RETRY_AFTER: Duration = Duration::from_millis(20);
 /// How long a draining node leaves an answer time to come.
 const GRACE: Duration = Duration::from_millis(500);
 
-/// The engine that runs on this node.
+/// An engine that runs on this node.
 #[derive(Clone)]
 pub(crate) struct Local {
     pub(super) connections: Arc<Connections>,
     pub(super) lease: Lease,
 }
 
-pub(super) struct Relay {
+/// The engines that run on this node, by their numbers.
+#[derive(Default)]
+pub(crate) struct Locals([RwLock<Option<Local>>; MAX_ENGINES]);
+
+impl Locals {
+    pub(crate) fn set(&self, engine: usize, local: Option<Local>) {
+        *self.0[engine].write() = local;
+    }
+
+    fn serving(&self, engine: usize) -> Option<Local> {
+        let local = self.0[engine].read().clone();
+        local.filter(|local| !local.lease.has_ended() && !local.connections.shutdown.is_cancelled())
+    }
+}
+
+/// The way to the leader of one engine.
+pub(crate) struct Relay {
     node: Node,
-    local: watch::Receiver<Option<Local>>,
+    group: Arc<Group>,
+    locals: Arc<Locals>,
     /// Once they are open.
-    pub(super) listeners: OnceLock<Vec<(Listener, SocketAddr)>>,
+    pub(super) listeners: Arc<OnceLock<Vec<(Listener, SocketAddr)>>>,
 }
 
 impl Relay {
-    pub(super) fn new(node: Node, local: watch::Receiver<Option<Local>>) -> Arc<Self> {
-        Arc::new(Self { node, local, listeners: OnceLock::new() })
+    /// It leads to the first engine.
+    pub(crate) fn new(node: Node, locals: Arc<Locals>) -> Arc<Self> {
+        Arc::new(Self { group: node.first_group(), node, locals, listeners: Arc::default() })
+    }
+
+    pub(crate) fn node(&self) -> &Node {
+        &self.node
+    }
+
+    /// How many engines are in use. It only ever rises.
+    pub(crate) fn engines(&self) -> usize {
+        self.node.engines()
+    }
+
+    /// There is one for every number below [`Relay::engines`].
+    #[expect(dead_code, reason = "for clustered queues")]
+    pub(crate) fn of_engine(self: &Arc<Self>, engine: usize) -> Option<Arc<Self>> {
+        let (locals, listeners) = (Arc::clone(&self.locals), Arc::clone(&self.listeners));
+        Some(Arc::new(Self { node: self.node.clone(), group: self.node.group(engine)?, locals, listeners }))
+    }
+
+    /// The engines that run on this node now.
+    #[expect(dead_code, reason = "for clustered queues")]
+    pub(crate) fn led_here(&self) -> Vec<usize> {
+        (0..self.engines()).filter(|engine| self.locals.serving(*engine).is_some()).collect()
     }
 
     pub(super) fn serve(
@@ -120,26 +160,28 @@ impl Relay {
         peer: Peer,
     ) -> Result<(Upstream, BoxFuture<'static, ()>), Cause> {
         let patience = if matches!(service, Service::Http) { HTTP_PATIENCE } else { PATIENCE };
+        // These are the first engine's, and work until that has stopped.
+        let outlasts_draining = peer.is_broker || matches!(service, Service::Steward);
         tokio::select! {
             biased;
-            () = self.draining(), if !peer.is_broker => Err(Cause::Draining),
+            () = self.draining(), if !outlasts_draining => Err(Cause::Draining),
             found = timeout(patience, self.keep_looking(service, &peer)) => found.map_err(|_| Cause::NoLeader),
         }
     }
 
     async fn keep_looking(&self, service: Service, peer: &Peer) -> (Upstream, BoxFuture<'static, ()>) {
         loop {
-            if let Some(local) = self.local() {
+            if let Some(local) = self.locals.serving(self.group.engine()) {
                 let upstream = Upstream::local(&local, service, peer.clone());
                 // An engine that resigns has closed its connections first.
                 let lease = local.lease;
                 return (upstream, async move { lease.ended().await }.boxed());
             }
-            let mut leaders = self.node.leader();
+            let mut leaders = self.group.leader();
             let leader = leaders.borrow_and_update().clone().filter(|leader| !leader.is_this_node && !peer.is_broker);
             if let Some(leader) = leader {
                 let asking = async {
-                    Upstream::remote(self.node.relay_to(&leader).await.ok()?, self.introduce(service, peer)).await
+                    Upstream::remote(self.group.relay_to(&leader).await.ok()?, self.introduce(service, peer)).await
                 };
                 let upstream = tokio::select! {
                     upstream = asking => upstream,
@@ -159,19 +201,14 @@ impl Relay {
         Introduction::of(service, peer.clone(), Via { node: self.node.name().into(), listeners })
     }
 
-    fn local(&self) -> Option<Local> {
-        self.local
-            .borrow()
-            .clone()
-            .filter(|local| !local.lease.has_ended() && !local.connections.shutdown.is_cancelled())
-    }
-
     /// Another node's client. Hanging up at once tells that node to ask again.
     async fn serve_relayed(&self, mut relayed: Relayed) {
         let Ok(Ok(introduction)) = timeout(PATIENCE, relayed.link.receive::<Introduction>()).await else { return };
-        let Some(local) = self.local() else { return };
-        if relayed.link.send(&()).await.is_ok() {
-            let (service, peer) = introduction.into_parts();
+        let Some(local) = self.locals.serving(relayed.engine) else { return };
+        let (service, peer) = introduction.into_parts();
+        // A further engine checks no login, so no client's own bytes may reach it.
+        let is_allowed = relayed.engine == 0 || matches!(service, Service::Trunk | Service::Steward);
+        if is_allowed && relayed.link.send(&()).await.is_ok() {
             let (upstream, deserted) = (Upstream::local(&local, service, peer), relayed.deserted(local.lease.clone()));
             drop(local);
             pump::pump(relayed.link.into_stream(), upstream, deserted).await;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use crossdock::{Config, Error};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::remote::failure::{Exit, Failure, Result};
 use crate::remote::output::{Output, remark};
@@ -16,6 +16,16 @@ const COLUMNS: &[Column] = &[
     Column("ROLE", "/role", Form::Text),
     Column("REACHABLE", "/reachable", Form::Text),
     Column("LAG", "/lag", Form::Count),
+    Column("LEADS", "/leads", Form::Text),
+    Column("LAG BY ENGINE", "/lags", Form::With(lags)),
+];
+/// The rest are for a cluster with several engines.
+const COLUMNS_OF_ONE_ENGINE: usize = 5;
+
+const ENGINE_COLUMNS: &[Column] = &[
+    Column("ENGINE", "/number", Form::Text),
+    Column("LEADER", "/leader", Form::Text),
+    Column("TERM", "/term", Form::Count),
 ];
 
 #[derive(Args)]
@@ -32,7 +42,7 @@ pub(crate) struct Cluster {
 
 #[derive(Subcommand)]
 enum Action {
-    /// List the members, with their roles and lag (the default)
+    /// List the members, with their roles and lag, and any further engines (the default)
     Status,
     /// Make this node hand leadership over and let its clients go
     Drain,
@@ -69,6 +79,21 @@ impl Cluster {
         if status.leader.is_none() {
             remark("This node is in touch with no leader.");
         }
-        output.list(status.members.iter().map(|it| json!(it)).collect(), COLUMNS, "It has not joined a cluster yet.")
+        let columns = if status.engines.is_empty() { &COLUMNS[..COLUMNS_OF_ONE_ENGINE] } else { COLUMNS };
+        output.list(
+            status.members.iter().map(|it| json!(it)).collect(),
+            columns,
+            "It has not joined a cluster yet.",
+        )?;
+        if status.engines.is_empty() {
+            return Ok(());
+        }
+        output.write(b"\n")?;
+        output.list(status.engines.iter().map(|it| json!(it)).collect(), ENGINE_COLUMNS, "")
     }
+}
+
+fn lags(lags: &Value) -> String {
+    let lag = |lag: &Value| lag.as_u64().map_or_else(|| "-".into(), |lag| lag.to_string());
+    lags.as_array().into_iter().flatten().map(lag).collect::<Vec<_>>().join(", ")
 }

@@ -1,0 +1,54 @@
+//! What a node knows of the cluster's engines. Nodes tell each other with every append, and it only ever grows.
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+/// The most engines that a cluster can have.
+pub const MAX_ENGINES: usize = 8;
+
+/// Engines by their numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct EngineSet(u8);
+
+impl EngineSet {
+    pub(crate) fn of(engine: usize) -> Self {
+        Self(1 << engine)
+    }
+
+    pub(crate) fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub(crate) fn covers(self, other: Self) -> bool {
+        self.with(other) == self
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Census {
+    pub(crate) engines: usize,
+    /// The further engines whose groups may have confirmed something.
+    pub(crate) established: EngineSet,
+}
+
+/// One for all of a node's groups.
+#[derive(Clone, Default)]
+pub(crate) struct SharedCensus(watch::Sender<Census>);
+
+impl SharedCensus {
+    pub(crate) fn get(&self) -> Census {
+        *self.0.borrow()
+    }
+
+    pub(crate) fn watch(&self) -> watch::Receiver<Census> {
+        self.0.subscribe()
+    }
+
+    pub(crate) fn learn(&self, news: Census) {
+        self.0.send_if_modified(|known| {
+            let engines = known.engines.max(news.engines.min(MAX_ENGINES));
+            let merged = Census { engines, established: known.established.with(news.established) };
+            std::mem::replace(known, merged) != merged
+        });
+    }
+}

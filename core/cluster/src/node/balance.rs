@@ -1,0 +1,63 @@
+//! Spreads the leaders of the further engines over the nodes.
+//!
+//! Only the busiest node gives one away, and only to a node that leads at least two fewer. So there is one move at a
+//! time, each evens things out, and they come to an end.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::time::sleep;
+
+use super::{Group, Node, office};
+use crate::timing::TICK;
+use crate::types::NodeId;
+
+/// For this long the leaders must have stayed the same, and the heir fit.
+const CALM: Duration = Duration::from_secs(2);
+/// A move interrupts its engine even if it fails.
+const CALM_AFTER_FAILURE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Move {
+    engine: usize,
+    heir: NodeId,
+}
+
+pub(super) async fn spread(node: &Node) -> Infallible {
+    let (mut seen, mut since, mut tried) = ((Vec::new(), None), Instant::now(), None::<Move>);
+    loop {
+        sleep(TICK).await;
+        let groups = node.groups();
+        let leaders: Vec<_> = groups.iter().map(|group| group.leader.borrow().clone()).collect();
+        tried.take_if(|tried| leaders[tried.engine].as_ref().is_some_and(|leader| !leader.is_this_node));
+        let names: Vec<_> = leaders.iter().flatten().map(|leader| leader.member.name.as_str()).collect();
+        let due = next_move(node.name(), &groups, &names);
+        if seen.0 != leaders || seen.1 != due {
+            (seen, since) = ((leaders, due), Instant::now());
+        } else if let Some(Move { engine, heir }) = due
+            && since.elapsed() > if due == tried { CALM_AFTER_FAILURE } else { CALM }
+            && let Ok(seat) = groups[engine].seat()
+        {
+            tracing::info!(engine, "this node leads more than its share, and gives an engine away");
+            *seat.heir.lock() = Some(heir);
+            (tried, since) = (due, Instant::now());
+        }
+    }
+}
+
+/// `leaders` has a node's name once for each engine that it leads.
+fn next_move(own: &str, groups: &[Arc<Group>], leaders: &[&str]) -> Option<Move> {
+    let load = |name: &str| leaders.iter().filter(|leader| **leader == name).count();
+    leaders.iter().max_by_key(|name| (load(name), **name)).filter(|busiest| **busiest == own)?;
+    let mut moves = Vec::new();
+    for group in groups.iter().skip(1).filter(|group| group.is_led_here()) {
+        let Ok(seat) = group.seat() else { continue };
+        let metrics = seat.metrics();
+        let heirs =
+            metrics.membership_config.nodes().filter(|(id, _)| office::is_fit_and_willing(&seat, &metrics, **id));
+        moves.extend(heirs.map(|(id, member)| (load(&member.name), Move { engine: group.engine(), heir: *id })));
+    }
+    let (least, due) = moves.into_iter().min_by_key(|(load, _)| *load)?;
+    (load(own) >= least + 2).then_some(due)
+}
