@@ -24,6 +24,8 @@ pub(super) async fn tend(seat: &Seat) -> Infallible {
     loop {
         sleep(TICK / 2).await;
         if let Some(due) = leading(seat).ok().as_ref().and_then(next_change)
+            // One that is halfway looks like an earlier leader's, and would fail if this finished it.
+            && seat.changing.try_write().is_ok()
             && let Err(error) = change(seat, due).await
         {
             tracing::debug!(error, "a change of members is put off");
@@ -117,5 +119,6 @@ pub(super) fn leading(seat: &Seat) -> Answer<Metrics> {
 }
 
 async fn change(seat: &Seat, change: Change) -> Answer<()> {
+    let _under_way = seat.changing.read().await;
     seat.raft.change_membership(change, false).await.map(drop).map_err(|error| error.to_string())
 }

@@ -34,6 +34,8 @@ pub(super) struct Seat {
     pub(super) draining: Arc<Mutex<BTreeSet<NodeId>>>,
     /// The voter that this node means to hand over to, though it is not draining.
     pub(super) heir: Mutex<Option<NodeId>>,
+    /// Shared by the changes of members that are under way.
+    pub(super) changing: tokio::sync::RwLock<()>,
     /// Held while a snapshot comes in.
     pub(super) intake: tokio::sync::Mutex<()>,
     pub(super) has_known_leader: AtomicBool,
@@ -51,7 +53,7 @@ impl Seat {
         let Network { kept_from, draining, .. } = network.clone();
         let config = Arc::new(raft_config().validate()?);
         let raft = Raft::new(id, config, network, storage.log.clone(), storage.replica.clone()).await?;
-        let (last_word, heir, intake, has_known_leader, promotion, outgrown, has_ended) = <_>::default();
+        let (last_word, heir, changing, intake, has_known_leader, promotion, outgrown, has_ended) = <_>::default();
         Ok(Self {
             id,
             raft,
@@ -61,6 +63,7 @@ impl Seat {
             last_word,
             draining,
             heir,
+            changing,
             intake,
             has_known_leader,
             promotion,
