@@ -16,6 +16,7 @@ use crossdock_engine::{Authenticator, Committer, Engine, Options};
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::audit::Audit;
 use crate::config::ThisBroker;
@@ -23,7 +24,7 @@ use crate::embed::Hooks;
 use crate::error::internal;
 use crate::http::App;
 use crate::login::{FileHashes, Logins, Vouched};
-use crate::net::{Relay, Server};
+use crate::net::{Relay, Server, go_round};
 use crate::reload::{EngineReloader, Parts, Prepared};
 use crate::tls::Tls;
 use crate::{CertificateReloader, Config, Error};
@@ -63,6 +64,8 @@ pub(crate) struct Instance {
     pub(crate) reloader: EngineReloader,
     timers: JoinHandle<()>,
     sampler: JoinHandle<()>,
+    /// A cluster's first engine has one.
+    steward: Option<AbortOnDropHandle<()>>,
     store_closed: oneshot::Receiver<Result<(), StoreError>>,
 }
 
@@ -91,6 +94,12 @@ impl Instance {
         let (engine, statistics) = (app.engine.clone(), Arc::clone(&app.statistics));
         let timers = tokio::spawn(run_timers(engine.clone()));
         let sampler = tokio::spawn(async move { statistics.sample(&engine).await });
+        let steward = match post {
+            Post::First { relay, .. } => {
+                Some(AbortOnDropHandle::new(tokio::spawn(go_round(&app.engine, Arc::clone(relay)))))
+            }
+            _ => None,
+        };
 
         let addresses = if has_ports { addresses } else { Vec::new() };
         let listening = spawn_pagers(&app.engine).and(tls).and_then(|tls| server.listen(addresses, tls));
@@ -99,7 +108,7 @@ impl Instance {
         let (certificates, this_broker) = (CertificateReloader(ports.tls().cloned()), this_broker(ports));
         let parts = Parts { app: app.clone(), logins, embedded, certificates, this_broker, started_with: config };
         let reloader = EngineReloader::new(parts, hashes);
-        let mut instance = Self { app, server, reloader, timers, sampler, store_closed };
+        let mut instance = Self { app, server, reloader, timers, sampler, steward, store_closed };
         let started = if listening.is_ok() && !is_bare { instance.reloader.start_bridges().await } else { listening };
         if let Err(error) = started {
             instance.stop().await?;
@@ -135,6 +144,10 @@ impl Instance {
         self.app.engine.begin_shutdown();
         self.server.shut_down().await;
         self.app.leases.close().await;
+        if let Some(steward) = self.steward.take() {
+            steward.abort();
+            let _ = steward.await;
+        }
         self.timers.abort();
         // Cancellation is the only way for it to end.
         let _ = (&mut self.timers).await;
@@ -169,7 +182,7 @@ fn open(config: &Config, prepared: Prepared, store: Box<dyn Store>, is_bare: boo
     audit.switch_to(writer);
     let logins = Logins::new(chain, Arc::clone(&audit));
     let authenticator: Arc<dyn Authenticator> = if is_bare { Arc::new(Vouched) } else { Arc::new(logins.clone()) };
-    let options = Options { authenticator, ..options };
+    let options = Options { authenticator, is_further: is_bare, ..options };
     let (engine, committer) = Engine::open(options, store).map_err(Error::Store)?;
     let mut app = App::new(engine);
     app.audit = audit;

@@ -31,6 +31,7 @@ impl State {
                 }
                 EventKind::BrowseEnded(consumer) => self.end_consumer(consumer, None),
                 EventKind::Drained(_) | EventKind::Blocked(_) | EventKind::Unblocked => {}
+                EventKind::Starved(_) | EventKind::Relocated => {}
             }
         }
         if self.queued_sends == queued {

@@ -81,6 +81,7 @@ impl State {
                     arguments.set(argument::PRIORITY, self.epoch as i64);
                 }
                 Command::Consume(Box::new(Consume {
+                    further_parts: 0,
                     label: None,
                     consumer: id,
                     queue: plan.queue.clone(),

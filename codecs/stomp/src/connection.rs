@@ -187,6 +187,7 @@ impl Protocol for Stomp {
                 EventKind::BrowseEnded(consumer) => self.client.subscriptions.end_browsing(consumer, &mut out.wire),
                 // STOMP has no frame for these.
                 EventKind::Drained(_) | EventKind::Blocked(_) | EventKind::Unblocked => {}
+                EventKind::Starved(_) | EventKind::Relocated => {}
             }
         }
         if out.wire.len() > written {

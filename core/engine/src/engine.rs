@@ -17,6 +17,7 @@ use crate::errands::Errands;
 use crate::hooks::{Authenticator, Guest, Interceptor, Peer};
 use crate::host::{QueueCount, VirtualHost};
 use crate::log::{Batch, Committer, Ending, Log};
+use crate::parts::{Outbox, Parts};
 use crate::recovery;
 use crate::resources::{DiskGauge, MemoryGauge, OpenUploads, Outage, Squeezer};
 use crate::roster::Roster;
@@ -43,6 +44,8 @@ pub struct Options {
     pub authenticator: Arc<dyn Authenticator>,
     /// Called in this order.
     pub interceptors: Vec<Arc<dyn Interceptor>>,
+    /// It holds only [parts](crate::parts) of another engine's queues.
+    pub is_further: bool,
 }
 
 impl Default for Options {
@@ -56,6 +59,7 @@ impl Default for Options {
             memory_limit: usize::MAX,
             authenticator: Arc::new(Guest),
             interceptors: Vec::new(),
+            is_further: false,
             clock,
         }
     }
@@ -93,6 +97,8 @@ impl Engine {
             clock: options.clock,
             authenticator: options.authenticator,
             interceptors: options.interceptors,
+            parts: Parts::default(),
+            outbox: options.is_further.then(Outbox::default),
             next_object: AtomicU64::new(holdings.next_object.0),
             stopping: AtomicBool::new(false),
         });
@@ -171,6 +177,8 @@ pub(crate) struct Core {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) authenticator: Arc<dyn Authenticator>,
     pub(crate) interceptors: Vec<Arc<dyn Interceptor>>,
+    pub(crate) parts: Parts,
+    pub(crate) outbox: Option<Outbox>,
     next_object: AtomicU64,
     stopping: AtomicBool,
 }

@@ -18,6 +18,7 @@ mod host;
 mod log;
 mod mailbox;
 mod name_pattern;
+pub mod parts;
 mod producers;
 mod queue;
 mod recovery;

@@ -4,7 +4,7 @@
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
-use std::task::{Poll, Waker};
+use std::task::{Poll, Wake, Waker};
 
 use atomic_waker::AtomicWaker;
 use crossdock_session::{ConsumerId, SessionId};
@@ -77,6 +77,12 @@ impl Mailbox {
     pub(crate) fn take_signal(&self, waker: &Waker) -> bool {
         self.waker.register(waker);
         self.signalled.swap(false, Ordering::AcqRel)
+    }
+}
+
+impl Wake for Mailbox {
+    fn wake(self: Arc<Self>) {
+        self.signal();
     }
 }
 

@@ -93,6 +93,7 @@ impl Replay<'_> {
             }
             Definition::Crash { next_message } => self.crash = Some((id, *next_message)),
             Definition::Page(_) | Definition::Import { .. } | Definition::Replica { .. } => {}
+            Definition::Receipt { engine, parcels } => core.parts.restore_receipt(id, *engine, parcels),
             Definition::Access(stored) => core.access.restore(id, stored),
             Definition::Admin(stored) => crate::admin::restore(&mut self.work, &self.queues, id, stored),
             Definition::Branch { host, xid, user, sends, settled } => {

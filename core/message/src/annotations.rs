@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{History, MAX_NAME_BYTES, Name, Schedule, Table, Timestamp};
+use crate::{History, MAX_NAME_BYTES, Name, Parcel, Schedule, Table, Timestamp};
 
 /// A codec fills these in from what the producer sent, except where a field says that the engine does.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -65,6 +65,9 @@ pub struct Extras {
     /// Set by interceptors. They replace any of the same names.
     #[serde(skip_serializing_if = "Table::is_empty")]
     pub added_headers: Table,
+    /// Set by the engine while the message goes from one engine to another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parcel: Option<Box<Parcel>>,
 }
 
 static NO_EXTRAS: Extras = Extras {
@@ -80,6 +83,7 @@ static NO_EXTRAS: Extras = Extras {
     ends_group: false,
     duplicate_id: None,
     added_headers: Table::new(),
+    parcel: None,
 };
 
 impl Extras {

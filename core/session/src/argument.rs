@@ -11,6 +11,7 @@ macro_rules! names {
 names! {
     /// Those that shape a queue.
     OF_QUEUES:
+    CLUSTERED = "x-clustered",
     DEAD_LETTER_EXCHANGE = "x-dead-letter-exchange",
     DEAD_LETTER_QUEUE = "x-dead-letter-queue",
     DEAD_LETTER_ROUTING_KEY = "x-dead-letter-routing-key",
@@ -43,6 +44,7 @@ names! {
     /// - `BROWSE`, a flag: get copies of what is ready now, then [`BrowseEnded`](crate::EventKind::BrowseEnded).
     ///   Settling a copy returns its credit, and does nothing else.
     /// - `EXCLUSIVE_CONSUMER`, a flag: the first such consumer gets everything, and the others stand by.
+    /// - `GATHER`, a flag: get a clustered queue's messages through the first engine, where transactions are.
     /// - `NO_LOCAL`, a flag: leave out what this connection sends, or on a binding what its client id does.
     /// - `PRIORITY`, a number.
     /// - `SELECTOR`, text.
@@ -52,6 +54,7 @@ names! {
     ALSO_FROM = "x-also-from",
     BROWSE = "x-browse",
     EXCLUSIVE_CONSUMER = "x-exclusive-consumer",
+    GATHER = "x-gather",
     NO_LOCAL = "x-no-local",
     PRIORITY = "x-priority",
     SELECTOR = "x-selector",

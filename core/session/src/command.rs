@@ -8,8 +8,8 @@ use crossdock_message::{Identity, Message, Name, Table};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Binding, ClientKey, ConsumerId, DeliveryId, ExchangeSpec, IfExists, ProducerId, QueueSpec, RequestId, SessionId,
-    Subscription, TransactionId, UploadId, Xa,
+    Binding, ClientKey, ConsumerId, DeliveryId, Error, ErrorKind, ExchangeSpec, IfExists, ProducerId, QueueSpec,
+    RequestId, SessionId, Subscription, TransactionId, UploadId, Xa,
 };
 
 #[derive(Debug)]
@@ -90,6 +90,14 @@ pub enum Command {
     Bind(Box<Binding>),
     /// Succeeds if there is no such binding.
     Unbind(Box<Binding>),
+
+    /// Answered by `Parts` if the queue is clustered and every engine has its part, and otherwise by `Empty`. It never
+    /// fails. Only a cluster's nodes ask it.
+    Locate {
+        queue: Name,
+        /// As in a [`Send`].
+        create: Option<Box<QueueSpec>>,
+    },
 
     /// Makes resending safe. Answered by `Resumed`, once all that the producer's earlier sessions did is durable; those
     /// can send and commit no more. Fails as `Conflict` if the producer has already been here with a later epoch,
@@ -209,6 +217,9 @@ pub struct Consume {
     pub exclusive: bool,
     /// See [`OF_CONSUMERS`](crate::argument::OF_CONSUMERS). Unknown ones are logged and otherwise ignored.
     pub arguments: Table,
+    /// Its node also attaches it to the queue's parts on so many further engines, and wants to hear when it is
+    /// [`Starved`](crate::EventKind::Starved). Codecs leave it at 0.
+    pub further_parts: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -238,6 +249,18 @@ pub enum Target {
     Message(Identity, Option<ConsumerId>),
     /// Everything unsettled, which may be nothing.
     All,
+}
+
+impl Target {
+    /// For when it names nothing that is unsettled.
+    pub fn not_held(self) -> Error {
+        let cause = match self {
+            Self::Delivery(DeliveryId(id)) => format!("unknown delivery tag {id}"),
+            Self::Message(identity, _) => format!("message {identity} is not awaiting an answer"),
+            Self::All => "nothing is awaiting an answer".into(),
+        };
+        Error::new(ErrorKind::UnknownDelivery, cause)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! What a broker tells a client.
 
-use crossdock_message::Message;
+use crossdock_message::{Message, Name};
 use serde::{Deserialize, Serialize};
 
 use crate::{ConsumerId, DeliveryId, Error, RequestId, SessionId, Xid};
@@ -28,6 +28,11 @@ pub enum EventKind {
     /// refused until `Unblocked`.
     Blocked(&'static str),
     Unblocked,
+    /// There may be something for a consumer with [`further_parts`](crate::Consume::further_parts), which has no
+    /// credit. It is said once after each grant.
+    Starved(ConsumerId),
+    /// For the connection: what it has been told by `Parts` may no longer hold.
+    Relocated,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -60,12 +65,24 @@ pub enum Reply {
     },
     /// The branches that are prepared. A virtual host has at most 10,000.
     InDoubt(Vec<Xid>),
+    Parts(Box<Parts>),
     /// No queue took a mandatory message.
     #[serde(skip)]
     Returned(Message),
     /// The disk is nearly full. Or a full queue did not take the message, though others may have. The session goes on.
     Refused(Error),
     Failed(Error),
+}
+
+/// Where a clustered queue is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Parts {
+    /// The connection's, by its real name.
+    pub virtual_host: Name,
+    /// It has a part on the engines from 1 to this.
+    pub further: u8,
+    /// Further engines check no rights, so nothing may be sent to them without this.
+    pub may_send: bool,
 }
 
 #[derive(Debug)]

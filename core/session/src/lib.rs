@@ -29,7 +29,7 @@ pub use command::{
 };
 pub use destination::{Destination, InvalidDestination};
 pub use error::{Error, ErrorKind};
-pub use event::{Delivery, Event, EventKind, Reply, SHORTAGES};
+pub use event::{Delivery, Event, EventKind, Parts, Reply, SHORTAGES};
 pub use heartbeat::{Heartbeat, Pulse};
 pub use ids::{
     ClientKey, ConsumerId, DeliveryId, ProducerId, RequestId, SessionId, TransactionId, UploadId, unique_name,

@@ -180,8 +180,8 @@ impl Config {
         cluster.engines.unwrap_or(if self.has_clustered_queues() { cluster.members.len().min(MAX_ENGINES) } else { 1 })
     }
 
-    pub(crate) fn has_clustered_queues(&self) -> bool {
-        false
+    fn has_clustered_queues(&self) -> bool {
+        self.file.queue_rules.iter().any(crossdock_engine::QueueRule::clusters)
     }
 
     pub(crate) fn tls(&self) -> &TlsSettings {

@@ -37,6 +37,7 @@ macro_rules! queue_settings {
 }
 
 queue_settings! {
+    clustered: bool = CLUSTERED,
     dead_letter_exchange: String = DEAD_LETTER_EXCHANGE,
     dead_letter_queue: ShortName = DEAD_LETTER_QUEUE,
     dead_letter_routing_key: String = DEAD_LETTER_ROUTING_KEY,

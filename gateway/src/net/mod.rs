@@ -9,10 +9,13 @@ mod outflow;
 mod protocols;
 mod quic;
 mod relay;
+mod rounds;
 mod scratch;
 mod server;
+mod spread;
 mod tcp;
 mod trunk;
 
 pub(crate) use relay::{Locals, Relay};
+pub(crate) use rounds::go_round;
 pub(crate) use server::Server;

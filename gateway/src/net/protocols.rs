@@ -19,7 +19,9 @@ use super::after_login::AfterLogin;
 use super::connections::{Connections, Service};
 use super::driver::drive;
 use super::relay::Relay;
-use super::trunk::{Metered, Roaming, Trunk};
+use super::rounds;
+use super::spread::Spread;
+use super::trunk::{Metered, Trunk};
 use crate::config::Origins;
 use crate::http::{self, App};
 
@@ -34,6 +36,7 @@ pub(super) struct Protocols {
     server: Server,
     stomp: crossdock_stomp::Settings,
     origins: Arc<RwLock<Origins>>,
+    stewards_turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 enum Server {
@@ -44,11 +47,11 @@ enum Server {
 impl Protocols {
     pub(super) fn of_engine(app: App, stomp: crossdock_stomp::Settings) -> Self {
         let (origins, router) = (Arc::clone(&app.origins), http::router(app.clone()));
-        Self { server: Server::Engine(Box::new(app), router), stomp, origins }
+        Self { server: Server::Engine(Box::new(app), router), stomp, origins, stewards_turn: Arc::default() }
     }
 
     pub(super) fn of_node(relay: Arc<Relay>, stomp: crossdock_stomp::Settings, origins: Arc<RwLock<Origins>>) -> Self {
-        Self { server: Server::Leader(relay), stomp, origins }
+        Self { server: Server::Leader(relay), stomp, origins, stewards_turn: Arc::default() }
     }
 
     pub(super) fn serve<S>(
@@ -79,7 +82,9 @@ impl Protocols {
                 let peer = Peer { protocol: http::PROTOCOL, ..peer };
                 all.spawn_until_shutdown(http::serve(router.clone(), stream, peer, all.limits.login_timeout))
             }
-            (Service::Steward, Server::Engine(..)) => drop(stream),
+            (Service::Steward, Server::Engine(app, _)) => {
+                all.spawn_until_shutdown(rounds::obey(app.engine.clone(), Arc::clone(&self.stewards_turn), stream));
+            }
             (Service::Trunk, Server::Engine(app, _)) => {
                 // Boxed, so that the driver is not compiled again for each kind of stream.
                 let stream: Box<dyn crossdock_cluster::Io> = Box::new(stream);
@@ -131,9 +136,7 @@ impl Protocols {
         let shutdown = all.shutdown.child_token();
         match &self.server {
             Server::Engine(app, _) => all.spawn(drive(protocol, transport, app.engine.connect(peer), shutdown)),
-            Server::Leader(relay) => {
-                all.spawn(drive(protocol, transport, Roaming::new(Arc::clone(relay), peer), shutdown))
-            }
+            Server::Leader(relay) => all.spawn(drive(protocol, transport, Spread::new(relay, peer), shutdown)),
         }
     }
 }

@@ -17,6 +17,7 @@ mod membership;
 mod moving;
 mod nodes;
 mod rebuilding;
+mod spreading;
 #[path = "../stomp/client.rs"]
 #[allow(dead_code, reason = "the tests of STOMP use the rest")]
 mod stomp;

@@ -7,7 +7,7 @@ use amq_protocol::types::ShortString;
 use crossdock_message::{Name, Table};
 use crossdock_session::{
     Command, Consume, Credit, IfExists, Outcome, Output, QueueSpec, Reach, Retry, Settle, Target, TransactionId,
-    unique_name,
+    argument, unique_name,
 };
 
 use super::consumers::{DIRECT_REPLY_TO, REPLY_QUEUE_PREFIX};
@@ -98,7 +98,7 @@ impl Channel {
         &mut self,
         id: MethodId,
         consume: &basic::Consume,
-        arguments: Table,
+        mut arguments: Table,
         peer: &mut Peer,
         out: &mut Output,
     ) -> Result<Translation, Fault> {
@@ -116,9 +116,21 @@ impl Channel {
         if consume.no_local {
             tracing::info!(?queue, "ignoring a consumer's no-local flag, as RabbitMQ does");
         }
+        if self.transaction.is_some() {
+            arguments.set(argument::GATHER, true);
+        }
         let (auto_accept, exclusive) = (consume.no_ack, consume.exclusive);
         let label = Some(tag.clone());
-        let command = Consume { consumer, label, queue, auto_accept, credit: self.credit, exclusive, arguments };
+        let command = Consume {
+            consumer,
+            label,
+            queue,
+            auto_accept,
+            credit: self.credit,
+            exclusive,
+            arguments,
+            further_parts: 0,
+        };
         let consume_ok = basic::AMQPMethod::ConsumeOk(basic::ConsumeOk { consumer_tag: ShortString::truncated(tag) });
         Ok((Command::Consume(Box::new(command)), Awaited::method(AMQPClass::Basic(consume_ok)).unless(consume.nowait)))
     }

@@ -144,6 +144,7 @@ impl Channels {
                 return handled.or_else(|fault| self.fail(number, fault, peer, out));
             }
             EventKind::Drained(_) | EventKind::Blocked(_) | EventKind::Unblocked => {}
+            EventKind::Starved(_) | EventKind::Relocated => {}
         }
         Ok(())
     }

@@ -95,6 +95,7 @@ fn encode_before_message(event: &EventKind, out: &mut Vec<u8>) -> u8 {
         EventKind::Drained(consumer) => (DRAINED, out.field(consumer)),
         EventKind::Blocked(shortage) => (BLOCKED, out.sized(shortage.as_bytes())),
         EventKind::Unblocked => (UNBLOCKED, out),
+        EventKind::Starved(_) | EventKind::Relocated => unreachable!("no record can ask for these"),
     };
     kind
 }
@@ -113,6 +114,7 @@ fn encode_reply(reply: &Reply, out: &mut Vec<u8>) -> u8 {
         Reply::Resumed { last, failed } => (RESUMED, out.field(last).list(failed)),
         Reply::Prepared { read_only } => (PREPARED, out.flags([*read_only])),
         Reply::InDoubt(xids) => (IN_DOUBT, out.list(xids)),
+        Reply::Parts(_) => unreachable!("no record can ask for it"),
     };
     kind
 }

@@ -154,6 +154,7 @@ fn encode_command(command: &Command, out: &mut Vec<u8>) -> u8 {
         Command::UpdateSecret(secret) => (UPDATE_SECRET, out.sized(&secret.0)),
         Command::Open(on_failure) => (OPEN, out.flags([*on_failure == OnFailure::Halt])),
         Command::Close => (CLOSE, out),
+        Command::Locate { .. } => unreachable!("only a cluster's nodes ask it"),
         Command::Ping => (PING, out),
         Command::Identify { producer, epoch } => (IDENTIFY, out.field(producer).field(epoch)),
         Command::Send(_) => unreachable!("a send has a path of its own"),

@@ -79,7 +79,7 @@ impl Field for Binding {
 
 impl Field for Consume {
     fn encode(&self, out: &mut Vec<u8>) {
-        let Self { consumer, label: _, queue, auto_accept, credit, exclusive, arguments } = self;
+        let Self { consumer, label: _, queue, auto_accept, credit, exclusive, arguments, further_parts: _ } = self;
         out.flags([*auto_accept, *exclusive]).field(consumer).field(queue);
         match credit {
             Credit::Unlimited => out.field(&0_u8),
@@ -98,7 +98,16 @@ impl Field for Consume {
             2 => Credit::Granted(input.field()?),
             number => return Err(ProtocolError::Unknown { what: "kind of credit", number }),
         };
-        Ok(Self { consumer, label: None, queue, auto_accept, credit, exclusive, arguments: input.field()? })
+        Ok(Self {
+            consumer,
+            label: None,
+            queue,
+            auto_accept,
+            credit,
+            exclusive,
+            arguments: input.field()?,
+            further_parts: 0,
+        })
     }
 }
 

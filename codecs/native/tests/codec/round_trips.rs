@@ -43,6 +43,7 @@ pub(crate) fn requests() -> Vec<Request> {
     let consume = |credit, auto_accept: bool| {
         let (queue, exclusive) = ("orders".into(), !auto_accept);
         Command::Consume(Box::new(Consume {
+            further_parts: 0,
             consumer,
             label: None,
             queue,

@@ -69,12 +69,17 @@ impl Subscriptions {
             arguments.set(argument::ALSO_FROM, Value::List(queues.iter().map(|name| name.as_str().into()).collect()));
         }
 
+        // Any ACK may come in a transaction.
+        if mode != AckMode::Auto && arguments.get(argument::GATHER).is_none() {
+            arguments.set(argument::GATHER, true);
+        }
+
         replaced.iter().for_each(|(consumer, _)| self.retire(*consumer));
         let recipient = Recipient::new(head.version, mode, head.has(Key::Id).then_some(&id), &all);
         let label = Some(Name::from(&*id));
         let consumer = self.add(Subscription { id: id.into(), destinations, backing, recipient, cancelled: false })?;
         let (auto_accept, exclusive) = (mode == AckMode::Auto, jms_name.is_some_and(|name| !name.shared));
-        let consume = Consume { consumer, label, queue, auto_accept, credit, exclusive, arguments };
+        let consume = Consume { consumer, label, queue, auto_accept, credit, exclusive, arguments, further_parts: 0 };
         requests.push(Command::Consume(Box::new(consume)));
         // Only now, or an inherited collector would go with its last consumer.
         replaced.into_iter().for_each(|(consumer, _)| requests.cancel(consumer));

@@ -38,7 +38,16 @@ impl Subscriptions {
             cancelled: false,
         })?;
         let (credit, arguments) = (Credit::Unlimited, Table::new());
-        let consume = Consume { consumer, label, queue, auto_accept: true, credit, exclusive: false, arguments };
+        let consume = Consume {
+            consumer,
+            label,
+            queue,
+            auto_accept: true,
+            credit,
+            exclusive: false,
+            arguments,
+            further_parts: 0,
+        };
         requests.push(Command::Consume(Box::new(consume)));
         Ok(route)
     }

@@ -12,6 +12,7 @@ use super::transfer::Transfer;
 use super::{Acted, Action, Choice, WaitingMessage};
 use crate::access::{Principal, Right};
 use crate::host::VirtualHost;
+use crate::parts::consulting;
 use crate::queue::SCHEDULE;
 use crate::work::Work;
 use crate::{Caller, Engine, Peer};
@@ -34,7 +35,7 @@ impl Engine {
     /// Looks without taking, in order, after the first `offset` that fit. Needs the right to read.
     ///
     /// Delayed messages come after the ready ones, and scheduled ones the soonest first.
-    pub fn browse(
+    pub async fn browse(
         &self,
         who: &Principal,
         host: &str,
@@ -43,7 +44,7 @@ impl Engine {
         offset: u64,
     ) -> Result<Browsing, Error> {
         let host = self.0.host(host, false)?;
-        Ok(Browsing { engine: self.clone(), search: self.search(who, &host, queue, choice, offset)? })
+        Ok(Browsing { engine: self.clone(), search: self.search(who, &host, queue, choice, offset).await? })
     }
 
     /// Durable when it returns, and no crash loses or doubles a message. Needs the rights to read there and to write
@@ -59,7 +60,7 @@ impl Engine {
         let host = self.0.host(host, false)?;
         // Or it would miss the dead letters and the repeats that are on their way through the log.
         self.synced().await;
-        let Some(mut search) = self.search(who, &host, queue, choice, 0)? else { return Ok(Acted::default()) };
+        let Some(mut search) = self.search(who, &host, queue, choice, 0).await? else { return Ok(Acted::default()) };
         let mut transfer =
             Transfer::new(self.0.access.rights(who, &host.name)?, &host, Arc::clone(&search.queue), action)?;
         while let Some(chosen) = search.turn(&self.0).await? {
@@ -72,7 +73,7 @@ impl Engine {
     }
 
     /// Gives nothing for the schedule of a virtual host that has never had one.
-    fn search(
+    async fn search(
         &self,
         who: &Principal,
         host: &VirtualHost,
@@ -82,11 +83,14 @@ impl Engine {
     ) -> Result<Option<Search>, Error> {
         self.0.access.rights(who, &host.name)?.within(host).manage_queue(Right::Read, name)?;
         self.ask_interceptors(who, host, name)?;
-        let terms = Terms::of(choice)?;
-        match host.queue(name) {
-            Err(_) if name == SCHEDULE => Ok(None),
-            found => Ok(Some(Search::new(found?, terms, offset))),
-        }
+        let takes_any = choice.selector.is_none() && choice.ids.is_none();
+        let enough = choice.limit.filter(|_| takes_any).map_or(u64::MAX, |limit| limit.saturating_add(offset));
+        let (terms, queue) = match (Terms::of(choice)?, host.queue(name)) {
+            (_, Err(_)) if name == SCHEDULE => return Ok(None),
+            (terms, found) => (terms, found?),
+        };
+        consulting::gather(&self.0, &queue, enough).await?;
+        Ok(Some(Search::new(queue, terms, offset)))
     }
 
     fn ask_interceptors(&self, who: &Principal, host: &VirtualHost, queue: &str) -> Result<(), Error> {

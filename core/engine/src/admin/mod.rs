@@ -26,6 +26,7 @@ pub use views::{
 
 use crate::Engine;
 use crate::mailbox::{Mailbox, Promise};
+use crate::parts::consulting;
 use crate::queue::Queue;
 use crate::settings::Decree;
 use crate::store::{ObjectId, Record, Snapshot, StoreError, Unavailable};
@@ -75,6 +76,7 @@ impl Engine {
         if self.0.outage.cause().is_some() {
             return Err(Unavailable("the store is unavailable; the broker's log has the cause".into()).into());
         }
+        consulting::gather_everything(&self.0).await?;
         let (snapshot, keep) = Promise::new(Arc::default());
         Work::new(&self.0).batch.sequel = Some(Box::new(|_, store| keep(store.snapshot())));
         snapshot.wait().await

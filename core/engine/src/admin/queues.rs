@@ -4,12 +4,13 @@ use crossdock_session::Error;
 
 use crate::Engine;
 use crate::access::{Principal, Right};
+use crate::parts::consulting;
 use crate::queue::Guard;
 use crate::work::Work;
 
 impl Engine {
     /// Like a session's, but an administrator may delete a queue that is exclusive to a connection.
-    pub fn delete_queue(
+    pub async fn delete_queue(
         &self,
         who: &Principal,
         host: &str,
@@ -19,7 +20,7 @@ impl Engine {
     ) -> Result<u64, Error> {
         let host = self.0.host(host, false)?;
         self.0.access.rights(who, &host.name)?.within(&host).manage_queue(Right::Create, name)?;
-        host.delete_queue(&mut Work::new(&self.0), &host.queue(name)?, Guard { if_unused, if_empty, if_expired: false })
+        consulting::delete(&self.0, &host, &host.queue(name)?, Guard { if_unused, if_empty, if_expired: false }).await
     }
 
     /// A paused queue takes messages and delivers none. It stays so through a restart. Needs the right to create it.

@@ -1,4 +1,5 @@
-//! What operators are shown. Every count is current, and totals run from the broker's start.
+//! What operators are shown. Every count is current, apart from those of a clustered queue's other parts, and
+//! totals run from the broker's start.
 
 use std::ops::Add;
 use std::time::Duration;
@@ -40,7 +41,7 @@ pub struct QueueView {
 }
 
 /// Cheap to take for every queue.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QueueCounts {
     /// Tells the queue from an earlier one of its name.
     pub id: u64,
@@ -60,7 +61,13 @@ pub struct QueueCounts {
     pub totals: Totals,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+impl QueueCounts {
+    pub(crate) fn total(&self) -> u64 {
+        self.ready + self.delayed + self.unacknowledged
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totals {
     pub published: u64,
     pub delivered: u64,

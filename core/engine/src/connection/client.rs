@@ -51,6 +51,8 @@ pub(super) struct Client {
     pub(super) is_short_of_disk: bool,
     /// How many more bytes of bodies its answers may carry, before the peer has to have read some.
     pub(super) answer_room: usize,
+    /// The versions of the parts and of its rights when it was first told where a clustered queue is.
+    located_at: Option<(u64, u64)>,
 }
 
 impl Client {
@@ -89,6 +91,7 @@ impl Client {
             is_multiplexed: false,
             is_short_of_disk: false,
             answer_room: ANSWER_ROOM,
+            located_at: None,
         }
     }
 
@@ -118,6 +121,15 @@ impl Client {
             }
         }
         true
+    }
+
+    pub(super) fn watch_parts(&mut self, core: &Core) {
+        self.located_at.get_or_insert_with(|| (core.parts.watch(&self.mailbox), self.rights_changes));
+    }
+
+    /// Whether what it has been told of clustered queues may no longer hold. Said once.
+    pub(super) fn take_relocation(&mut self, core: &Core) -> bool {
+        self.located_at.take_if(|then| *then != (core.parts.version(), self.rights_changes)).is_some()
     }
 
     /// Takes what a new token says.

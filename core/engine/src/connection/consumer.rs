@@ -38,7 +38,7 @@ pub(super) struct Consumer {
     pub(super) shared_credit: Credit,
     pub(super) draining: bool,
     /// What each of its queues is told.
-    options: ConsumerOptions,
+    pub(super) options: ConsumerOptions,
     watch: Option<Arc<Watch>>,
 }
 
@@ -176,6 +176,8 @@ fn read_options(cx: &Context<'_, '_>, consume: &Consume, address: Address) -> Re
     }
     let not_a_number = |value| filters::invalid(argument::PRIORITY, "a whole number", value);
     let priority = arguments.get(argument::PRIORITY).map(|value| value.as_integer().ok_or_else(|| not_a_number(value)));
+    // It is the client's node that acts on this one.
+    filters::flag(arguments, argument::GATHER)?;
     let role = match (filters::flag(arguments, argument::BROWSE)?, consume.exclusive) {
         (true, _) => Role::Browser,
         (false, true) => Role::Sole,
@@ -195,6 +197,7 @@ fn read_options(cx: &Context<'_, '_>, consume: &Consume, address: Address) -> Re
         },
         room: 0,
         is_passing: false,
+        further_parts: consume.further_parts,
     })
 }
 

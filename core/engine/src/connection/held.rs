@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crossdock_message::Message;
-use crossdock_session::{ConsumerId, DeliveryId, Error, ErrorKind, Reach, Settle, Target};
+use crossdock_session::{ConsumerId, DeliveryId, Error, Reach, Settle, Target};
 
 use crate::engine::Core;
 use crate::mailbox::Mailbox;
@@ -124,16 +124,11 @@ impl Unsettled {
     }
 
     fn check_late(&self, settle: &Settle) -> Result<(), Error> {
-        let (may_have_been_delivered, cause) = match settle.target {
-            Target::Delivery(DeliveryId(id)) => {
-                ((1..=self.last_id).contains(&id), format!("unknown delivery tag {id}"))
-            }
-            Target::Message(identity, _) => (self.last_id > 0, format!("message {identity} is not awaiting an answer")),
+        let may_have_been_delivered = match settle.target {
+            Target::Delivery(DeliveryId(id)) => (1..=self.last_id).contains(&id),
+            Target::Message(..) => self.last_id > 0,
             Target::All => return Ok(()),
         };
-        if settle.tolerate_late && may_have_been_delivered {
-            return Ok(());
-        }
-        Err(Error::new(ErrorKind::UnknownDelivery, cause))
+        if settle.tolerate_late && may_have_been_delivered { Ok(()) } else { Err(settle.target.not_held()) }
     }
 }

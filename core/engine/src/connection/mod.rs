@@ -7,6 +7,7 @@ mod client;
 mod consumer;
 mod held;
 mod login;
+mod parts;
 mod pipeline;
 mod receiver;
 mod sender;
@@ -303,6 +304,11 @@ impl Connection {
             self.answers.push(SessionId::CONNECTION, request, Reply::Done, ticket, events);
         }
         self.answers.release(SessionId::CONNECTION, self.mailbox.completed(), events);
+        if let Login::Attached(client) = &mut self.login
+            && client.take_relocation(work.core)
+        {
+            events.push(Event { session: SessionId::CONNECTION, kind: EventKind::Relocated });
+        }
     }
 
     /// Tells whether any of the connection's sends or settlements may still be in the log.

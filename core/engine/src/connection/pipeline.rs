@@ -224,7 +224,10 @@ impl Pipeline {
 
 fn streams(command: &Command) -> bool {
     use Command::*;
-    matches!(command, Send(_) | Settle(_) | Grant { .. } | Ping | Open(_) | Append { .. } | Discard(_) | Read { .. })
+    matches!(
+        command,
+        Send(_) | Settle(_) | Grant { .. } | Ping | Open(_) | Append { .. } | Discard(_) | Read { .. } | Locate { .. }
+    )
 }
 
 /// It may pass blocked sends, because it has no answer to keep in order and may be what they are waiting for.
@@ -235,7 +238,8 @@ fn may_pass(request: &Request, has_parked_settlement: bool) -> bool {
             Command::Settle(Settle { transaction: None, reach, target, .. }) => {
                 !has_parked_settlement || (reach == Reach::Only && target != Target::All)
             }
-            Command::Grant { .. } => true,
+            // A drain may have to wait itself.
+            Command::Grant { drain, .. } => !drain,
             _ => false,
         }
 }

@@ -83,6 +83,13 @@ impl Receiver {
         self.consumers.values().flat_map(|consumer| consumer.feeds.values()).map(|feed| &feed.source.queue)
     }
 
+    /// For a consumer that has no other way to their parts: its queues, and whether it may pass messages over.
+    pub(super) fn gathered_for(&self, id: ConsumerId) -> Option<(Vec<Arc<Queue>>, bool)> {
+        let consumer = self.consumers.get(&id).filter(|it| it.options.further_parts == 0)?;
+        let queues = consumer.feeds.values().map(|feed| Arc::clone(&feed.source.queue));
+        Some((queues.collect(), consumer.options.filter.selector.is_some()))
+    }
+
     /// Brings the roster up to date.
     pub(super) fn show(&self) {
         self.shown.unacknowledged.store(self.unsettled.len() as u64, Relaxed);
@@ -239,6 +246,9 @@ impl Receiver {
         }
         match supply {
             Supply::Open => {}
+            Supply::Starved => {
+                cx.events.push(Event { session: self.session, kind: EventKind::Starved(address.consumer) })
+            }
             Supply::Drained => feed.draining = false,
             Supply::Ended => {
                 let queue = feed.source.queue.id;

@@ -10,6 +10,7 @@ use crossdock_session::{
 
 use super::bodies::Bodies;
 use super::client::Context;
+use super::parts::{Detour, Then};
 use super::receiver::Receiver;
 use super::sender::{Clearance, Sender};
 use super::transaction::Transactions;
@@ -70,6 +71,7 @@ pub(super) struct Session {
     tracker: Option<Box<Tracker>>,
     /// Its `Identify` came too late, and a later session has resent whatever was pipelined behind it.
     is_superseded: bool,
+    detour: Option<Detour>,
 }
 
 impl Session {
@@ -80,8 +82,8 @@ impl Session {
             return Err(Error::new(ErrorKind::LimitExceeded, cause));
         }
         let receiver = Receiver::new(id, member.open_channel(id), cx.work.core);
-        let (halted, sender, transactions, bodies, tracker, is_superseded) = <_>::default();
-        Ok(Self { on_failure, halted, sender, receiver, transactions, bodies, tracker, is_superseded })
+        let (halted, sender, transactions, bodies, tracker, is_superseded, detour) = <_>::default();
+        Ok(Self { on_failure, halted, sender, receiver, transactions, bodies, tracker, is_superseded, detour })
     }
 
     /// Fails if one of its consumers reads what it may no longer.
@@ -230,11 +232,33 @@ impl Session {
     }
 
     fn execute_control(&mut self, cx: &mut Context<'_, '_>, command: Command) -> Result<Step, Error> {
-        let (host, client, core) = (Arc::clone(&cx.client.host), cx.client.owner, cx.work.core);
         check_rights(cx.client.may(), &command)?;
+        if cx.work.core.parts.further_engines() == 0 {
+            return self.carry_out(cx, command);
+        }
+        match self.detour.take().map_or_else(|| Detour::of(cx, &self.receiver, command), Ok) {
+            Ok(detour) => self.follow(cx, detour),
+            Err(command) => self.carry_out(cx, command),
+        }
+    }
+
+    fn follow(&mut self, cx: &mut Context<'_, '_>, mut detour: Detour) -> Result<Step, Error> {
+        match detour.poll(cx)? {
+            Poll::Ready(Then::Answer(reply)) => Ok(Step::AnswerWhenDurable(reply)),
+            Poll::Ready(Then::Run(command)) => self.carry_out(cx, command),
+            Poll::Pending => {
+                self.detour = Some(detour);
+                Ok(Step::Retry(Command::Ping, Ticket::default()))
+            }
+        }
+    }
+
+    fn carry_out(&mut self, cx: &mut Context<'_, '_>, command: Command) -> Result<Step, Error> {
+        let (host, client, core) = (Arc::clone(&cx.client.host), cx.client.owner, cx.work.core);
         // A command that finds its work already done still waits for the log, where that work may yet be waiting.
         Ok(match command {
             Command::Ping => Step::DONE,
+            Command::Locate { .. } => Step::Answer(Reply::Empty),
             Command::DeclareExchange(spec) => {
                 let durable = spec.durable;
                 host.declare_exchange(core, *spec)?;
@@ -255,6 +279,10 @@ impl Session {
                         queue.check_access(client).map(|()| queue)?
                     }
                 };
+                if queue.has_parts(core) {
+                    let detour = Detour::describe(cx, queue);
+                    return self.follow(cx, detour);
+                }
                 Step::answer(queue.touch(cx.work), queue.is_stored())
             }
             Command::InspectQueue { name, any_owner } => {
@@ -367,6 +395,7 @@ fn check_rights(may: May<'_>, command: &Command) -> Result<(), Error> {
         C::Bind(binding) | C::Unbind(binding) => may.bind(binding),
         // These are checked where it is known what they come to.
         C::DeclareQueue(..) | C::DeclareSubscription(_) | C::Send(_) | C::Consume(_) | C::Xa(_) => Ok(()),
+        C::Locate { .. } => Ok(()),
         // These reach only what is the connection's own.
         C::LogIn(_) | C::JoinClient(_) | C::Attach { .. } | C::UpdateSecret(_) | C::Identify { .. } => Ok(()),
         C::Open(_) | C::Close | C::Ping | C::Commit(_) | C::Rollback(_) | C::Cancel { .. } | C::Settle(_) => Ok(()),

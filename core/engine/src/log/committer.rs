@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::{Batch, Ending, Run, Wait};
+use super::{Arrival, Batch, Ending, Run, Wait};
 use crate::engine::Core;
 use crate::store::{MessageId, Record, Store, StoreError, Unavailable};
 use crate::work::Work;
@@ -120,7 +120,12 @@ impl Committer {
         let (mut work, mut first_ids) = (Work::new(&self.core), self.first_ids.drain(..));
         for batch in self.group.drain(..) {
             for (run, first_id) in batch.runs.into_iter().zip(&mut first_ids) {
-                run.targets.enqueue(&mut work, run.messages.into_iter(), first_id);
+                match (run.arrival, run.targets.iter().next()) {
+                    (Arrival::Gathered(attempts), Some(home)) => {
+                        home.take_in(&mut work, run.messages, first_id, attempts)
+                    }
+                    _ => run.targets.enqueue(&mut work, run.messages.into_iter(), first_id),
+                }
             }
             drop(batch.turns);
             self.core.memory.change_in_transit(batch.weight, 0);

@@ -32,6 +32,14 @@ pub(crate) struct Run {
     messages: Vec<Message>,
     /// It is one message, with a duplicate id.
     may_be_duplicate: bool,
+    arrival: Arrival,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Arrival {
+    New,
+    /// From a part of the queue, with their attempts there if they have been delivered.
+    Gathered(Option<u32>),
 }
 
 type Sequel = Box<dyn FnOnce(&mut Work<'_>, &mut dyn Store) + Send>;
@@ -56,20 +64,34 @@ impl Batch {
     }
 
     pub(crate) fn enqueue(&mut self, targets: &Targets, message: Message) {
+        self.add(targets, message, Arrival::New);
+    }
+
+    /// `home` is one queue.
+    pub(crate) fn enqueue_gathered(&mut self, home: &Targets, message: Message, attempts: Option<u32>) {
+        self.add(home, message, Arrival::Gathered(attempts));
+    }
+
+    #[inline]
+    fn add(&mut self, targets: &Targets, message: Message, arrival: Arrival) {
         let persistent = message.annotations().persistent;
         let may_be_duplicate = message.annotations().extras().duplicate_id.is_some();
         self.weight += message.weight() + targets.len().saturating_sub(1) * WEIGHT_OF_A_COPY;
         match self.runs.last_mut() {
             Some(run)
                 if !(may_be_duplicate || run.may_be_duplicate)
-                    && run.persistent == persistent
+                    && (run.persistent, run.arrival) == (persistent, arrival)
                     && run.targets.is(targets) =>
             {
                 run.messages.push(message)
             }
-            _ => {
-                self.runs.push(Run { targets: targets.clone(), persistent, messages: vec![message], may_be_duplicate })
-            }
+            _ => self.runs.push(Run {
+                targets: targets.clone(),
+                persistent,
+                messages: vec![message],
+                may_be_duplicate,
+                arrival,
+            }),
         }
     }
 

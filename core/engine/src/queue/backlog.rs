@@ -143,6 +143,11 @@ impl Backlog {
         }))
     }
 
+    /// For a backlog with something ready: whether [`Backlog::take_for`] would have anything to look at.
+    pub(super) fn may_have_for(&self, filter: &Filter, cursor: &Cursor) -> bool {
+        (filter.admits_all() && !self.groups.any_ready()) || cursor.has_unseen(&self.waiting.lanes)
+    }
+
     /// Copies the next entry before `end` that `filter` admits.
     pub(super) fn browse(
         &mut self,

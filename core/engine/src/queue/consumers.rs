@@ -30,6 +30,8 @@ pub(crate) struct ConsumerOptions {
     pub(crate) is_passing: bool,
     /// The most that the consumer's session can take now.
     pub(crate) room: usize,
+    /// See [`Consume`](crossdock_session::Consume).
+    pub(crate) further_parts: u8,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +43,18 @@ pub(crate) enum Role {
     ActiveOrStandby,
     /// Gets copies when it asks, so it takes no turns and counts as no consumer.
     Browser,
+}
+
+/// How a consumer stands whose node lends its credit to whichever part of the queue has a use for it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Hunger {
+    #[default]
+    Fed,
+    /// It has no credit, and the queue looks out for something that it would take.
+    Watched,
+    /// There is, and its connection has yet to hear of that.
+    Starved,
+    Reported,
 }
 
 /// Stays harmless after its consumer has gone.
@@ -66,6 +80,7 @@ pub(super) struct Consumer {
     pub(super) joined_at: u64,
     /// It is told to look again when a page has come back.
     pub(super) awaits_page: bool,
+    pub(super) hunger: Hunger,
     outbox: VecDeque<Entry>,
     outbox_size: usize,
     in_line: bool,
@@ -127,6 +142,9 @@ impl Consumer {
         if let Credit::Window(left) | Credit::Granted(left) = &mut self.options.credit {
             *left = left.saturating_add(credit);
         }
+        if credit > 0 && self.hunger != Hunger::Watched {
+            self.hunger = Hunger::Fed;
+        }
     }
 
     pub(super) fn has_assignments(&self) -> bool {
@@ -153,6 +171,8 @@ pub(super) struct Consumers {
     /// The one that gets everything, if any does.
     active: Option<ConsumerKey>,
     standbys: BTreeSet<Rank>,
+    /// Those that are [`Hunger::Watched`]. Some may have credit again.
+    watched: Vec<ConsumerKey>,
     last_serial: u64,
 }
 
@@ -180,9 +200,9 @@ impl Consumers {
     pub(super) fn add(&mut self, options: ConsumerOptions, joined_at: u64) -> ConsumerKey {
         self.last_serial += 1;
         let key = ConsumerKey { slot: self.all.vacant_key(), serial: self.last_serial };
-        let (cursor, awaits_page, outbox, outbox_size, in_line, announced) = <_>::default();
+        let (cursor, awaits_page, hunger, outbox, outbox_size, in_line, announced) = <_>::default();
         let consumer =
-            Consumer { key, options, cursor, joined_at, awaits_page, outbox, outbox_size, in_line, announced };
+            Consumer { key, options, cursor, joined_at, awaits_page, hunger, outbox, outbox_size, in_line, announced };
         match consumer.options.role {
             Role::Browser => self.browsers += 1,
             Role::ActiveOrStandby if self.active.is_none() => self.active = Some(key),
@@ -198,6 +218,7 @@ impl Consumers {
         let Some(consumer) = self.has(key).then(|| self.all.remove(key.slot)) else { return };
         self.browsers -= usize::from(consumer.is_browser());
         self.standbys.remove(&consumer.rank());
+        self.watched.retain(|other| *other != key);
         if self.line.len() > 2 * self.all.len() {
             self.line = std::mem::take(&mut self.line).into_iter().filter(|(_, key)| self.has(*key)).collect();
         }
@@ -241,6 +262,7 @@ impl Consumers {
             let Some(consumer) = self.get(key) else { continue };
             if stands_by || consumer.capacity() == 0 {
                 consumer.in_line = false;
+                self.watch_if_spent(key);
                 continue;
             }
             if serve(consumer) {
@@ -265,6 +287,36 @@ impl Consumers {
             let rank = consumer.rank();
             self.join_line(rank);
         }
+        self.watch_if_spent(key);
+    }
+
+    fn watch_if_spent(&mut self, key: ConsumerKey) {
+        let is_spent =
+            |it: &&mut Consumer| it.options.further_parts > 0 && it.hunger == Hunger::Fed && !it.has_credit();
+        if let Some(consumer) = self.get(key).filter(is_spent) {
+            consumer.hunger = Hunger::Watched;
+            self.watched.push(key);
+        }
+    }
+
+    /// Announces the watched consumers that could take something, and for which there `may_be` something.
+    #[inline]
+    pub(super) fn find_starved(
+        &mut self,
+        announcements: &mut Vec<(Arc<Mailbox>, Address)>,
+        may_be: impl Fn(&Consumer) -> bool,
+    ) {
+        let Self { all, watched, active, .. } = self;
+        watched.retain(|key| {
+            let consumer = &mut all[key.slot];
+            if consumer.has_credit() {
+                consumer.hunger = Hunger::Fed;
+            } else if active.is_none() && consumer.options.room > 0 && may_be(consumer) {
+                consumer.hunger = Hunger::Starved;
+                consumer.announce(announcements);
+            }
+            consumer.hunger == Hunger::Watched
+        });
     }
 
     fn stands_by(&self, key: ConsumerKey) -> bool {

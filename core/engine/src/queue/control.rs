@@ -44,7 +44,7 @@ impl Queue {
 
     /// Works the settings out again. It runs under the topology's lock, so it must not dead-letter.
     pub(crate) fn reconfigure(self: &Arc<Self>, work: &mut Work<'_>, policies: &Policies) {
-        let mut settings = Settings::new(&self.spec, &self.arguments, policies, &work.core.queue_rules.read());
+        let mut settings = Settings::within(work.core, &self.spec, &self.arguments, policies);
         let mut state = self.state.lock();
         if settings.keep_fixed(&state.settings) {
             tracing::warn!(queue = ?self.name, "priorities and `single-active-consumer` change at the next start");
@@ -53,9 +53,10 @@ impl Queue {
         self.attempts_matter.store(settings.attempts_matter(), Relaxed);
         self.window.lock().size = settings.duplicate_window;
         state.now = work.now;
+        let (was_clustered, weight) = (state.settings.is_clustered, state.weight);
         state.adopt(settings);
-        let weight = state.weight;
         self.release(work, state, weight);
+        self.review_parts(work.core, was_clustered);
     }
 
     pub(crate) fn set_paused(self: &Arc<Self>, work: &mut Work<'_>, paused: bool) -> Result<(), Error> {

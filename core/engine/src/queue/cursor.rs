@@ -113,6 +113,16 @@ impl Cursor {
         Ok(None)
     }
 
+    pub(super) fn has_unseen(&self, lanes: &[Lane]) -> bool {
+        lanes.iter().any(|lane| {
+            let start = Place { lane: lane.priority, position: 0 };
+            let next = self.next.iter().copied().find(|next| next.lane == lane.priority).unwrap_or(start);
+            self.offers.range(start..next).next().is_some()
+                || lane.iter_from(next.position).next().is_some()
+                || lane.pages.next_from(next.position).is_some()
+        })
+    }
+
     fn next_in(&mut self, lane: u8) -> &mut u64 {
         let index = self.next.iter().position(|next| next.lane == lane).unwrap_or_else(|| {
             self.next.push(Place { lane, position: 0 });

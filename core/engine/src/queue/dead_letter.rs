@@ -39,6 +39,9 @@ impl Queue {
         reason: DeathReason,
     ) {
         let Some(place) = Self::place_for(settings, reason) else { return };
+        if self.part_of.is_some() {
+            return self.send_home(work, message, reason);
+        }
         let Some(host) = self.host.upgrade() else { return };
         self.record_death(&mut message, reason, work.now);
         let must_enter = match place {

@@ -5,6 +5,7 @@ use std::task::Poll;
 
 use crossdock_session::{Credit, Error, ErrorKind, Outcome};
 
+use super::consumers::Hunger;
 use super::dispatch::LOOKS_PER_TURN;
 use super::state::State;
 use super::{ConsumerKey, ConsumerOptions, Entry, Guard, Queue, Role};
@@ -38,6 +39,8 @@ impl Appetite {
 pub(crate) enum Supply {
     /// The connection will be told when there is more.
     Open,
+    /// Likewise, and there may be more now for a consumer that has no credit.
+    Starved,
     Drained,
     /// The queue has been deleted, or a browser has seen all of it.
     Ended,
@@ -130,7 +133,14 @@ impl Queue {
                 if let Credit::Granted(left) = &mut consumer.options.credit {
                     *left = 0;
                 }
+                if consumer.hunger == Hunger::Starved {
+                    consumer.announce(&mut state.effects.announcements);
+                }
+                state.consumers.reconsider(key);
                 return Supply::Drained;
+            } else if consumer.hunger == Hunger::Starved {
+                consumer.hunger = Hunger::Reported;
+                return Supply::Starved;
             }
             state.paging.has_waiting_consumers |= consumer.awaits_page;
             Supply::Open

@@ -41,6 +41,11 @@ impl State {
         }
         self.consumers.restore(&mut passed);
         self.still_looking = budget == 0;
+        let Self { backlog, consumers, effects, .. } = self;
+        if backlog.ready().count > 0 && !is_withheld {
+            consumers
+                .find_starved(&mut effects.announcements, |it| backlog.may_have_for(&it.options.filter, &it.cursor));
+        }
     }
 
     fn is_withheld(&self) -> bool {

@@ -10,7 +10,7 @@ impl Queue {
     pub(crate) fn counts(&self, now: Timestamp) -> QueueCounts {
         let state = self.state.lock();
         let waiting = state.backlog.waiting();
-        QueueCounts {
+        let here = QueueCounts {
             id: self.id.0,
             ready: state.ready_count(),
             paged: waiting.paged,
@@ -22,7 +22,17 @@ impl Queue {
             is_paused: state.pause.is_some(),
             oldest_age: waiting.oldest().map(|arrival| now.since(arrival)),
             totals: state.totals,
-        }
+        };
+        // The ready messages and the totals already are those of all parts, and every consumer has a place here.
+        state.counts_elsewhere().fold(here, |sum, part| QueueCounts {
+            paged: sum.paged + part.paged,
+            ready_bytes: sum.ready_bytes + part.ready_bytes,
+            delayed: sum.delayed + part.delayed,
+            unacknowledged: sum.unacknowledged + part.unacknowledged,
+            memory: sum.memory + part.memory,
+            oldest_age: sum.oldest_age.max(part.oldest_age),
+            ..sum
+        })
     }
 
     pub(crate) fn stands_by(&self, consumer: ConsumerKey) -> bool {

@@ -95,11 +95,16 @@ impl Queue {
             || (guard.if_expired && state.idle_deadline() > work.now)
         {
             return refuse("in use");
-        } else if guard.if_empty && state.backlog.waiting().len() + state.reserved.count > 0 {
+        } else if guard.if_empty && state.backlog.waiting().len() + state.reserved.count + state.waiting_elsewhere() > 0
+        {
             return refuse("not empty");
         }
         let weight = state.weight;
         state.deleted = true;
+        if state.elsewhere.take().is_some() {
+            work.core.parts.strike_off(self);
+            work.core.parts.relocate();
+        }
         self.window.lock().close(&mut work.batch.records);
         work.batch.records.extend(state.pause.take().and_then(|pause| pause.stored_as).map(|id| Record::Remove { id }));
         for consumer in std::mem::take(&mut state.consumers).iter_mut() {

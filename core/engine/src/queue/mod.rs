@@ -16,6 +16,7 @@ mod inspection;
 mod lane;
 mod lifecycle;
 mod paging;
+mod parts;
 mod scan;
 mod scheduled;
 mod state;
@@ -42,6 +43,7 @@ use tally::Tally;
 use crate::errors::Subject;
 use crate::host::{Owner, VirtualHost};
 use crate::mailbox::Mailbox;
+use crate::parts::PART_OF;
 use crate::settings::{Arguments, Overflow, Policies, Settings};
 use crate::store::{MessageId, ObjectId, Record};
 use crate::work::Work;
@@ -56,6 +58,8 @@ pub(crate) struct Queue {
     /// It serves one client or one subscription, so wildcards pass it by.
     pub(crate) is_private: bool,
     pub(crate) is_schedule: bool,
+    /// In a further engine: the id of its queue in the first.
+    pub(crate) part_of: Option<u64>,
     /// As it was first declared.
     pub(crate) spec: QueueSpec,
     host: Weak<VirtualHost>,
@@ -82,8 +86,15 @@ impl Queue {
         policies: &Policies,
         owner: Option<Owner>,
     ) -> Arc<Self> {
-        let settings = Settings::new(spec, &arguments, policies, &work.core.queue_rules.read());
-        Arc::new(Self { owner, arguments, ..Self::plain(id, host, spec, settings, work.now) })
+        let plain = Self::plain(id, host, spec, Settings::within(work.core, spec, &arguments, policies), work.now);
+        let is_further = work.core.outbox.is_some();
+        let part_of =
+            spec.arguments.get(PART_OF).filter(|_| is_further).and_then(|id| id.as_integer()?.try_into().ok());
+        // A further engine changes its leader for the sake of balance alone, which must lose nothing.
+        let stores_everything = plain.stores_everything || is_further;
+        let queue = Arc::new(Self { owner, arguments, part_of, stores_everything, ..plain });
+        queue.review_parts(work.core, false);
+        queue
     }
 
     pub(crate) fn for_schedule(id: ObjectId, host: &Arc<VirtualHost>, now: Timestamp) -> Arc<Self> {
@@ -101,6 +112,7 @@ impl Queue {
             id,
             name: spec.name.clone(),
             owner: None,
+            part_of: None,
             is_private: spec.exclusive || spec.generated_name || spec.topic.is_some(),
             host: Arc::downgrade(host),
             host_name: host.name.clone(),

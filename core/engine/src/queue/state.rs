@@ -15,6 +15,7 @@ use super::cursor::Cursor;
 use super::groups::Groups;
 use super::lane::Entry;
 use super::paging::Paging;
+use super::parts::Elsewhere;
 use super::waiting::Waiting;
 use crate::admin::Totals;
 use crate::mailbox::{Address, Mailbox, Waiters};
@@ -49,6 +50,8 @@ pub(super) struct State {
     pub(super) paging: Paging,
     pub(super) consumers: Consumers,
     pub(super) fetch_cursor: Cursor,
+    /// If it has parts on further engines.
+    pub(super) elsewhere: Option<Box<Elsewhere>>,
     /// Nothing expires, because the disk has no room for the dead letters.
     pub(super) spares_disk: bool,
     /// Nothing is delivered, because memory is short and what has come back fills the queue's share.
@@ -84,6 +87,7 @@ impl State {
             stopping: false,
             effects: Effects::default(),
             fetch_cursor: Cursor::default(),
+            elsewhere: None,
             spares_disk: false,
             is_glutted: false,
             still_looking: false,
@@ -302,10 +306,10 @@ impl State {
         head.ok().flatten().map(|entry| self.kill(entry, DeathReason::MaxLength)).is_some()
     }
 
-    /// Leaves out what is dropped as soon as its page is back.
+    /// In all its parts. Leaves out what is dropped as soon as its page is back.
     pub(super) fn ready_count(&self) -> u64 {
         let limit = if self.paging.owes_drops { self.settings.max_ready.count } else { u64::MAX };
-        self.backlog.ready().count.min(limit)
+        self.backlog.ready().count.min(limit) + self.ready_elsewhere()
     }
 
     pub(super) fn must_drop_head(&self) -> bool {

@@ -10,10 +10,12 @@ use crossdock_session::{Error, ErrorKind, QueueSpec};
 
 use super::Governed;
 use crate::errors::Subject;
+use crate::parts::PART_OF;
 
 const ANY_COUNT: Shape = Shape::Integer(0, i64::MAX);
 
 const SHAPES: [(&str, Shape); OF_QUEUES.len()] = [
+    (CLUSTERED, Shape::Flag),
     (DEAD_LETTER_EXCHANGE, Shape::Name),
     (DEAD_LETTER_QUEUE, Shape::QueueName),
     (DEAD_LETTER_ROUTING_KEY, Shape::Name),
@@ -189,7 +191,7 @@ impl Arguments {
 
     pub(crate) fn log_unknown(spec: &QueueSpec) {
         let names = spec.arguments.iter().map(|(name, _)| name.as_str());
-        let unknown: Vec<_> = names.filter(|name| !OF_QUEUES.contains(name)).collect();
+        let unknown: Vec<_> = names.filter(|name| !OF_QUEUES.contains(name) && *name != PART_OF).collect();
         if !unknown.is_empty() {
             tracing::warn!(queue = ?spec.name, arguments = ?unknown, "ignoring unknown arguments");
         }

@@ -16,6 +16,9 @@ use redelivery::RedeliveryDelay;
 pub use rules::QueueRule;
 pub(crate) use rules::QueueRules;
 
+use crate::engine::Core;
+use crate::parts::OUTBOX;
+
 /// Takes the messages that run out of attempts in a queue that names no other place.
 pub(crate) const DEFAULT_DEAD_LETTER_QUEUE: &str = "DLQ";
 const DEFAULT_DUPLICATE_WINDOW: usize = 20_000;
@@ -42,6 +45,8 @@ pub(crate) struct Settings {
     pub(crate) redelivery_delay: Option<RedeliveryDelay>,
     pub(crate) single_active_consumer: bool,
     pub(crate) duplicate_window: usize,
+    /// It has a part on each further engine, if there are any.
+    pub(crate) is_clustered: bool,
     max_priority: u8,
     default_priority: u8,
 }
@@ -99,7 +104,7 @@ pub(crate) enum DeadLetters {
 }
 
 impl Settings {
-    pub(crate) fn new(spec: &QueueSpec, declared: &Arguments, policies: &Policies, rules: &QueueRules) -> Self {
+    fn new(spec: &QueueSpec, declared: &Arguments, policies: &Policies, rules: &QueueRules) -> Self {
         let decree = policies.choose(declared.kind(), &spec.name);
         let mut decreed = decree.map(|decree| decree.arguments.clone()).unwrap_or_default();
         if decreed.sends_to(&spec.name) {
@@ -150,15 +155,48 @@ impl Settings {
             redelivery_delay: RedeliveryDelay::new(&given),
             single_active_consumer: given.flag(argument::SINGLE_ACTIVE_CONSUMER),
             duplicate_window: given.count(argument::DUPLICATE_WINDOW).map_or(DEFAULT_DUPLICATE_WINDOW, |n| n as usize),
+            is_clustered: given.flag(argument::CLUSTERED),
             max_priority: max_priority.try_into().unwrap_or(u8::MAX),
             default_priority,
         }
     }
 
+    /// Like [`Settings::new`], and as its engine's place in a cluster bears on them.
+    pub(crate) fn within(core: &Core, spec: &QueueSpec, declared: &Arguments, policies: &Policies) -> Self {
+        let settings = Self::new(spec, declared, policies, &core.queue_rules.read());
+        match core.outbox {
+            Some(_) if spec.name == OUTBOX => Self::plain(),
+            // It lasts as long as its queue.
+            Some(_) => Self { is_clustered: false, idle_lifetime: None, ..settings },
+            None if settings.is_clustered
+                && let Some(why) = settings.bar_to_parts(core, spec) =>
+            {
+                // A rule for many queues will fit some that serve one client.
+                if declared.flag(argument::CLUSTERED) || !core.interceptors.is_empty() {
+                    tracing::warn!(queue = ?spec.name, "the queue is not clustered, because {why}");
+                }
+                Self { is_clustered: false, ..settings }
+            }
+            None => settings,
+        }
+    }
+
+    fn bar_to_parts(&self, core: &Core, spec: &QueueSpec) -> Option<&'static str> {
+        let bars = [
+            (!spec.durable || spec.exclusive || spec.auto_delete, "it is transient, exclusive or auto-delete"),
+            (spec.generated_name || spec.topic.is_some(), "it serves one client or one subscription"),
+            (self.single_active_consumer, "it has a single active consumer"),
+            (!core.interceptors.is_empty(), "interceptors would not see its other parts"),
+        ];
+        bars.into_iter().find_map(|(applies, why)| applies.then_some(why))
+    }
+
+    fn plain() -> Self {
+        Self::new(&QueueSpec::default(), &Arguments::default(), &Policies::default(), &QueueRules::default())
+    }
+
     pub(crate) fn of_schedule() -> Self {
-        let plain =
-            Self::new(&QueueSpec::default(), &Arguments::default(), &Policies::default(), &QueueRules::default());
-        Self { is_schedule: true, ..plain }
+        Self { is_schedule: true, ..Self::plain() }
     }
 
     /// Takes over what cannot change under a queue's messages and consumers, and tells whether any of it would have.

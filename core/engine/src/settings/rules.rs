@@ -1,6 +1,7 @@
 //! Default arguments for the queues whose names fit a pattern.
 
 use crossdock_message::{Name, Table};
+use crossdock_session::argument;
 
 use super::arguments::{Arguments, InvalidArgument};
 use crate::routing::Trie;
@@ -16,6 +17,11 @@ impl QueueRule {
     /// In `pattern`, `*` is one word and `#` is any number.
     pub fn new(pattern: Name, arguments: &Table) -> Result<Self, InvalidArgument> {
         Ok(Self { pattern, arguments: Arguments::read_all(arguments)? })
+    }
+
+    /// Whether it makes the queues that it fits clustered.
+    pub fn clusters(&self) -> bool {
+        self.arguments.flag(argument::CLUSTERED)
     }
 
     /// Fails if the rule has a setting that means nothing without another, which none of `all` gives.

@@ -86,6 +86,11 @@ pub enum Definition {
     Replica {
         position: Vec<u8>,
     },
+    /// The last parcels that the first engine has taken from a further one.
+    Receipt {
+        engine: u8,
+        parcels: Vec<u64>,
+    },
 }
 
 /// All that a queue must know of some of its messages to start without reading them.

@@ -117,7 +117,16 @@ pub(crate) fn settlement(delivery: &Delivery, outcome: Outcome) -> Settle {
 
 pub(crate) fn consume(id: u32, queue: &str, credit: Credit) -> Consume {
     let (consumer, queue) = (ConsumerId(id), queue.into());
-    Consume { consumer, label: None, queue, auto_accept: false, credit, exclusive: false, arguments: Table::new() }
+    Consume {
+        consumer,
+        label: None,
+        queue,
+        auto_accept: false,
+        credit,
+        exclusive: false,
+        arguments: Table::new(),
+        further_parts: 0,
+    }
 }
 
 pub(crate) fn body_of(message: &Message) -> String {
@@ -305,7 +314,7 @@ impl Fixture {
     }
 
     pub(crate) fn browse(&self, queue: &str, choice: Choice, offset: u64) -> Vec<WaitingMessage> {
-        let mut browsing = self.engine.browse(&operator(), "/", queue, choice, offset).unwrap();
+        let mut browsing = self.wait_for(self.engine.browse(&operator(), "/", queue, choice, offset)).unwrap();
         std::iter::from_fn(|| self.wait_for(browsing.next_part()).unwrap()).flatten().collect()
     }
 

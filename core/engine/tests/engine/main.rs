@@ -16,6 +16,7 @@ mod overflow;
 mod paging;
 mod paging_differential;
 mod paging_races;
+mod parts;
 mod policies;
 mod redelivery;
 mod resending;

@@ -186,16 +186,21 @@ impl<'a> Client<'a> {
         Ok(contents)
     }
 
+    fn work_for<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Stop> {
+        let mut work = pin!(work);
+        self.work_until(|_| match work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(outcome) => Some(outcome),
+            Poll::Pending => None,
+        })
+    }
+
     fn browse(&mut self, queue: Queue) -> Result<Vec<Letter>, Stop> {
         let who = Principal { name: "test".into(), roles: Vec::new(), standing: Standing::Broker, expires_at: None };
-        let browsing = self.broker.engine.browse(&who, "/", queue.name(), Choice::default(), 0);
+        let engine = self.broker.engine.clone();
+        let browsing = self.work_for(engine.browse(&who, "/", queue.name(), Choice::default(), 0))?;
         let (mut browsing, mut letters) = (browsing.expect("the queue is there"), Vec::new());
         loop {
-            let mut next = pin!(browsing.next_part());
-            let part = self.work_until(|_| match next.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-                Poll::Ready(part) => Some(part),
-                Poll::Pending => None,
-            })?;
+            let part = self.work_for(browsing.next_part())?;
             let Some(part) = part.map_err(|error| Stop::Failed(error.to_string()))? else { return Ok(letters) };
             for waiting in part {
                 letters.push(self.open(&waiting.message)?);

@@ -151,6 +151,7 @@ impl Poll {
                 credit,
                 exclusive: false,
                 arguments,
+                further_parts: 0,
             };
             Command::Consume(Box::new(consume))
         };

@@ -69,7 +69,7 @@ async fn delete_subscription(caller: Caller, at: AtQueue) -> Result<StatusCode> 
         return Err(Failure::not_found(format!("no durable subscription has the queue '{queue}' in vhost '{vhost}'")));
     }
     let (if_unused, if_empty) = (true, false);
-    caller.engine.delete_queue(&caller.who, &vhost, &queue, if_unused, if_empty)?;
+    caller.engine.delete_queue(&caller.who, &vhost, &queue, if_unused, if_empty).await?;
     caller.audit("delete subscription", Some(&vhost), &queue);
     caller.engine.synced().await;
     Ok(StatusCode::NO_CONTENT)

@@ -80,7 +80,7 @@ async fn browse(caller: &Caller, host: &str, queue: &str, look: Look) -> Result<
     let limit = within("limit", look.limit.unwrap_or(DEFAULT_LIMIT), 1, MAX_LIMIT)?;
     let selector = look.selector.filter(|selector| !selector.trim().is_empty());
     let choice = Choice { selector, ids: look.id.map(|id| vec![id]), limit: Some(limit) };
-    let mut browsing = caller.engine.browse(&caller.who, host, queue, choice, look.offset.unwrap_or(0))?;
+    let mut browsing = caller.engine.browse(&caller.who, host, queue, choice, look.offset.unwrap_or(0)).await?;
 
     let max_body = look.max_body.unwrap_or(DEFAULT_MAX_BODY).min(Limits::MAX_WHOLE_SIZE);
     let (mut shown, mut room) = (Vec::new(), ANSWER_BYTES);

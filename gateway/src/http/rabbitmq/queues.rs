@@ -145,7 +145,7 @@ async fn delete(
 ) -> Result<StatusCode> {
     require_host(&caller, &host)?;
     caller.engine.queue(&host, &name)?;
-    caller.engine.delete_queue(&caller.who, &host, &name, guard.if_unused, guard.if_empty)?;
+    caller.engine.delete_queue(&caller.who, &host, &name, guard.if_unused, guard.if_empty).await?;
     caller.audit("delete queue", Some(&host), &name);
     Ok(change::removed(&caller).await)
 }

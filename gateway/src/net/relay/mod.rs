@@ -83,14 +83,12 @@ impl Relay {
     }
 
     /// There is one for every number below [`Relay::engines`].
-    #[expect(dead_code, reason = "for clustered queues")]
     pub(crate) fn of_engine(self: &Arc<Self>, engine: usize) -> Option<Arc<Self>> {
         let (locals, listeners) = (Arc::clone(&self.locals), Arc::clone(&self.listeners));
         Some(Arc::new(Self { node: self.node.clone(), group: self.node.group(engine)?, locals, listeners }))
     }
 
     /// The engines that run on this node now.
-    #[expect(dead_code, reason = "for clustered queues")]
     pub(crate) fn led_here(&self) -> Vec<usize> {
         (0..self.engines()).filter(|engine| self.locals.serving(*engine).is_some()).collect()
     }

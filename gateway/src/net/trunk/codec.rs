@@ -65,6 +65,8 @@ enum Notice<R> {
     Drained(ConsumerId),
     Blocked(usize),
     Unblocked,
+    Starved(ConsumerId),
+    Relocated,
     Eviction(String),
 }
 
@@ -77,7 +79,7 @@ pub(super) struct Codec {
 }
 
 /// Splits off the frame at the front of `input`, if all of it is there.
-pub(super) fn take_frame(input: &mut BytesMut) -> io::Result<Option<BytesMut>> {
+pub(in crate::net) fn take_frame(input: &mut BytesMut) -> io::Result<Option<BytesMut>> {
     let Some(len) = input.first_chunk().map(|len| u32::from_le_bytes(*len) as usize) else { return Ok(None) };
     if len > MAX_FRAME_BYTES {
         return Err(invalid(format!("a frame of {len} bytes is too large")));
@@ -228,6 +230,8 @@ impl Codec {
                 Notice::Blocked(SHORTAGES.iter().position(|it| it == shortage).unwrap_or(0))
             }
             EventKind::Unblocked => Notice::Unblocked,
+            EventKind::Starved(consumer) => Notice::Starved(*consumer),
+            EventKind::Relocated => Notice::Relocated,
         };
         put_cbor(self.begin(NOTICE, *session, 0), &notice);
         self.end(0, wire);
@@ -275,6 +279,8 @@ pub(super) fn read_downward(mut frame: &[u8], expect_body: impl FnOnce(usize) ->
             Notice::Drained(consumer) => EventKind::Drained(consumer),
             Notice::Blocked(shortage) => EventKind::Blocked(SHORTAGES.get(shortage).unwrap_or(&SHORTAGES[0])),
             Notice::Unblocked => EventKind::Unblocked,
+            Notice::Starved(consumer) => EventKind::Starved(consumer),
+            Notice::Relocated => EventKind::Relocated,
             Notice::Eviction(cause) => return Ok(Downward::Eviction(cause)),
         },
         _ => return Err(invalid(format!("there is no frame of kind {kind}"))),
@@ -306,11 +312,11 @@ fn take_flags<const N: usize>(frame: &mut &[u8]) -> io::Result<[bool; N]> {
     Ok(std::array::from_fn(|bit| byte >> bit & 1 == 1))
 }
 
-fn put_cbor(out: &mut Vec<u8>, value: &impl Serialize) {
+pub(in crate::net) fn put_cbor(out: &mut Vec<u8>, value: &impl Serialize) {
     ciborium::into_writer(value, out).expect("a Vec takes every write, and messages are written by hand");
 }
 
-fn take_cbor<T: DeserializeOwned>(frame: &mut &[u8]) -> io::Result<T> {
+pub(in crate::net) fn take_cbor<T: DeserializeOwned>(frame: &mut &[u8]) -> io::Result<T> {
     // ciborium refuses a name that is longer than its scratch space.
     let mut scratch = vec![0; frame.len()];
     ciborium::from_reader_with_buffer(frame, &mut scratch).map_err(invalid)

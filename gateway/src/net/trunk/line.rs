@@ -77,8 +77,8 @@ impl Line {
         }
         self.codec.put_request(request, Uploads::number_of, &mut self.wire);
         self.requests += 1;
-        // An acknowledgement that is lost means only a redelivery.
-        if request.answer == Answer::Always || !matches!(request.command, Command::Settle(_)) {
+        // An acknowledgement that is lost means only a redelivery, and credit goes with its engine anyway.
+        if request.answer == Answer::Always || !matches!(request.command, Command::Settle(_) | Command::Grant { .. }) {
             self.weighty = self.requests;
         }
     }

@@ -13,6 +13,7 @@ mod state;
 mod tests;
 mod uploads;
 
+pub(super) use codec::{put_cbor, take_cbor, take_frame};
 use crossdock_session::{Event, EventKind, Reply};
 pub(super) use leader::{Metered, Trunk};
 pub(super) use roaming::Roaming;

@@ -75,6 +75,10 @@ impl Roaming {
             && request.answer == Answer::OnFailure
             && matches!(request.command, Command::Close);
         match &mut self.stage {
+            // A client need not wait for its sends to leave before it goes.
+            Stage::Seeking { .. } | Stage::Moving(..) if self.waiting.iter().any(is_send) && is_hang_up => {
+                self.waiting.push(request);
+            }
             _ if is_hang_up => {
                 self.stage = match std::mem::replace(&mut self.stage, Stage::Over) {
                     Stage::Connected(mut line) | Stage::Closing(mut line, _) => {
@@ -93,6 +97,7 @@ impl Roaming {
                 self.waiting.push(request);
                 self.seek(true);
             }
+            Stage::Seeking { is_first: false, .. } | Stage::Moving(..) if is_grant(&request) => {}
             Stage::Seeking { .. } | Stage::Moving(..) => self.waiting.push(request),
             Stage::Closing(..) | Stage::Over => {}
         }
@@ -137,6 +142,7 @@ impl Roaming {
                     Stage::Moving(line, 0) => {
                         tracing::debug!("the connection has moved to the new leader");
                         self.go_on(line, events);
+                        events.extend(self.state.losses());
                     }
                     unchanged => {
                         self.stage = unchanged;
@@ -178,6 +184,14 @@ impl Roaming {
         }
         Poll::Ready(())
     }
+}
+
+fn is_send(request: &Request) -> bool {
+    matches!(request.command, Command::Send(_))
+}
+
+fn is_grant(request: &Request) -> bool {
+    matches!(request.command, Command::Grant { .. })
 }
 
 impl Backend for Roaming {

@@ -175,6 +175,15 @@ impl State {
         self.attachment.is_some() && !self.is_bound_to_engine && self.sessions.values().all(Session::can_move)
     }
 
+    /// What it has lost by a move: all granted credit, and what it was told of clustered queues.
+    pub(super) fn losses(&self) -> impl Iterator<Item = Event> {
+        let drained = self.sessions.iter().flat_map(|(id, session)| {
+            let granted = session.consumers.values().filter(|it| matches!(it.credit, Credit::Granted(_)));
+            granted.map(|it| Event { session: *id, kind: EventKind::Drained(it.consumer) })
+        });
+        drained.chain([Event { session: SessionId::CONNECTION, kind: EventKind::Relocated }])
+    }
+
     /// The requests that set it up in a new engine. Each is answered.
     pub(super) fn moved(&self) -> Vec<Request> {
         let attach = |Attachment { virtual_host, or_only_host, client_id, client_properties }| Command::Attach {
@@ -232,7 +241,10 @@ impl Session {
                 _ = self.open_transactions.remove(&transaction.0)
             }
             Command::Ping | Command::Fetch { .. } | Command::Bind(_) | Command::Unbind(_) | Command::PurgeQueue(_) => {}
-            Command::InspectExchange(_) | Command::InspectQueue { .. } => {}
+            Command::InspectExchange(_)
+            | Command::InspectQueue { .. }
+            | Command::Locate { .. }
+            | Command::Grant { .. } => {}
             Command::DeleteExchange { .. } | Command::DeleteQueue { .. } => {}
             _ => self.is_bound_to_engine = true,
         }
@@ -276,7 +288,7 @@ impl Session {
     /// Another consumer may have been served between two engines, and a browser would start again.
     fn can_move(&self) -> bool {
         let is_plain = |it: &Consume| {
-            !it.exclusive && !matches!(it.credit, Credit::Granted(_)) && it.arguments.get(argument::BROWSE).is_none()
+            !it.exclusive && !matches!(it.credit, Credit::Granted(1..)) && it.arguments.get(argument::BROWSE).is_none()
         };
         !self.is_bound_to_engine && self.open_transactions.is_empty() && self.consumers.values().all(is_plain)
     }

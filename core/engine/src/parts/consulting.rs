@@ -1,0 +1,73 @@
+//! What sessions and operators do with a queue's other parts before they use it. Each waits for the steward.
+
+use std::sync::Arc;
+
+use crossdock_session::{Error, ErrorKind};
+
+use crate::engine::Core;
+use crate::host::VirtualHost;
+use crate::queue::{Guard, Queue};
+use crate::work::Work;
+
+/// Makes sure that every engine has its part, and brings the counts up to date.
+pub(crate) async fn survey(core: &Core) -> Result<(), Error> {
+    core.parts.rounds.next().await
+}
+
+/// Moves ready messages here until there are `enough`, or all that the parts had at the start have come.
+pub(crate) async fn gather(core: &Core, queue: &Queue, enough: u64) -> Result<(), Error> {
+    let mut goal = None;
+    while queue.has_parts(core) && queue.ask_for_more_than(enough) {
+        survey(core).await?;
+        let (gathered, left) = queue.gathering();
+        if left == 0 || gathered >= *goal.get_or_insert(gathered + left) {
+            break;
+        }
+        core.check_disk(0)?;
+    }
+    Ok(())
+}
+
+/// The parts go first, since they may have given up messages that are on their way here.
+pub(crate) async fn purge(core: &Core, queue: &Arc<Queue>) -> Result<u64, Error> {
+    queue.ask_for_purge();
+    survey(core).await?;
+    Ok(queue.take_purged() + queue.purge(&mut Work::new(core)))
+}
+
+/// For any queue. It returns only once the parts are gone, since a part takes messages until then.
+pub(crate) async fn delete(core: &Core, host: &VirtualHost, queue: &Arc<Queue>, guard: Guard) -> Result<u64, Error> {
+    let has_parts = queue.has_parts(core);
+    if has_parts {
+        survey(core).await?;
+    }
+    let elsewhere = queue.waiting_elsewhere();
+    let discarded = host.delete_queue(&mut Work::new(core), queue, guard)?;
+    if has_parts {
+        // It is deleted either way, and the steward goes on trying.
+        let _ = survey(core).await;
+    }
+    Ok(discarded + elsewhere)
+}
+
+/// For a backup, which is of this engine alone. It fails rather than leave a message out.
+pub(crate) async fn gather_everything(core: &Core) -> Result<(), Error> {
+    if core.parts.further_engines() == 0 {
+        return Ok(());
+    }
+    // It may show parts of a queue that is no longer clustered.
+    survey(core).await?;
+    for queue in core.parts.queues() {
+        gather(core, &queue, u64::MAX).await?;
+        let left = queue.total_elsewhere();
+        if left > 0 {
+            let (name, host) = (&queue.name, queue.host_name());
+            let cause = format!(
+                "{left} messages of queue '{name}' in vhost '{host}' are in use on other engines; set `clustered` to \
+                 false for it, and try again once its consumers have settled them"
+            );
+            return Err(Error::new(ErrorKind::Conflict, cause));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,41 @@
+//! Lets anyone wait for a round of the steward's that has yet to begin.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+
+use atomic_waker::AtomicWaker;
+use crossdock_session::Error;
+use parking_lot::Mutex;
+
+use crate::mailbox::Promise;
+
+/// Is told whether every engine has answered.
+pub(super) type Waiter = Box<dyn FnOnce(Result<(), Error>) + Send>;
+
+#[derive(Default)]
+pub(super) struct Rounds {
+    waiters: Mutex<Vec<Waiter>>,
+    steward: AtomicWaker,
+}
+
+impl Rounds {
+    pub(super) async fn next(&self) -> Result<(), Error> {
+        let (outcome, keep) = Promise::new(Arc::default());
+        self.waiters.lock().push(Box::new(keep));
+        self.steward.wake();
+        outcome.wait().await
+    }
+
+    pub(super) async fn wanted(&self) {
+        poll_fn(|cx| {
+            self.steward.register(cx.waker());
+            if self.waiters.lock().is_empty() { Poll::Pending } else { Poll::Ready(()) }
+        })
+        .await;
+    }
+
+    pub(super) fn begin(&self) -> Vec<Waiter> {
+        std::mem::take(&mut self.waiters.lock())
+    }
+}
