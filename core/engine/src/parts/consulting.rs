@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crossdock_session::{Error, ErrorKind};
 
+use super::rounds::Outboxes;
 use crate::engine::Core;
 use crate::host::VirtualHost;
 use crate::queue::{Guard, Queue};
@@ -11,19 +12,32 @@ use crate::work::Work;
 
 /// Makes sure that every engine has its part, and brings the counts up to date.
 pub(crate) async fn survey(core: &Core) -> Result<(), Error> {
-    core.parts.rounds.next().await
+    core.parts.rounds.next().await.map(drop)
+}
+
+/// Like [`survey`], and goes on until no message is between two engines.
+async fn collect(core: &Core) -> Result<(), Error> {
+    loop {
+        match core.parts.rounds.next().await? {
+            Outboxes::Empty => return Ok(()),
+            Outboxes::Behind => {}
+            Outboxes::Stuck => {
+                let cause = "the disk has no room for messages from a clustered queue's other parts; consume some";
+                return Err(Error::new(ErrorKind::DiskFull, cause));
+            }
+        }
+    }
 }
 
 /// Moves ready messages here until there are `enough`, or all that the parts had at the start have come.
 pub(crate) async fn gather(core: &Core, queue: &Queue, enough: u64) -> Result<(), Error> {
     let mut goal = None;
     while queue.has_parts(core) && queue.ask_for_more_than(enough) {
-        survey(core).await?;
+        collect(core).await?;
         let (gathered, left) = queue.gathering();
         if left == 0 || gathered >= *goal.get_or_insert(gathered + left) {
             break;
         }
-        core.check_disk(0)?;
     }
     Ok(())
 }
@@ -31,7 +45,7 @@ pub(crate) async fn gather(core: &Core, queue: &Queue, enough: u64) -> Result<()
 /// The parts go first, since they may have given up messages that are on their way here.
 pub(crate) async fn purge(core: &Core, queue: &Arc<Queue>) -> Result<u64, Error> {
     queue.ask_for_purge();
-    survey(core).await?;
+    collect(core).await?;
     Ok(queue.take_purged() + queue.purge(&mut Work::new(core)))
 }
 
@@ -39,7 +53,8 @@ pub(crate) async fn purge(core: &Core, queue: &Arc<Queue>) -> Result<u64, Error>
 pub(crate) async fn delete(core: &Core, host: &VirtualHost, queue: &Arc<Queue>, guard: Guard) -> Result<u64, Error> {
     let has_parts = queue.has_parts(core);
     if has_parts {
-        survey(core).await?;
+        // Dead letters that are on their way still need the queue. But a deletion must work when the disk is full.
+        collect(core).await.or_else(|error| if error.kind() == ErrorKind::DiskFull { Ok(()) } else { Err(error) })?;
     }
     let elsewhere = queue.waiting_elsewhere();
     let discarded = host.delete_queue(&mut Work::new(core), queue, guard)?;
@@ -56,7 +71,7 @@ pub(crate) async fn gather_everything(core: &Core) -> Result<(), Error> {
         return Ok(());
     }
     // It may show parts of a queue that is no longer clustered.
-    survey(core).await?;
+    collect(core).await?;
     for queue in core.parts.queues() {
         gather(core, &queue, u64::MAX).await?;
         let left = queue.total_elsewhere();

@@ -1,8 +1,9 @@
 //! A further engine's side of a round: it obeys the orders, and offers the head of its outbox.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, ready};
 
 use crossdock_message::{Message, Name};
 use crossdock_session::{Error, ErrorKind, Outcome, QueueSpec};
@@ -11,8 +12,9 @@ use parking_lot::Mutex;
 use super::{Orders, PartName, PartOrder, PartReport, Report};
 use crate::Engine;
 use crate::admin::Policy;
-use crate::engine::DEFAULT_HOST;
+use crate::engine::{Core, DEFAULT_HOST};
 use crate::host::Owner;
+use crate::mailbox::Mailbox;
 use crate::queue::{Entry, Guard, Queue};
 use crate::routing::Targets;
 use crate::settings::{Decree, Load};
@@ -48,17 +50,22 @@ impl Outbox {
         Self::queue(work).settle(work, None, gone.into_iter().map(|entry| (entry, Outcome::Accept)));
     }
 
-    fn offer(&self, work: &mut Work<'_>) -> Vec<Message> {
-        let (queue, mut offered, mut load) = (Self::queue(work), self.offered.lock(), Load::default());
-        offered.iter().for_each(|entry| load.add(entry.message.size()));
-        let nobody = Arc::default();
-        while !load.exceeds(OFFERED)
-            && let Poll::Ready(Some((entry, _))) = queue.fetch(work, false, &nobody)
-        {
-            load.add(entry.message.size());
-            offered.push(entry);
-        }
-        offered.iter().map(|entry| entry.message.clone()).collect()
+    /// Also tells whether there are more. It waits for those that are paged.
+    async fn offer(&self, core: &Core) -> (Vec<Message>, bool) {
+        let (queue, mailbox) = (Self::queue(&mut Work::new(core)), Arc::<Mailbox>::default());
+        poll_fn(|cx| {
+            mailbox.take_signal(cx.waker());
+            let (mut work, mut offered, mut load) = (Work::new(core), self.offered.lock(), Load::default());
+            offered.iter().for_each(|entry| load.add(entry.message.size()));
+            while !load.exceeds(OFFERED)
+                && let Some((entry, _)) = ready!(queue.fetch(&mut work, false, &mailbox))
+            {
+                load.add(entry.message.size());
+                offered.push(entry);
+            }
+            Poll::Ready((offered.iter().map(|entry| entry.message.clone()).collect(), load.exceeds(OFFERED)))
+        })
+        .await
     }
 }
 
@@ -77,14 +84,14 @@ impl Engine {
             self.grant_wishes(&mut work, orders.parts)?
         };
         self.synced().await;
-        let parcels = outbox.offer(&mut Work::new(&self.0));
+        let (parcels, is_behind) = outbox.offer(&self.0).await;
         let (queues, now) = (self.0.all_hosts().into_iter().flat_map(|host| host.queues()), self.0.clock.now());
         let describe = |queue: Arc<Queue>| {
             let name = PartName { host: queue.host_name().clone(), queue: queue.name.clone(), id: queue.part_of? };
             let purged = purged.get(&name.id).copied().unwrap_or(0);
             Some(PartReport { name, counts: queue.take_counts(now), purged })
         };
-        Ok(Report { parts: queues.filter_map(describe).collect(), parcels })
+        Ok(Report { parts: queues.filter_map(describe).collect(), is_behind, parcels })
     }
 
     /// Also an earlier one of its name. Ids rise, so an order that comes late leaves a later one alone.

@@ -69,6 +69,8 @@ struct PartName {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     parts: Vec<PartReport>,
+    /// Its outbox has more than these parcels. No part counts those messages.
+    is_behind: bool,
     /// The head of its outbox. They are offered until they are received.
     #[serde(skip)]
     pub parcels: Vec<Message>,

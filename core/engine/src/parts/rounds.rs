@@ -10,8 +10,16 @@ use parking_lot::Mutex;
 
 use crate::mailbox::Promise;
 
-/// Is told whether every engine has answered.
-pub(super) type Waiter = Box<dyn FnOnce(Result<(), Error>) + Send>;
+/// What is left of the parcels, once every engine has answered.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outboxes {
+    Empty,
+    Behind,
+    /// The first engine's disk has no room for them.
+    Stuck,
+}
+
+pub(super) type Waiter = Box<dyn FnOnce(Result<Outboxes, Error>) + Send>;
 
 #[derive(Default)]
 pub(super) struct Rounds {
@@ -20,7 +28,7 @@ pub(super) struct Rounds {
 }
 
 impl Rounds {
-    pub(super) async fn next(&self) -> Result<(), Error> {
+    pub(super) async fn next(&self) -> Result<Outboxes, Error> {
         let (outcome, keep) = Promise::new(Arc::default());
         self.waiters.lock().push(Box::new(keep));
         self.steward.wake();

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crossdock_message::{Message, Name};
 use crossdock_session::{Error, ErrorKind};
 
-use super::rounds::Waiter;
+use super::rounds::{Outboxes, Waiter};
 use super::{Orders, PartName, PartOrder, PartReport, Report};
 use crate::Engine;
 use crate::queue::Queue;
@@ -96,17 +96,23 @@ impl Steward {
 
     /// Takes each engine's report, or why there is none, and tells how long to rest unless a round is wanted.
     pub async fn finish(&mut self, round: Round, mut reports: Vec<Result<Report, String>>) -> Duration {
-        let mut has_taken = false;
+        let (mut has_taken, mut outboxes) = (false, Outboxes::Empty);
         for (engine, report) in (1..).zip(&mut reports) {
-            let Ok(Report { parts, parcels }) = report else { continue };
+            let Ok(Report { parts, is_behind, parcels }) = report else { continue };
             let parts = parts.iter().map(|part| part.name.clone()).collect();
             self.known.insert(engine, Known { parts, offers_parcels: !parcels.is_empty() });
-            has_taken |= self.take_parcels(engine, std::mem::take(parcels));
+            let taken = self.take_parcels(engine, std::mem::take(parcels));
+            has_taken |= taken == Some(true);
+            outboxes = match taken {
+                None => Outboxes::Stuck,
+                Some(_) if *is_behind && outboxes == Outboxes::Empty => Outboxes::Behind,
+                Some(_) => outboxes,
+            };
         }
         if has_taken {
             self.engine.synced().await;
         }
-        let mut outcome = Ok(());
+        let mut outcome = Ok(outboxes);
         for (engine, report) in (1..).zip(reports) {
             match report {
                 Ok(report) => report.parts.into_iter().for_each(|part| self.note(engine, part)),
@@ -126,14 +132,16 @@ impl Steward {
         }
     }
 
-    /// Tells whether any was new. Without room on the disk, they stay where they are.
-    fn take_parcels(&self, engine: u8, parcels: Vec<Message>) -> bool {
+    /// Tells whether any was new. None if the disk has no room, so that they stay where they are.
+    fn take_parcels(&self, engine: u8, parcels: Vec<Message>) -> Option<bool> {
         let id_of = |message: &Message| message.annotations().extras().parcel.as_ref().map(|parcel| parcel.id);
         let (core, offered) = (&*self.engine.0, parcels.iter().filter_map(id_of).collect());
         let taken: BTreeSet<_> = self.receipt(engine).into_iter().collect();
         let new: Vec<_> = parcels.into_iter().filter(|it| id_of(it).is_some_and(|id| !taken.contains(&id))).collect();
-        if new.is_empty() || !core.may_store_unasked(new.iter().map(Message::weight).sum()) {
-            return false;
+        if new.is_empty() {
+            return Some(false);
+        } else if !core.may_store_unasked(new.iter().map(Message::weight).sum()) {
+            return None;
         }
         // An outbox keeps its order, so whatever came before these has left it for good.
         let mut work = Work::new(core);
@@ -147,7 +155,7 @@ impl Steward {
             // One whose queue has been deleted goes with that.
             Queue::unpack(&mut work, targets.entry(parcel.queue_id).or_insert_with(find), message, &parcel);
         }
-        true
+        Some(true)
     }
 
     fn find(&self, host: &Name, queue: &Name, id: u64) -> Option<Arc<Queue>> {

@@ -12,7 +12,8 @@ use crossdock_engine::access::{self, Account, PasswordHash, Permission};
 use crossdock_engine::admin::{self, HostSpec, Policy};
 use crossdock_engine::store::{Definition, Mark, ObjectId, PageSummary, PageTally, Record, Settlement, Store};
 use crossdock_message::{
-    Annotations, BodyKind, Death, DeathReason, Identity, MAX_UNSPOOLED_BYTES, Message, Name, Table, Timestamp, Value,
+    Annotations, BodyKind, Death, DeathReason, Identity, MAX_UNSPOOLED_BYTES, Message, Name, Parcel, Table, Timestamp,
+    Value,
 };
 use crossdock_session::{Binding, Bound, ExchangeSpec, Outcome, QueueSpec, Retry, Xid};
 
@@ -27,6 +28,8 @@ const FORMAT_1: &str = include_str!("format-1.hex");
 const FORMAT_1_DEFINITIONS: &str = include_str!("format-1-definitions.hex");
 /// Has what paging adds: its records and definitions, a body kept apart, an index, and the checkpoint's last part.
 const FORMAT_1_PAGING: &str = include_str!("format-1-paging.hex");
+/// Has what clustered queues add: a receipt, and a parcel.
+const EXPORT_1_PARTS: &str = include_str!("export-1-parts.hex");
 const EXPORT_1: &str = include_str!("export-1.hex");
 const ROW: usize = 48;
 
@@ -111,6 +114,31 @@ fn export_1_is_read() {
     let (records, holdings) = replay(&mut store).unwrap();
     assert_eq!(records, described(&exported()));
     assert!(holdings.closed_cleanly && holdings.next_object.0 >= 20 && holdings.next_message.get() == 30);
+}
+
+#[test]
+fn what_clustered_queues_store_is_written_and_read() {
+    let Record::Enqueue { id, mut message, queues } = enqueue(1, &[1]) else { unreachable!() };
+    message.annotations_mut().extras_mut().parcel = Some(Box::new(Parcel {
+        id: u64::MAX,
+        host: "/".into(),
+        queue: "work".into(),
+        queue_id: 1,
+        death: Some(DeathReason::Rejected),
+        attempts: Some(2),
+        time_to_live: Some(Duration::from_secs(3)),
+        expires_at: Some(Timestamp::from_secs(4)),
+    }));
+    let receipt = numbered_from(2, [Definition::Receipt { engine: 1, parcels: vec![5, 6] }]);
+    let records = [&[define(1)][..], &receipt, &[Record::Enqueue { id, message, queues }]].concat();
+    let (mut store, mut file, mut imported) = (MemoryStore::default(), Vec::new(), MemoryStore::default());
+    store.commit(&records).unwrap();
+    tools::export_as(&store.snapshot().unwrap(), 7, &mut file).unwrap();
+    let written = dump(&Files::from([("export".into(), file)]));
+    assert!(written == EXPORT_1_PARTS, "an export is now:\n{written}");
+
+    tools::import(&mut &parse(EXPORT_1_PARTS)["export"][..], &mut imported, FORMATS).unwrap();
+    assert_eq!(replay(&mut imported).unwrap().0, described(&records));
 }
 
 /// The dump lacks the indexes and the checkpoint's last part, which are optional. All else must be the same.
