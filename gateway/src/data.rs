@@ -45,8 +45,8 @@ pub struct Data(StoreSettings);
 pub struct DataReport {
     summary: Summary,
     losses: Vec<String>,
-    /// A node's further engines by their numbers, each with what it holds if it has been read.
-    further: Vec<(usize, Option<Summary>)>,
+    /// What a node's further engines hold, by their numbers. None if it has some that were not read.
+    further: Option<Vec<(usize, Summary)>>,
 }
 
 impl Data {
@@ -61,12 +61,10 @@ impl Data {
         let check = |(engine, folder): (usize, PathBuf)| {
             let mut journal =
                 Journal::open_existing(&journal_in(&folder).map_err(failed)?, &FORMATS).map_err(failed)?;
-            Ok((engine, Some(tools::check(&journal.snapshot().map_err(failed)?).map_err(failed)?)))
+            Ok((engine, tools::check(&journal.snapshot().map_err(failed)?).map_err(failed)?))
         };
-        Ok(DataReport {
-            further: further_engines_in(self.0.data_dir()).into_iter().map(check).collect::<Result<_, Error>>()?,
-            ..first
-        })
+        let further = further_engines_in(self.0.data_dir()).into_iter().map(check).collect::<Result<_, Error>>()?;
+        Ok(DataReport { further: Some(further), ..first })
     }
 
     /// Writes all of it in the form that [`Data::import`] reads, whatever the kinds of the two stores.
@@ -114,8 +112,9 @@ impl Data {
         Ok(DataReport { further: self.unread_engines(), ..DataReport::of(summary) })
     }
 
-    fn unread_engines(&self) -> Vec<(usize, Option<Summary>)> {
-        further_engines_in(self.0.data_dir()).into_iter().map(|(engine, _)| (engine, None)).collect()
+    /// For a report on the first engine alone.
+    fn unread_engines(&self) -> Option<Vec<(usize, Summary)>> {
+        further_engines_in(self.0.data_dir()).is_empty().then(Vec::new)
     }
 
     fn open_existing(&self) -> Result<Existing, Error> {
@@ -150,12 +149,12 @@ fn failed(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
 
 impl DataReport {
     fn of(summary: Summary) -> Self {
-        Self { summary, losses: Vec::new(), further: Vec::new() }
+        Self { summary, losses: Vec::new(), further: Some(Vec::new()) }
     }
 
     /// How many messages there are. One that several queues hold counts once.
     pub fn messages(&self) -> u64 {
-        self.summary.messages + self.further.iter().filter_map(|(_, it)| Some(it.as_ref()?.messages)).sum::<u64>()
+        self.summary.messages + self.further.iter().flatten().map(|(_, it)| it.messages).sum::<u64>()
     }
 
     /// A line for each damaged place, and for each queue that is known to have lost messages.
@@ -167,9 +166,9 @@ impl DataReport {
 impl fmt::Display for DataReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.summary.fmt(f)?;
-        self.further.iter().try_for_each(|(engine, summary)| match summary {
-            Some(summary) => write!(f, "; in engine {engine}, {summary}"),
-            None => write!(f, "; not the folder engine-{engine}, which is a data folder of its own"),
-        })
+        match &self.further {
+            Some(further) => further.iter().try_for_each(|(engine, it)| write!(f, "; in engine {engine}, {it}")),
+            None => f.write_str("; this leaves out the folders `engine-*`, each of which is a data folder of its own"),
+        }
     }
 }
