@@ -14,7 +14,7 @@ use crate::nodes::{Nodes, order, settings};
 use crate::support::{Broker, eventually};
 use crate::{amqp, stomp};
 
-fn http_get(node: &Broker, path: &str) -> String {
+pub(crate) fn http_get(node: &Broker, path: &str) -> String {
     let (mut socket, mut answer) = (TcpStream::connect(node.http).unwrap(), String::new());
     let login = "authorization: Basic Z3Vlc3Q6Z3Vlc3Q=";
     write!(socket, "GET {path} HTTP/1.1\r\nhost: localhost\r\n{login}\r\nconnection: close\r\n\r\n").unwrap();

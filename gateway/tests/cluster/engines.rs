@@ -5,6 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use crate::clients::http_get;
 use crate::fixture::{ready, send};
 use crate::nodes::{NAMES, Nodes, order, settings};
 use crate::support::{Broker, eventually};
@@ -46,6 +47,7 @@ fn leaders_spread_over_the_nodes_and_the_first_engine_stays_where_it_is() {
     let after = await_loads(&nodes[0], &[1, 1, 1]);
 
     assert_eq!(after["engines"][0], before["engines"][0]);
+    eventually(|| http_get(&nodes[2], "/v1/cluster").contains(r#""lags":[0,0,0]"#).then_some(()));
     let shown = crossdock(&nodes[1], "cluster status --config crossdock.toml");
     assert!(shown.contains("LAG BY ENGINE") && shown.contains("ENGINE  LEADER  TERM"), "{shown}");
 }
@@ -81,6 +83,19 @@ fn a_count_that_one_node_raises_reaches_all_and_never_falls() {
     nodes[one].start_again_on_same_ports();
     assert_eq!(leaders(&order(&nodes[one], &["status"]).unwrap()).len(), 2);
     eventually(|| nodes[one].log().find("below the number in use"));
+}
+
+#[test]
+fn the_memory_limit_is_divided_anew_when_the_count_rises() {
+    let nodes = Nodes::start_with(2, "[limits]\nmemory = '64MiB'");
+    let (follower, limit) =
+        (1 - nodes.await_whole(0, 2), |mebibytes: usize| format!("\"mem_limit\":{}", mebibytes << 20));
+    assert!(http_get(&nodes[0], "/api/nodes").contains(&limit(64)));
+
+    nodes[follower].reconfigure(&settings(follower, "127.0.0.1", &nodes.ports, TWO));
+    nodes[follower].hang_up();
+
+    eventually(|| http_get(&nodes[0], "/api/nodes").find(&limit(32)));
 }
 
 #[test]
@@ -169,6 +184,8 @@ async fn a_lone_broker_grows_into_a_cluster_with_one_group_for_each_engine() {
 #[test]
 fn an_engine_is_not_founded_again_while_its_only_copy_is_away() {
     let mut nodes = Nodes::start_with(3, TWO);
+    // By the time that the engine has moved, every node has been told that it is established.
+    eventually(|| order(&nodes[0], &["status"]).ok().filter(|it| it["engines"][1]["term"] != 1));
     nodes.all.iter_mut().for_each(|node| node.kill());
     for node in [1, 2] {
         fs::remove_dir_all(nodes[node].data_dir().join("engine-1")).unwrap();
