@@ -52,13 +52,13 @@ async def next_confirm(node: Node, message: bytes) -> tuple[float, int]:
 
 async def measure(cluster: Cluster, messages: int, size: int, rounds: int) -> None:
     message = wire.persistent_message(bytes(size))
-    leader = await cluster.heal()
+    [leader] = await cluster.heal()
     start = time.monotonic()
     await fill(leader, messages, message)
     print(f"queued {messages} messages of {size} B in {time.monotonic() - start:.1f} s", flush=True)
     gaps = []
     for done in range(rounds):
-        leader = await cluster.heal(CATCH_UP_SECONDS)
+        [leader] = await cluster.heal(CATCH_UP_SECONDS)
         # A node that has only just started would make this a measure of its start.
         await asyncio.sleep(2)
         survivor = [node for node in cluster.nodes.values() if node is not leader][done % 2]

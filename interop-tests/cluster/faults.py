@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 
-from nodes import NATIVE_PORT, Cluster, Node
+from nodes import NAMES, NATIVE_PORT, Cluster, Node
 
 LEADER_SHARE = 0.7
+SPREAD_SHARE = 0.5
 HOLD_SECONDS = 0.2, 1.5
 
 
@@ -39,16 +40,24 @@ class Fault:
     # The target first and then the others, each as a place in a list that starts with the leader.
     places: tuple[int, ...]
     hold_seconds: float
+    # Whose leader that is.
+    engine: int = 0
+    # Whether it waits until no node leads two engines. Otherwise it may strike while one is being handed over.
+    awaits_spread: bool = False
 
 
-def deal(seed: int, kinds: list[Kind]) -> Iterator[Fault]:
+def deal(seed: int, kinds: list[Kind], *, clustered: bool) -> Iterator[Fault]:
     """Every kind once, shuffled, and then again."""
     chance = random.Random(seed)
     while True:
         for kind in chance.sample(kinds, len(kinds)):
             one, other = chance.sample([1, 2], 2)
             places = (0, one, other) if chance.random() < LEADER_SHARE else (one, *chance.sample([0, other], 2))
-            yield Fault(kind, places, chance.uniform(*HOLD_SECONDS))
+            hold_seconds = chance.uniform(*HOLD_SECONDS)
+            if clustered:
+                yield Fault(kind, places, hold_seconds, chance.randrange(len(NAMES)), chance.random() < SPREAD_SHARE)
+            else:
+                yield Fault(kind, places, hold_seconds)
 
 
 async def inflict(kind: Kind, cluster: Cluster, target: Node, second: Node, third: Node) -> Node | None:

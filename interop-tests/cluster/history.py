@@ -26,11 +26,12 @@ class Send:
 class Delivery:
     body: str
     at: float
+    redelivered: bool
 
 
 @dataclass(slots=True)
 class Grant:
-    """One exclusive consumer. It acknowledges each delivery after recording it."""
+    """One consumer. It acknowledges each delivery after recording it."""
 
     node: str
     prefetch: int
@@ -56,6 +57,11 @@ class Minority:
 
 @dataclass
 class History:
+    """Of one queue."""
+
+    clustered: bool = False
+    # Whether its consumers are.
+    exclusive: bool = True
     sends: dict[str, Send] = field(default_factory=dict)
     grants: list[Grant] = field(default_factory=list)
     minorities: list[Minority] = field(default_factory=list)

@@ -43,7 +43,7 @@ def _user() -> str:
 
 
 class Node:
-    def __init__(self, name: str, network: Network, folder: Path) -> None:
+    def __init__(self, name: str, network: Network, folder: Path, rules: str) -> None:
         self.name, self.host = name, network.hosts[name]
         self.file, self.log, self.data = (folder / f"{name}.{ending}" for ending in ("toml", "log", "data"))
         self.process: subprocess.Popen[bytes] | None = None
@@ -51,7 +51,8 @@ class Node:
         ports = {"amqp": AMQP_PORT, "http": HTTP_PORT, "native": NATIVE_PORT}
         listeners = "".join(f'{listener} = "{self.host}:{port}"\n' for listener, port in ports.items())
         cluster = membership.settings(name, {each: f"{host}:{NATIVE_PORT}" for each, host in network.hosts.items()})
-        self.file.write_text(f'[listeners]\n{listeners}[store]\ndata-dir = "{self.data.name}"\n{_user()}{cluster}')
+        store = f'[store]\ndata-dir = "{self.data.name}"\n'
+        self.file.write_text(f"[listeners]\n{listeners}{store}{_user()}{rules}{cluster}")
 
     def start(self) -> None:
         serve = [os.environ["CROSSDOCK"], "serve", "--config", str(self.file)]
@@ -84,32 +85,44 @@ class Node:
         shutil.rmtree(self.data)
 
     def resident_memory(self) -> str:
-        status = Path(f"/proc/{self.process.pid}/status").read_text() if self.process else ""
+        if not self.process or self.process.poll() is not None:
+            return "down"
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
         found = re.search(r"VmRSS:\s*(\d+)", status)
         return f"{int(found[1]) / 1024:.0f} MiB" if found else "down"
 
 
 class Cluster:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, clustered: bool = False) -> None:
+        self.clustered = clustered
         self.network = Network(NAMES)
-        self.nodes = {name: Node(name, self.network, folder) for name in NAMES}
+        rules = membership.clustering("#") if clustered else ""
+        self.nodes = {name: Node(name, self.network, folder, rules) for name in NAMES}
 
-    async def heal(self, patience: float = PATIENCE) -> Node:
-        """Undoes every fault, and returns the leader once all three nodes count for the quorum."""
+    async def heal(self, patience: float = PATIENCE) -> list[Node]:
+        """Undoes every fault, and returns each engine's leader once all three nodes count for the quorum."""
         self.network.heal()
         for node in self.nodes.values():
             if node.process:
                 node.send_signal(signal.SIGCONT)
             else:
                 node.start()
+        return await self.leaders(patience)
+
+    async def leaders(self, patience: float = PATIENCE, *, spread: bool = False) -> list[Node]:
+        """By engine, once the nodes agree on them and, if `spread`, none leads two."""
+        engines = len(self.nodes) if self.clustered else 1
         files = [node.file for node in self.nodes.values()]
         deadline = time.monotonic() + patience
-        while not (leader := await asyncio.to_thread(membership.agreed_leader, os.environ["CROSSDOCK"], files)):
+        while True:
+            names = await asyncio.to_thread(membership.agreed_leaders, os.environ["CROSSDOCK"], files) or []
+            if len(set(names) if spread else names) == engines:
+                return [self.nodes[name] for name in names]
             self.require_alive()
             if time.monotonic() > deadline:
-                raise Failure(f"waited {patience} s for all the nodes to follow one leader")
+                goal = "the leaders to spread" if spread else "all the nodes to follow one leader for each engine"
+                raise Failure(f"waited {patience} s for {goal}")
             await asyncio.sleep(0.1)
-        return self.nodes[leader]
 
     def deaths(self) -> list[str]:
         statuses = {name: node.process.poll() for name, node in self.nodes.items() if node.process}

@@ -10,8 +10,8 @@ from history import Delivery, Grant, History, Minority, Send
 class Story:
     """Each step happens after the one before. A body is a producer's letter and a number."""
 
-    def __init__(self):
-        self.history = History()
+    def __init__(self, **kind):
+        self.history = History(**kind)
         self.now = itertools.count().__next__
 
     def send(self, bodies, node="a", connection=0, confirmed=True):
@@ -28,7 +28,8 @@ class Story:
         return self.history.grants[-1]
 
     def deliver(self, grant, bodies):
-        grant.deliveries += [Delivery(body, self.now()) for body in bodies.split()]
+        """A star marks a delivery as redelivered."""
+        grant.deliveries += [Delivery(body.rstrip("*"), self.now(), body.endswith("*")) for body in bodies.split()]
 
     def heal(self, node, since):
         self.history.minorities.append(Minority(node, since, self.now()))
@@ -40,6 +41,21 @@ class Story:
 @pytest.fixture
 def story():
     return Story()
+
+
+@pytest.fixture
+def gathered():
+    return Story(clustered=True)
+
+
+@pytest.fixture
+def shared():
+    return Story(clustered=True, exclusive=False)
+
+
+@pytest.fixture(params=["story", "gathered", "shared"])
+def any_queue(request):
+    return request.getfixturevalue(request.param)
 
 
 def test_producers_may_interleave(story):
@@ -74,14 +90,14 @@ def test_a_message_that_arrives_before_it_is_sent_is_invented(story):
 
 def test_one_consumer_may_not_get_a_message_twice(story):
     story.send("p1")
-    story.deliver(story.grant(), "p1 p1")
+    story.deliver(story.grant(), "p1 p1*")
     assert story.broken() == ["doubled"]
 
 
 def test_the_next_consumer_may_get_messages_again(story):
     story.send("p1 p2 p3")
     story.deliver(story.grant(), "p1 p2")
-    story.deliver(story.grant(), "p1 p2 p3")
+    story.deliver(story.grant(), "p1* p2* p3")
     assert story.broken() == []
 
 
@@ -110,7 +126,7 @@ def test_the_next_connection_may_overtake_only_what_was_unconfirmed(story, confi
 def test_an_old_consumer_may_get_what_was_on_its_way(story):
     story.send("p1 p2 p3")
     old = story.grant()
-    story.deliver(story.grant(), "p1 p2 p3")
+    story.deliver(story.grant(), "p1* p2* p3")
     story.deliver(old, "p1 p2")
     assert story.broken() == []
 
@@ -167,3 +183,81 @@ def test_a_minority_may_confirm_what_came_before_the_cut_and_the_rest_after_the_
     story.confirm("p2")
     story.deliver(story.grant(), "p1 p2")
     assert story.broken() == []
+
+
+def test_no_queue_may_lose_or_invent_or_confirm_in_a_minority(any_queue):
+    cut = any_queue.now()
+    any_queue.send("p1")
+    any_queue.heal("a", cut)
+    any_queue.deliver(any_queue.grant(), "q1")
+    assert any_queue.broken() == ["invented", "confirmed_by_a_minority", "lost"]
+
+
+def test_a_message_is_new_only_once(any_queue):
+    any_queue.send("p1")
+    one, other = any_queue.grant(), any_queue.grant()
+    any_queue.deliver(one, "p1")
+    any_queue.deliver(other, "p1")
+    assert any_queue.broken() == ["unmarked"]
+
+
+def test_a_message_is_not_new_to_a_consumer_that_came_after_its_delivery(any_queue):
+    any_queue.send("p1")
+    any_queue.deliver(any_queue.grant(), "p1*")
+    any_queue.deliver(any_queue.grant(), "p1")
+    assert any_queue.broken() == ["unmarked"]
+
+
+def test_the_first_delivery_may_be_read_last(any_queue):
+    any_queue.send("p1")
+    slow = any_queue.grant()
+    any_queue.deliver(any_queue.grant(), "p1*")
+    any_queue.deliver(slow, "p1")
+    assert any_queue.broken() == []
+
+
+@pytest.mark.parametrize(("bodies", "broken"), [("p1 p1*", []), ("p1 p1", ["unmarked"]), ("p1* p1", ["unmarked"])])
+def test_a_sharing_consumer_may_get_a_message_again_only_if_it_is_marked(shared, bodies, broken):
+    shared.send("p1")
+    shared.deliver(shared.grant(), bodies)
+    assert shared.broken() == broken
+
+
+def test_a_message_that_was_gathered_twice_is_found_even_if_marked(gathered):
+    gathered.send("p1")
+    gathered.deliver(gathered.grant(), "p1* p1*")
+    assert gathered.broken() == ["doubled"]
+
+
+@pytest.mark.parametrize(("connection", "broken"), [(0, ["reordered"]), (1, [])])
+def test_gathering_keeps_the_order_of_each_connection_only(gathered, connection, broken):
+    gathered.send("p1")
+    gathered.send("p2", connection=connection)
+    gathered.deliver(gathered.grant(), "p2 p1")
+    assert gathered.broken() == broken
+
+
+@pytest.mark.parametrize(
+    ("connection", "bodies", "broken"),
+    [
+        (0, "p2 p1", ["reordered_for_a_consumer"]),
+        (0, "p2* p1", ["reordered_for_a_consumer"]),
+        (0, "p2 p1*", []),
+        (1, "p2 p1", []),
+    ],
+)
+def test_a_sharing_consumer_gets_the_new_messages_of_each_connection_in_order(shared, connection, bodies, broken):
+    shared.send("p1")
+    shared.send("p2", connection=connection)
+    shared.deliver(shared.grant(), bodies)
+    assert shared.broken() == broken
+
+
+@pytest.mark.parametrize(("queue", "broken"), [("shared", []), ("gathered", ["reordered", "served_at_once"])])
+def test_only_sharing_consumers_are_served_side_by_side(request, queue, broken):
+    story = request.getfixturevalue(queue)
+    one, other = story.grant(), story.grant()
+    story.send("p1 p2")
+    story.deliver(other, "p2")
+    story.deliver(one, "p1")
+    assert story.broken() == broken

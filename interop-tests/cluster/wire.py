@@ -34,8 +34,8 @@ BROKEN = OSError, EOFError
 """What a client must expect during a fault. A timeout is an `OSError`."""
 
 
-def persistent_message(body: bytes) -> bytes:
-    publish = frame.Method(1, spec.Basic.Publish(routing_key=QUEUE))
+def persistent_message(body: bytes, queue: str = QUEUE) -> bytes:
+    publish = frame.Method(1, spec.Basic.Publish(routing_key=queue))
     header = frame.Header(1, len(body), spec.BasicProperties(delivery_mode=2))
     return publish.marshal() + header.marshal() + frame.Body(1, body).marshal()
 
@@ -91,9 +91,9 @@ class Connection:
         self.send(spec.Confirm.Select())
         await self.expect(spec.Confirm.SelectOk)
 
-    async def declare(self, *, passive: bool) -> int:
+    async def declare(self, queue: str = QUEUE, *, passive: bool) -> int:
         """Returns how many messages are ready."""
-        self.send(spec.Queue.Declare(queue=QUEUE, durable=True, passive=passive))
+        self.send(spec.Queue.Declare(queue=queue, durable=True, passive=passive))
         return (await self.expect(spec.Queue.DeclareOk)).message_count or 0
 
     async def beat(self) -> None:

@@ -32,8 +32,11 @@ async def _beside(work: Coroutine[None, None, None]) -> AsyncIterator[None]:
 
 
 class Workload:
-    def __init__(self, nodes: Sequence[Node], seed: int) -> None:
-        self.history = History()
+    """The clients of one queue. Their clock counts from `start`."""
+
+    def __init__(self, queue: str, history: History, nodes: Sequence[Node], seed: int, start: float) -> None:
+        self.queue = queue
+        self.history = history
         self.sending = True
         self.endings: Counter[str] = Counter()
         self.undelivered: set[str] = set()
@@ -43,10 +46,14 @@ class Workload:
         self._nodes = nodes
         self._random = random.Random(seed)
         self._delivered: set[str] = set()
-        self._start = time.monotonic()
+        self._start = start
 
     def now(self) -> float:
         return time.monotonic() - self._start
+
+    def has_delivered_up_to(self, moment: float) -> bool:
+        """Of the confirmed messages, all that were sent before then."""
+        return all(self.history.sends[body].at >= moment for body in self.undelivered)
 
     def clients(self) -> Iterator[Coroutine[None, None, None]]:
         """A producer and a consumer on each node, and a producer that moves on whenever its connection breaks."""
@@ -69,7 +76,7 @@ class Workload:
                     number = next(numbers)
                     send = Send(f"{producer}-{number}", producer, number, node.name, attempt, self.now())
                     waiting[next(tags)] = self.history.sends[send.body] = send
-                    connection.write(wire.persistent_message(send.body.encode()))
+                    connection.write(wire.persistent_message(send.body.encode(), self.queue))
                 await asyncio.sleep(SEND_SECONDS)
 
         for attempt, node in enumerate(itertools.cycle(nodes)):
@@ -109,11 +116,11 @@ class Workload:
             connection.send(spec.Basic.Qos(prefetch_count=PREFETCH))
             await connection.expect(spec.Basic.QosOk)
             asked_at = self.now()
-            connection.send(spec.Basic.Consume(queue=wire.QUEUE, exclusive=True))
+            connection.send(spec.Basic.Consume(queue=self.queue, exclusive=self.history.exclusive))
             try:
                 await connection.expect(spec.Basic.ConsumeOk)
             except wire.Closed as refusal:
-                if refusal.code != wire.ACCESS_REFUSED:
+                if refusal.code != wire.ACCESS_REFUSED or not self.history.exclusive:
                     raise
                 connection.send(spec.Channel.CloseOk())  # type: ignore[no-untyped-call]
                 await asyncio.sleep(RETRY_SECONDS)
@@ -128,7 +135,7 @@ class Workload:
         while self.now() < leave_at:
             deliver = await connection.expect(spec.Basic.Deliver)
             body = (await connection.body()).decode(errors="replace")
-            grant.deliveries.append(Delivery(body, self.now()))
+            grant.deliveries.append(Delivery(body, self.now(), bool(deliver.redelivered)))
             connection.send(spec.Basic.Ack(deliver.delivery_tag or 0))
             self._delivered.add(body)
             self.undelivered.discard(body)
