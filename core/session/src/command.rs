@@ -20,6 +20,14 @@ pub struct Request {
     pub command: Command,
 }
 
+impl Request {
+    /// Whether it is a connection's last, made because its client has gone.
+    pub fn is_hang_up(&self) -> bool {
+        (self.session, self.answer) == (SessionId::CONNECTION, Answer::OnFailure)
+            && matches!(self.command, Command::Close)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {
     /// Exactly one [`Reply`](crate::Reply), unless the session has halted.
@@ -220,6 +228,17 @@ pub struct Consume {
     /// Its node also attaches it to the queue's parts on so many further engines, and wants to hear when it is
     /// [`Starved`](crate::EventKind::Starved). Codecs leave it at 0.
     pub further_parts: u8,
+}
+
+impl Consume {
+    /// What it starts with in one engine. A window that spans parts is its node's to lend.
+    pub fn credit_here(&self) -> Credit {
+        match self.credit {
+            Credit::Window(_) if self.auto_accept => Credit::Unlimited,
+            Credit::Window(_) if self.further_parts > 0 => Credit::Granted(0),
+            credit => credit,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

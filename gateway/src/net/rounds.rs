@@ -1,6 +1,7 @@
 //! Carries the steward's orders from the first engine to the further ones, and their reports back.
 //!
 //! Orders are one frame. A report is two: itself or an error's text, and then its parcels as stores keep messages.
+//! Between reports, an empty frame asks for a round.
 
 use std::io;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use crossdock_engine::parts::{Orders, Report, Steward};
 use crossdock_engine::{Engine, Peer};
 use crossdock_message::Message;
 use futures_util::StreamExt;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_all};
 use futures_util::stream::BoxStream;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Mutex;
@@ -25,6 +26,8 @@ use crate::data::FORMATS;
 
 /// How long a round waits for one engine, which is time enough for it to fail over.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// For one that did not answer in the last round, which must not hold up the others in each.
+const LITTLE_PATIENCE: Duration = Duration::from_millis(500);
 const RETRY_AFTER: Duration = Duration::from_millis(20);
 
 /// Gives the work that goes round for as long as it is polled. The engine knows of the others at once.
@@ -37,10 +40,12 @@ pub(crate) fn go_round(engine: &Engine, relay: Arc<Relay>) -> impl Future<Output
             engines.mark_unchanged();
             calls.extend((calls.len() + 1..).map_while(|number| relay.of_engine(number)).map(Call::new));
             steward.count_engines(calls.len() as u8);
-            let rest = if calls.is_empty() { Duration::MAX } else { make_round(&mut steward, &mut calls).await };
+            let has_calls = !calls.is_empty();
+            let rest = if has_calls { make_round(&mut steward, &mut calls).await } else { Duration::MAX };
             tokio::select! {
                 _ = timeout(rest, steward.is_wanted()) => {}
                 Ok(()) = engines.changed() => {}
+                _ = async { select_all(calls.iter_mut().map(|call| Box::pin(call.rings()))).await }, if has_calls => {}
             }
         }
     }
@@ -56,6 +61,7 @@ async fn make_round(steward: &mut Steward, calls: &mut [Call]) -> Duration {
 struct Call {
     relay: Arc<Relay>,
     line: Option<Line>,
+    is_silent: bool,
 }
 
 struct Line {
@@ -66,12 +72,21 @@ struct Line {
 
 impl Call {
     fn new(relay: Arc<Relay>) -> Self {
-        Self { relay, line: None }
+        Self { relay, line: None, is_silent: false }
+    }
+
+    /// Completes when the engine asks for a round, or has gone.
+    async fn rings(&mut self) {
+        let Some(line) = &mut self.line else { return std::future::pending().await };
+        if line.next_frame().await.is_err() {
+            self.line = None;
+        }
     }
 
     async fn give(&mut self, orders: &Orders) -> Result<Report, String> {
         let (mut encoded, mut cause) = (Vec::new(), "it has no leader".to_owned());
         put_cbor(&mut encoded, orders);
+        let patience = if self.is_silent { LITTLE_PATIENCE } else { PATIENCE };
         let insisting = async {
             loop {
                 match self.attempt(&encoded).await {
@@ -81,8 +96,11 @@ impl Call {
                 sleep(RETRY_AFTER).await;
             }
         };
-        let outcome = timeout(PATIENCE, insisting).await;
-        outcome.inspect_err(|_| tracing::warn!(cause, "an engine does not answer")).map_err(|_| cause)
+        let outcome = timeout(patience, insisting).await;
+        if !std::mem::replace(&mut self.is_silent, outcome.is_err()) && self.is_silent {
+            tracing::warn!(cause, "an engine does not answer");
+        }
+        outcome.map_err(|_| cause)
     }
 
     /// A line is kept only between whole exchanges.
@@ -100,14 +118,18 @@ impl Call {
             }
         };
         write_frames(&mut line.to_engine, &[orders]).await?;
-        let mut report =
-            take_cbor::<Result<Report, String>>(&mut &line.next_frame().await?[..])?.map_err(io::Error::other)?;
+        let mut head = BytesMut::new();
+        while head.is_empty() {
+            head = line.next_frame().await?;
+        }
+        let mut report = take_cbor::<Result<Report, String>>(&mut &head[..])?.map_err(io::Error::other)?;
         let parcels = line.next_frame().await?;
         let mut parcels = &parcels[..];
         while !parcels.is_empty() {
             report.parcels.push(Message::decode(&mut parcels, &FORMATS).map_err(io::Error::other)?);
         }
-        self.line = Some(Line { input: BytesMut::new(), ..line });
+        // A copy of what is left, so that the parcels' memory is freed.
+        self.line = Some(Line { input: line.input[..].into(), ..line });
         Ok(report)
     }
 }
@@ -137,8 +159,9 @@ pub(super) async fn obey(engine: Engine, turn: Arc<Mutex<()>>, mut stream: impl 
                 let parcels = encode_parcels(report.map(|it| it.parcels).unwrap_or_default()).await?;
                 write_frames(&mut stream, &[&head, &parcels]).await?;
             }
-            if stream.read_buf(&mut input).await? == 0 {
-                return io::Result::Ok(());
+            tokio::select! {
+                count = stream.read_buf(&mut input) => if count? == 0 { return io::Result::Ok(()) },
+                () = engine.has_parcels() => write_frames(&mut stream, &[&[]]).await?,
             }
         }
     };

@@ -30,7 +30,7 @@ pub(crate) enum Call {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum RaftCall {
     /// The entries follow, a frame each. The leader has dropped the entries before `kept_from`. The answer also says
-    /// whether the follower is draining, and gives its census.
+    /// the follower's [`Condition`], and gives its census.
     Append {
         vote: Vote,
         previous: Option<LogId>,
@@ -47,6 +47,14 @@ pub(crate) enum RaftCall {
         vote: Vote,
         meta: SnapshotMeta,
     },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Condition {
+    Willing,
+    Draining,
+    /// The leader's calls reach it, but its own do not reach the leader. So it has let its clients go.
+    CutOff,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -6,7 +6,7 @@ mod link;
 mod raft;
 pub(crate) mod transfer;
 
-pub(crate) use calls::{Acquaintance, Answer, Call, Petition, RaftCall, Standing};
+pub(crate) use calls::{Acquaintance, Answer, Call, Condition, Petition, RaftCall, Standing};
 pub use directory::{Dial, Dialing, Directory};
 pub use link::{Io, Link, MAGIC};
 pub(crate) use raft::Network;

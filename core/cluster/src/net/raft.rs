@@ -1,6 +1,6 @@
 //! openraft's calls, on their way out.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -17,8 +17,8 @@ use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
-use super::{Call, Directory, RaftCall, transfer};
-use crate::census::{Census, SharedCensus};
+use super::{Call, Condition, Directory, RaftCall, transfer};
+use crate::census::SharedCensus;
 use crate::storage::encoding::encode_entry;
 use crate::storage::{Failure, Image};
 use crate::types::{Member, NodeId, Types, Vote};
@@ -29,7 +29,7 @@ type Outcome<T> = Result<T, RPCError<Types>>;
 pub(crate) struct Network {
     pub(crate) directory: Arc<Directory>,
     pub(crate) kept_from: Arc<AtomicU64>,
-    pub(crate) draining: Arc<Mutex<BTreeSet<NodeId>>>,
+    pub(crate) unwilling: Arc<Mutex<BTreeMap<NodeId, Condition>>>,
     pub(crate) census: SharedCensus,
     pub(crate) failure: Failure,
 }
@@ -80,11 +80,14 @@ impl RaftNetworkV2<Types> for Client {
     ) -> Outcome<AppendEntriesResponse<Types>> {
         let (kept_from, census) = (self.network.kept_from.load(Ordering::Relaxed), self.network.census.get());
         let call = RaftCall::Append { vote, previous, committed, entries: entries.len(), kept_from, census };
-        let (response, is_draining, census): (_, bool, Census) =
-            self.call(call, entries.iter().map(encode_entry).collect()).await?;
+        let (response, condition, census) = self.call(call, entries.iter().map(encode_entry).collect()).await?;
         self.network.census.learn(census);
-        let mut draining = self.network.draining.lock();
-        _ = if is_draining { draining.insert(self.to) } else { draining.remove(&self.to) };
+        let mut unwilling = self.network.unwilling.lock();
+        _ = if condition == Condition::Willing {
+            unwilling.remove(&self.to)
+        } else {
+            unwilling.insert(self.to, condition)
+        };
         Ok(response)
     }
 

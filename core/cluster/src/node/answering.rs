@@ -1,11 +1,13 @@
 //! Answers the calls of other nodes and of operators.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse};
+use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
@@ -14,7 +16,7 @@ use super::arrival::blocking;
 use super::seat::Seat;
 use super::{Group, Node, membership};
 use crate::census::Census;
-use crate::net::{Acquaintance, Answer, Call, RaftCall, transfer};
+use crate::net::{Acquaintance, Answer, Call, Condition, RaftCall, transfer};
 use crate::storage::Identity;
 use crate::storage::encoding::decode_entry;
 use crate::timing::{SILENCE, TICK};
@@ -30,15 +32,16 @@ pub struct Relayed {
     /// The engine that the client is for.
     pub engine: usize,
     from: NodeId,
+    unwilling: Arc<Mutex<BTreeMap<NodeId, Condition>>>,
 }
 
 impl Relayed {
     /// Completes once the leader has lost touch with that node, which then has let the client go.
     pub fn deserted(&self, lease: Lease) -> impl Future<Output = ()> + use<> {
-        let from = self.from;
+        let (from, unwilling) = (self.from, Arc::clone(&self.unwilling));
         async move {
             sleep(SILENCE).await;
-            while lease.hears(from) {
+            while lease.hears(from) && unwilling.lock().get(&from) != Some(&Condition::CutOff) {
                 sleep(5 * TICK).await;
             }
         }
@@ -73,7 +76,10 @@ impl Node {
     async fn converse(&self, group: &Group, mut link: Link) -> io::Result<Relayed> {
         loop {
             match timeout(IDLE_PATIENCE, link.receive()).await?? {
-                Call::Relay { from } => return Ok(Relayed { link, engine: group.engine(), from }),
+                Call::Relay { from } => {
+                    let unwilling = Arc::clone(&group.seat().map_err(io::Error::other)?.unwilling);
+                    return Ok(Relayed { link, engine: group.engine(), from, unwilling });
+                }
                 Call::Introduce => link.send(&Answer::Ok(group.introduce())).await?,
                 Call::Order(order) => link.send(&self.obey(group, order).await).await?,
                 Call::Petition(plea) => link.send(&membership::hear(group, plea).await).await?,
@@ -115,8 +121,12 @@ impl Group {
                     *seat.last_word.lock() = Some((vote, Instant::now()));
                     seat.kept_from.store(kept_from, Ordering::Relaxed);
                 }
-                let is_draining = *self.is_draining.borrow();
-                reply(link, response.map(|response| (response, is_draining, self.census.get()))).await
+                let condition = match *self.is_draining.borrow() {
+                    _ if seat.out_of_reach.lock().is_some() => Condition::CutOff,
+                    true => Condition::Draining,
+                    false => Condition::Willing,
+                };
+                reply(link, response.map(|response| (response, condition, self.census.get()))).await
             }
             RaftCall::PreVote(request) => reply(link, seat.raft.pre_vote(request).await).await,
             RaftCall::Vote(request) => reply(link, seat.raft.vote(request).await).await,

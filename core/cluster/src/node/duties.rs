@@ -1,6 +1,7 @@
 //! A node's life in one group: it arrives, takes a seat, and attends to its duties side by side until one of them ends that.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -14,9 +15,9 @@ use super::arrival::{Choice, arrive, begin, blocking, follow_first, meet, petiti
 use super::seat::Seat;
 use super::{Group, membership, office, trimming};
 use crate::Tenure;
-use crate::net::{Petition, Standing};
+use crate::net::{Acquaintance, Call, Petition, Standing};
 use crate::storage::{Identity, is_corruption};
-use crate::timing::TICK;
+use crate::timing::{SILENCE, TICK};
 
 const JOINING_PATIENCE: Duration = Duration::from_secs(5);
 const LOOK_AROUND_EVERY: Duration = Duration::from_secs(10);
@@ -99,6 +100,7 @@ async fn sit(group: &Group, seat: Arc<Seat>, offers: &mpsc::Sender<Tenure>) -> R
         outcome = stay_a_member(group, &seat) => outcome,
         never = membership::tend(&seat) => match never {},
         () = look_around(group, &seat) => Ok(Ending::Forsaken),
+        never = call_leader(group, &seat) => match never {},
         never = trimming::trim(&seat) => match never {},
     };
     seat.has_ended.cancel();
@@ -122,7 +124,8 @@ async fn sit(group: &Group, seat: Arc<Seat>, offers: &mpsc::Sender<Tenure>) -> R
 async fn follow_leader(group: &Group, seat: &Seat) -> StoreError {
     let mut changes = seat.raft.server_metrics();
     loop {
-        let (metrics, leader) = (seat.metrics(), seat.leader());
+        let (metrics, leader) =
+            (seat.metrics(), seat.leader().filter(|it| seat.out_of_reach.lock().as_ref() != Some(it)));
         if let Err(fatal) = metrics.running_state {
             return fatal.into();
         }
@@ -137,6 +140,24 @@ async fn follow_leader(group: &Group, seat: &Seat) -> StoreError {
         }
         // A new leader's first word comes with no change of the metrics.
         let _ = timeout(if is_settled { TICK } else { TICK / 10 }, changes.changed()).await;
+    }
+}
+
+/// A node's clients go by links that it opens, and Raft's calls by the leader's. So Raft cannot tell if those are dead.
+async fn call_leader(group: &Group, seat: &Seat) -> Infallible {
+    let (mut called, mut reached_at) = (None, Instant::now());
+    loop {
+        let leader = seat.leader().filter(|leader| !leader.is_this_node);
+        if std::mem::replace(&mut called, leader.clone()) != leader {
+            (*seat.out_of_reach.lock(), reached_at) = (None, Instant::now());
+        }
+        if let Some(leader) = leader {
+            if group.directory.call::<Acquaintance>(&leader.member, &Call::Introduce, Vec::new()).await.is_ok() {
+                reached_at = Instant::now();
+            }
+            *seat.out_of_reach.lock() = (reached_at.elapsed() > SILENCE).then_some(leader);
+        }
+        sleep(5 * TICK).await;
     }
 }
 

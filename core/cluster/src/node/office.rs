@@ -103,15 +103,15 @@ fn is_fit(metrics: &Metrics, id: NodeId) -> bool {
 }
 
 pub(super) fn is_fit_and_willing(seat: &Seat, metrics: &Metrics, id: NodeId) -> bool {
-    is_fit(metrics, id) && !seat.draining.lock().contains(&id)
+    is_fit(metrics, id) && !seat.unwilling.lock().contains_key(&id)
 }
 
 /// One that is draining too will do only if this node `must_go`.
 pub(super) fn best_successor(seat: &Seat, must_go: bool) -> Option<NodeId> {
-    let (metrics, unwilling) = (seat.metrics(), seat.draining.lock());
+    let (metrics, unwilling) = (seat.metrics(), seat.unwilling.lock());
     let fit = metrics.membership_config.voter_ids().filter(|id| is_fit(&metrics, *id));
-    let best = fit.min_by_key(|id| (unwilling.contains(id), metrics.lag(*id)))?;
-    (must_go || !unwilling.contains(&best)).then_some(best)
+    let best = fit.min_by_key(|id| (unwilling.contains_key(id), metrics.lag(*id)))?;
+    (must_go || !unwilling.contains_key(&best)).then_some(best)
 }
 
 async fn hand_over(seat: &Seat, successor: NodeId) {

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::arrival::{blocking, random_id};
 use super::{Group, Leader};
-use crate::net::Network;
+use crate::net::{Condition, Network};
 use crate::status::Survey;
 use crate::storage::encoding::log_id;
 use crate::storage::{Home, Storage};
@@ -30,8 +30,10 @@ pub(super) struct Seat {
     pub(super) kept_from: Arc<AtomicU64>,
     /// The last leader to be heard from, and when.
     pub(super) last_word: Mutex<Option<(Vote, Instant)>>,
-    /// The followers that have said that they are draining.
-    pub(super) draining: Arc<Mutex<BTreeSet<NodeId>>>,
+    /// The followers that have said that they had better not lead, and why.
+    pub(super) unwilling: Arc<Mutex<BTreeMap<NodeId, Condition>>>,
+    /// The leader that this node hears and cannot call.
+    pub(super) out_of_reach: Mutex<Option<Leader>>,
     /// The voter that this node means to hand over to, though it is not draining.
     pub(super) heir: Mutex<Option<NodeId>>,
     /// Shared by the changes of members that are under way.
@@ -48,9 +50,9 @@ pub(super) struct Seat {
 impl Seat {
     pub(super) async fn take(id: NodeId, group: &Group, storage: Storage) -> Result<Self, StoreError> {
         let (home, directory, census) = (Arc::clone(&group.home), Arc::clone(&group.directory), group.census.clone());
-        let (kept_from, draining) = <_>::default();
-        let network = Network { directory, kept_from, draining, census, failure: storage.failure.clone() };
-        let Network { kept_from, draining, .. } = network.clone();
+        let (kept_from, unwilling) = <_>::default();
+        let network = Network { directory, kept_from, unwilling, census, failure: storage.failure.clone() };
+        let Network { kept_from, unwilling, .. } = network.clone();
         let config = Arc::new(raft_config().validate()?);
         let raft = Raft::new(id, config, network, storage.log.clone(), storage.replica.clone()).await?;
         let (last_word, heir, changing, intake, has_known_leader, promotion, outgrown, has_ended) = <_>::default();
@@ -61,7 +63,8 @@ impl Seat {
             storage,
             kept_from,
             last_word,
-            draining,
+            unwilling,
+            out_of_reach: Mutex::default(),
             heir,
             changing,
             intake,

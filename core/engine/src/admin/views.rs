@@ -1,7 +1,7 @@
 //! What operators are shown. Every count is current, apart from those of a clustered queue's other parts, and
 //! totals run from the broker's start.
 
-use std::ops::Add;
+use std::ops::{Add, Sub};
 use std::time::Duration;
 
 use crossdock_message::{Message, Name, Table, Timestamp};
@@ -80,19 +80,33 @@ pub struct Totals {
     pub duplicates: u64,
 }
 
+impl Totals {
+    fn join(self, other: Self, by: fn(u64, u64) -> u64) -> Self {
+        Self {
+            published: by(self.published, other.published),
+            delivered: by(self.delivered, other.delivered),
+            acknowledged: by(self.acknowledged, other.acknowledged),
+            redelivered: by(self.redelivered, other.redelivered),
+            dead_lettered: by(self.dead_lettered, other.dead_lettered),
+            expired: by(self.expired, other.expired),
+            duplicates: by(self.duplicates, other.duplicates),
+        }
+    }
+}
+
 impl Add for Totals {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self {
-            published: self.published + other.published,
-            delivered: self.delivered + other.delivered,
-            acknowledged: self.acknowledged + other.acknowledged,
-            redelivered: self.redelivered + other.redelivered,
-            dead_lettered: self.dead_lettered + other.dead_lettered,
-            expired: self.expired + other.expired,
-            duplicates: self.duplicates + other.duplicates,
-        }
+        self.join(other, u64::saturating_add)
+    }
+}
+
+impl Sub for Totals {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.join(other, u64::saturating_sub)
     }
 }
 

@@ -51,10 +51,7 @@ impl Consumer {
         serial: u64,
         room: usize,
     ) -> Result<Self, Error> {
-        let credit = match consume.credit {
-            Credit::Window(_) if consume.auto_accept => Credit::Unlimited,
-            credit => credit,
-        };
+        let credit = consume.credit_here();
         let mut options = read_options(cx, consume, address)?;
         let withholds = filters::flag(&consume.arguments, argument::WITHHOLD)?;
         if withholds && (consume.auto_accept || !cx.client.is_multiplexed) {

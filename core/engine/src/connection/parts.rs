@@ -55,7 +55,15 @@ impl Detour {
                     Ok(Then::Answer(Reply::Removed(consulting::delete(&core, &host, &queue, guard).await?)))
                 })
             }
-            Command::Fetch { queue, .. } if let Some(queue) = named(queue) => Self::gather(cx, vec![queue], 1, command),
+            Command::Fetch { queue, .. } if let Some(queue) = named(queue) => Self::new(cx, async move |core| {
+                if queue.ask_for_more_than(1) {
+                    consulting::gather(&core, &queue, 1).await?;
+                } else {
+                    // Only for the count in the answer.
+                    let _ = consulting::survey(&core).await;
+                }
+                Ok(Then::Run(command))
+            }),
             Command::Consume(consume)
                 if filters::flag(&consume.arguments, argument::BROWSE) == Ok(true)
                     && cx.client.may().use_queue(crate::access::Right::Read, &consume.queue).is_ok()
@@ -63,12 +71,9 @@ impl Detour {
             {
                 Self::gather(cx, vec![queue], u64::MAX, command)
             }
-            Command::Grant { consumer, credit, drain: true } => {
-                let Some((mut queues, is_choosy)) = receiver.gathered_for(*consumer) else { return Err(command) };
-                queues.retain(|queue| queue.has_parts(core));
-                if queues.is_empty() {
-                    return Err(command);
-                }
+            Command::Grant { consumer, credit, drain: true }
+                if let Some((queues, is_choosy)) = receiver.gathered_for(cx, *consumer) =>
+            {
                 Self::gather(cx, queues, if is_choosy { u64::MAX } else { u64::from(*credit) + 1 }, command)
             }
             _ => return Err(command),

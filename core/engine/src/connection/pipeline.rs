@@ -143,12 +143,14 @@ impl Pipeline {
         has_parked_settlement: &mut bool,
     ) {
         for request in requests {
-            let request =
-                if self.parked.is_empty() || (self.hold.is_some() && may_pass(&request, *has_parked_settlement)) {
-                    self.attempt(cx, request, completed, false)
-                } else {
-                    Some(request)
-                };
+            let passes = self.hold.is_some()
+                && may_pass(&request, *has_parked_settlement)
+                && !self.session.as_ref().is_some_and(|session| session.waits_for_parts(cx, &request.command));
+            let request = if self.parked.is_empty() || passes {
+                self.attempt(cx, request, completed, false)
+            } else {
+                Some(request)
+            };
             if let Some(request) = request {
                 *has_parked_settlement |= matches!(request.command, Command::Settle(_));
                 self.parked.push_back(request);
@@ -238,8 +240,7 @@ fn may_pass(request: &Request, has_parked_settlement: bool) -> bool {
             Command::Settle(Settle { transaction: None, reach, target, .. }) => {
                 !has_parked_settlement || (reach == Reach::Only && target != Target::All)
             }
-            // A drain may have to wait itself.
-            Command::Grant { drain, .. } => !drain,
+            Command::Grant { .. } => true,
             _ => false,
         }
 }

@@ -83,11 +83,12 @@ impl Receiver {
         self.consumers.values().flat_map(|consumer| consumer.feeds.values()).map(|feed| &feed.source.queue)
     }
 
-    /// For a consumer that has no other way to their parts: its queues, and whether it may pass messages over.
-    pub(super) fn gathered_for(&self, id: ConsumerId) -> Option<(Vec<Arc<Queue>>, bool)> {
+    /// For a consumer that has no other way to them: its queues that have parts, and whether it may pass messages over.
+    pub(super) fn gathered_for(&self, cx: &Context<'_, '_>, id: ConsumerId) -> Option<(Vec<Arc<Queue>>, bool)> {
         let consumer = self.consumers.get(&id).filter(|it| it.options.further_parts == 0)?;
         let queues = consumer.feeds.values().map(|feed| Arc::clone(&feed.source.queue));
-        Some((queues.collect(), consumer.options.filter.selector.is_some()))
+        let queues: Vec<_> = queues.filter(|queue| queue.has_parts(cx.work.core)).collect();
+        (!queues.is_empty()).then(|| (queues, consumer.options.filter.selector.is_some()))
     }
 
     /// Brings the roster up to date.

@@ -130,6 +130,11 @@ impl Session {
         }
     }
 
+    /// Whether it is a drain that has to gather first.
+    pub(super) fn waits_for_parts(&self, cx: &Context<'_, '_>, command: &Command) -> bool {
+        matches!(command, Command::Grant { consumer, drain: true, .. } if self.receiver.gathered_for(cx, *consumer).is_some())
+    }
+
     pub(super) fn holds_deliveries(&self) -> bool {
         self.receiver.unsettled.len() > 0
     }
@@ -270,6 +275,7 @@ impl Session {
                 Step::done_when_durable(true)
             }
             Command::DeclareQueue(spec, if_exists) => {
+                let has_parts = host.queue(&spec.name).is_ok_and(|queue| queue.has_parts(core));
                 let queue = match cx.client.may().make_queue(&spec) {
                     Ok(()) => host.declare_queue(cx.work, &spec, if_exists, client)?,
                     Err(refusal) if if_exists == IfExists::MustMatch => return Err(refusal),
@@ -279,7 +285,7 @@ impl Session {
                         queue.check_access(client).map(|()| queue)?
                     }
                 };
-                if queue.has_parts(core) {
+                if has_parts {
                     let detour = Detour::describe(cx, queue);
                     return self.follow(cx, detour);
                 }

@@ -24,7 +24,7 @@ pub(crate) const OUTBOX: &str = "amq.outbox";
 /// The argument of a part that holds its queue's id in the first engine.
 pub(crate) const PART_OF: &str = "x-part-of";
 /// What is gathered in one round. Twice as much is offered, to leave room for the dead letters of that moment.
-const GATHERED: Load = Load { count: 1024, bytes: 4 << 20 };
+pub(crate) const GATHERED: Load = Load { count: 1024, bytes: 4 << 20 };
 const OFFERED: Load = Load { count: 2 * GATHERED.count, bytes: 2 * GATHERED.bytes };
 
 /// Only a further engine has one. Its queue holds the parcels for the first engine.
@@ -32,12 +32,17 @@ const OFFERED: Load = Load { count: 2 * GATHERED.count, bytes: 2 * GATHERED.byte
 pub(crate) struct Outbox {
     /// Taken from that queue, in order.
     offered: Mutex<Vec<Entry>>,
+    bell: Mailbox,
 }
 
 impl Outbox {
+    pub(crate) fn ring(&self) {
+        self.bell.signal();
+    }
+
     pub(crate) fn queue(work: &mut Work<'_>) -> Arc<Queue> {
         let spec = QueueSpec { name: OUTBOX.into(), generated_name: true, durable: true, ..QueueSpec::default() };
-        let found = work.core.add_host(DEFAULT_HOST).ensure_queue(work, &spec, Owner::NOBODY);
+        let found = work.core.host(DEFAULT_HOST, false).and_then(|host| host.ensure_queue(work, &spec, Owner::NOBODY));
         found.expect("a further engine has no quota, and deletes no virtual host")
     }
 
@@ -70,6 +75,12 @@ impl Outbox {
 }
 
 impl Engine {
+    /// For a further engine: completes when something has arrived since the last call that a round should fetch.
+    pub async fn has_parcels(&self) {
+        let has_rung = |waker: &_| self.0.outbox.as_ref().is_some_and(|outbox| outbox.bell.take_signal(waker));
+        poll_fn(|cx| if has_rung(cx.waker()) { Poll::Ready(()) } else { Poll::Pending }).await;
+    }
+
     /// For a further engine. One call must end before the next begins.
     pub async fn obey(&self, orders: Orders) -> Result<Report, Error> {
         let not_further = || Error::new(ErrorKind::OutOfOrder, "only a further engine takes orders");
@@ -120,9 +131,11 @@ impl Engine {
     /// Gives how many messages were purged, by the queue's id.
     fn grant_wishes(&self, work: &mut Work<'_>, mut orders: Vec<PartOrder>) -> Result<BTreeMap<u64, u64>, Error> {
         let (outbox, mut purged) = (Outbox::queue(work), BTreeMap::new());
+        outbox.set_awaited(true);
         // While the outbox is behind, a message is better off in its part.
-        let is_clear = outbox.counts(work.now).total() == 0;
-        let (outbox, mut gathered) = (Targets::from_iter([outbox]), Load::default());
+        let counts = outbox.counts(work.now);
+        let (outbox, mut load) =
+            (Targets::from_iter([outbox]), Load { count: counts.total(), bytes: counts.ready_bytes });
         // So that no queue always has the whole round to itself.
         fastrand::shuffle(&mut orders);
         for order in orders {
@@ -132,8 +145,10 @@ impl Engine {
             if wish.purge {
                 purged.insert(id, part.purge(work));
             }
-            if wish.gather && is_clear {
-                part.give_up_head(work, &outbox, &mut gathered, GATHERED);
+            part.set_awaited(wish.gather);
+            // What the outbox has already may be on its way to that same room.
+            if wish.gather && (wish.room.is_none() || counts.total() == 0) {
+                part.give_up_head(work, &outbox, &mut load, wish.room);
             }
         }
         Ok(purged)

@@ -18,7 +18,7 @@ use std::sync::{Arc, Weak};
 
 use crossdock_message::{Message, Name};
 use crossdock_session::QueueSpec;
-pub(crate) use further::{OUTBOX, Outbox, PART_OF};
+pub(crate) use further::{GATHERED, OUTBOX, Outbox, PART_OF};
 use parking_lot::Mutex;
 use rounds::Rounds;
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,7 @@ pub use steward::{Round, Steward};
 use crate::admin::{Policy, QueueCounts};
 use crate::mailbox::{Mailbox, Waiters};
 use crate::queue::Queue;
+use crate::settings::Load;
 use crate::store::ObjectId;
 
 /// What the first engine tells a further one. Orders may arrive twice, or late.
@@ -55,6 +56,8 @@ pub(crate) struct Wish {
     pub(crate) pause: bool,
     pub(crate) purge: bool,
     pub(crate) gather: bool,
+    /// What is left of its length limit, if it has one. Gathering more would make it drop or exceed that.
+    pub(crate) room: Option<Load>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -122,13 +125,16 @@ impl Parts {
 
     /// Gives the version, and signals `mailbox` once that changes.
     pub(crate) fn watch(&self, mailbox: &Arc<Mailbox>) -> u64 {
-        self.informed.lock().add(mailbox);
+        let mut informed = self.informed.lock();
+        informed.add(mailbox);
         self.version()
     }
 
     pub(crate) fn relocate(&self) {
+        // Under the lock, or one that has just seen the new version would be struck off the list.
+        let mut informed = self.informed.lock();
         self.version.fetch_add(1, Ordering::Release);
-        self.informed.lock().wake();
+        informed.wake();
     }
 
     pub(crate) fn restore_receipt(&self, id: ObjectId, engine: u8, parcels: &[u64]) {

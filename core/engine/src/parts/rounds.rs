@@ -9,6 +9,7 @@ use crossdock_session::Error;
 use parking_lot::Mutex;
 
 use crate::mailbox::Promise;
+use crate::store::ObjectId;
 
 /// What is left of the parcels, once every engine has answered.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,7 +20,11 @@ pub(super) enum Outboxes {
     Stuck,
 }
 
-pub(super) type Waiter = Box<dyn FnOnce(Result<Outboxes, Error>) + Send>;
+pub(super) struct Waiter {
+    /// The queue whose parts that very round is to purge.
+    pub(super) purges: Option<ObjectId>,
+    pub(super) tell: Box<dyn FnOnce(Result<Outboxes, Error>) + Send>,
+}
 
 #[derive(Default)]
 pub(super) struct Rounds {
@@ -28,9 +33,9 @@ pub(super) struct Rounds {
 }
 
 impl Rounds {
-    pub(super) async fn next(&self) -> Result<Outboxes, Error> {
+    pub(super) async fn next(&self, purges: Option<ObjectId>) -> Result<Outboxes, Error> {
         let (outcome, keep) = Promise::new(Arc::default());
-        self.waiters.lock().push(Box::new(keep));
+        self.waiters.lock().push(Waiter { purges, tell: Box::new(keep) });
         self.steward.wake();
         outcome.wait().await
     }

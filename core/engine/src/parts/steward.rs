@@ -9,13 +9,13 @@ use crossdock_message::{Message, Name};
 use crossdock_session::{Error, ErrorKind};
 
 use super::rounds::{Outboxes, Waiter};
-use super::{Orders, PartName, PartOrder, PartReport, Report};
+use super::{Orders, PartName, PartOrder, PartReport, Report, Wish};
 use crate::Engine;
 use crate::queue::Queue;
 use crate::store::{Definition, Record};
 use crate::work::Work;
 
-/// Between rounds while a consumer waits for what is gathered, while there are parts, and while there are none.
+/// Between rounds while parts have messages that are wanted, while there are parts, and while there are none.
 const BRISK: Duration = Duration::from_millis(10);
 const STEADY: Duration = Duration::from_millis(100);
 const IDLE: Duration = Duration::from_secs(1);
@@ -25,6 +25,7 @@ pub struct Steward {
     engine: Engine,
     /// What each further engine has last reported, by its number.
     known: BTreeMap<u8, Known>,
+    rounds: u64,
 }
 
 #[derive(Default)]
@@ -43,7 +44,7 @@ pub struct Round {
 impl Engine {
     /// Makes this the first of several engines. It has at most one steward.
     pub fn steward(&self, further_engines: u8) -> Steward {
-        let steward = Steward { engine: self.clone(), known: BTreeMap::new() };
+        let steward = Steward { engine: self.clone(), known: BTreeMap::new(), rounds: 0 };
         steward.count_engines(further_engines);
         steward
     }
@@ -63,8 +64,11 @@ impl Steward {
     pub async fn begin(&self) -> Round {
         let core = &*self.engine.0;
         let (waiters, further) = (core.parts.rounds.begin(), core.parts.further_engines());
+        let mut is_brisk = false;
         let order = |queue: &Arc<Queue>| {
-            let wish = queue.take_wish(core)?;
+            let purge = waiters.iter().any(|waiter| waiter.purges == Some(queue.id));
+            let wish = Wish { purge, ..queue.take_wish(core)? };
+            is_brisk |= wish.gather && queue.gathering().1 > 0;
             Some(PartOrder { host: queue.host_name().clone(), id: queue.id.0, spec: queue.spec.clone(), wish })
         };
         let parts: Vec<_> = core.parts.queues().iter().filter_map(order).collect();
@@ -72,7 +76,7 @@ impl Steward {
         let policies = hosts.into_iter().flat_map(|host| self.engine.policies(host).unwrap_or_default()).collect();
         let rest = match &parts[..] {
             [] => IDLE,
-            parts if parts.iter().any(|part| part.wish.gather) => BRISK,
+            _ if is_brisk => BRISK,
             _ => STEADY,
         };
         let common = Orders { parts, policies, ..Orders::default() };
@@ -83,6 +87,9 @@ impl Steward {
     }
 
     fn orders_for(&self, engine: u8, mut orders: Orders) -> Orders {
+        // Two engines must not both fill the room that a queue has left.
+        let has_turn = self.rounds % u64::from(self.engine.0.parts.further_engines()) + 1 == u64::from(engine);
+        orders.parts.iter_mut().for_each(|part| part.wish.gather &= has_turn || part.wish.room.is_none());
         let Some(known) = self.known.get(&engine) else { return orders };
         let receipt = self.receipt(engine);
         orders.deleted =
@@ -96,6 +103,7 @@ impl Steward {
 
     /// Takes each engine's report, or why there is none, and tells how long to rest unless a round is wanted.
     pub async fn finish(&mut self, round: Round, mut reports: Vec<Result<Report, String>>) -> Duration {
+        self.rounds += 1;
         let (mut has_taken, mut outboxes) = (false, Outboxes::Empty);
         for (engine, report) in (1..).zip(&mut reports) {
             let Ok(Report { parts, is_behind, parcels }) = report else { continue };
@@ -122,7 +130,7 @@ impl Steward {
                 }
             }
         }
-        round.waiters.into_iter().for_each(|waiter| waiter(outcome.clone()));
+        round.waiters.into_iter().for_each(|waiter| (waiter.tell)(outcome.clone()));
         if has_taken { Duration::ZERO } else { round.rest }
     }
 

@@ -43,7 +43,7 @@ use tally::Tally;
 use crate::errors::Subject;
 use crate::host::{Owner, VirtualHost};
 use crate::mailbox::Mailbox;
-use crate::parts::PART_OF;
+use crate::parts::{Outbox, PART_OF};
 use crate::settings::{Arguments, Overflow, Policies, Settings};
 use crate::store::{MessageId, ObjectId, Record};
 use crate::work::Work;
@@ -69,6 +69,8 @@ pub(crate) struct Queue {
     stores_everything: bool,
     refuses: AtomicBool,
     attempts_matter: AtomicBool,
+    /// In a further engine: the first waits for its messages.
+    is_awaited: AtomicBool,
     /// Messages that it has had to drop or refuse.
     losses: Tally,
     duplicates: Tally,
@@ -122,6 +124,7 @@ impl Queue {
             refuses: AtomicBool::new(settings.overflow.refuses()),
             attempts_matter: AtomicBool::new(settings.attempts_matter()),
             arguments: Arguments::default(),
+            is_awaited: AtomicBool::new(false),
             losses: Tally::default(),
             duplicates: Tally::default(),
             window: Mutex::new(Window::new(settings.duplicate_window)),
@@ -244,6 +247,9 @@ impl Queue {
                 state.enqueue(message, first_id.map(|first| MessageId(first.0.saturating_add(offset))));
             }
         });
+        if self.is_awaited.load(Ordering::Relaxed) {
+            work.core.outbox.iter().for_each(Outbox::ring);
+        }
     }
 
     /// Runs `change` on a queue that holds nothing expired, and then whatever follows from it.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use crossdock_message::{DeathReason, Message, Name, Parcel, Timestamp};
 
@@ -9,9 +10,9 @@ use super::state::State;
 use super::{Entry, Queue};
 use crate::admin::QueueCounts;
 use crate::engine::Core;
-use crate::parts::{Outbox, Wish};
+use crate::parts::{GATHERED, Outbox, Wish};
 use crate::routing::Targets;
-use crate::settings::Load;
+use crate::settings::{Load, Overflow};
 use crate::store::{MessageId, Progress};
 use crate::work::Work;
 
@@ -21,7 +22,6 @@ pub(super) struct Elsewhere {
     /// As each engine last reported them.
     counts: BTreeMap<u8, QueueCounts>,
     asks_for_messages: bool,
-    asks_for_purge: bool,
     purged: u64,
     /// Ever.
     gathered: u64,
@@ -34,6 +34,15 @@ impl State {
 
     pub(super) fn ready_elsewhere(&self) -> u64 {
         self.counts_elsewhere().map(|counts| counts.ready).sum()
+    }
+
+    fn room_to_gather(&self) -> Option<Load> {
+        let (most, ready) = (self.settings.max_ready, self.backlog.ready());
+        let is_limited = self.settings.overflow != Overflow::Page && most.count.min(most.bytes) < u64::MAX;
+        is_limited.then(|| Load {
+            count: most.count.saturating_sub(ready.count + self.reserved.count),
+            bytes: most.bytes.saturating_sub(ready.bytes + self.reserved.bytes),
+        })
     }
 
     pub(super) fn waiting_elsewhere(&self) -> u64 {
@@ -77,12 +86,12 @@ impl Queue {
         let is_paused = state.pause.is_some();
         let is_out_of_reach = !state.settings.is_clustered
             || state.consumers.iter_mut().any(|it| !it.is_browser() && it.options.further_parts < further);
-        let has_room = !state.settings.overflow.refuses() || state.has_room_for(0);
+        let room = state.room_to_gather();
         // An active consumer keeps the others from the parts too.
         let pause = is_paused || state.consumers.active().is_some();
         let elsewhere = state.elsewhere.as_mut()?;
-        let gather = std::mem::take(&mut elsewhere.asks_for_messages) || (is_out_of_reach && has_room && !is_paused);
-        Some(Wish { pause, gather, purge: std::mem::take(&mut elsewhere.asks_for_purge) })
+        let gather = std::mem::take(&mut elsewhere.asks_for_messages) || (is_out_of_reach && !is_paused);
+        Some(Wish { pause, gather: gather && room.is_none_or(|room| room.count > 0), room, purge: false })
     }
 
     pub(crate) fn note_part(self: &Arc<Self>, core: &Core, engine: u8, counts: QueueCounts, purged: u64) {
@@ -122,8 +131,8 @@ impl Queue {
         self.look(|state| state.counts_elsewhere().map(QueueCounts::total).sum())
     }
 
-    pub(crate) fn ask_for_purge(&self) {
-        self.look(|state| state.elsewhere.iter_mut().for_each(|it| it.asks_for_purge = true));
+    pub(crate) fn limits_gathering(&self) -> bool {
+        self.look(|state| state.room_to_gather().is_some())
     }
 
     pub(crate) fn take_purged(&self) -> u64 {
@@ -165,18 +174,37 @@ impl Queue {
 
 /// In a further engine.
 impl Queue {
-    pub(crate) fn take_counts(&self, now: Timestamp) -> QueueCounts {
-        QueueCounts { totals: self.look(|state| std::mem::take(&mut state.totals)), ..self.counts(now) }
+    /// Whether the first engine is to hear at once of each message that arrives.
+    pub(crate) fn set_awaited(&self, is_awaited: bool) {
+        self.is_awaited.store(is_awaited, Ordering::Relaxed);
     }
 
-    /// Moves ready messages to the outbox, until `load` is over `most` or the next is paged.
-    pub(crate) fn give_up_head(self: &Arc<Self>, work: &mut Work<'_>, outbox: &Targets, load: &mut Load, most: Load) {
+    /// Its totals are those since the last call.
+    pub(crate) fn take_counts(&self, now: Timestamp) -> QueueCounts {
+        let counts = self.counts(now);
+        let reported = self.look(|state| state.reported.replace(Box::new(counts.totals)));
+        QueueCounts { totals: reported.map_or(counts.totals, |reported| counts.totals - *reported), ..counts }
+    }
+
+    /// Moves ready messages that fit `room` to the outbox, until its `load` is a round's worth or the next is paged.
+    pub(crate) fn give_up_head(
+        self: &Arc<Self>,
+        work: &mut Work<'_>,
+        outbox: &Targets,
+        load: &mut Load,
+        room: Option<Load>,
+    ) {
         let head = self.update(work, |state| {
-            let mut head = Vec::new();
-            while !load.exceeds(most)
+            let (mut head, mut given) = (Vec::new(), Load::default());
+            while !load.exceeds(GATHERED)
                 && !state.paging.is_behind()
                 && let Ok(Some(entry)) = state.backlog.pop()
             {
+                given.add(entry.message.body().len());
+                if room.is_some_and(|room| given.exceeds(room)) {
+                    state.backlog.put_back(entry);
+                    break;
+                }
                 load.add(entry.message.size());
                 state.forget(&entry);
                 head.push(entry);

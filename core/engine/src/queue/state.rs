@@ -43,6 +43,8 @@ pub(super) struct State {
     pub(super) arrears: Arrears,
     pub(super) pause: Option<Pause>,
     pub(super) totals: Totals,
+    /// A part's, when it last reported them.
+    pub(super) reported: Option<Box<Totals>>,
     pub(super) now: Timestamp,
     pub(super) stopping: bool,
     pub(super) effects: Effects,
@@ -83,6 +85,7 @@ impl State {
             arrears: Arrears::default(),
             pause: None,
             totals: Totals::default(),
+            reported: None,
             now,
             stopping: false,
             effects: Effects::default(),

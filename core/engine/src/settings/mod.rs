@@ -15,6 +15,7 @@ pub(crate) use policy::{Decree, Governed, Policies};
 use redelivery::RedeliveryDelay;
 pub use rules::QueueRule;
 pub(crate) use rules::QueueRules;
+use serde::{Deserialize, Serialize};
 
 use crate::engine::Core;
 use crate::parts::OUTBOX;
@@ -52,7 +53,7 @@ pub(crate) struct Settings {
 }
 
 /// A number of messages, and the bytes of their bodies.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Load {
     pub(crate) count: u64,
     pub(crate) bytes: u64,

@@ -29,6 +29,7 @@ impl Pair {
         let mut pair = Self::new();
         let mut client = pair.first.client();
         pair.call(&mut client, declare(durable("q", &format!("{CLUSTERED} {words}"))));
+        pair.go_round();
         let far = pair.further.client();
         (pair, client, far)
     }
@@ -127,6 +128,20 @@ fn counts_purges_and_deletions_cover_every_part() {
 }
 
 #[test]
+fn a_part_reports_each_delivery_once_and_keeps_its_own_totals() {
+    let (mut pair, mut client, mut far) = Pair::with_queue("");
+    client.fill("q", "here");
+    far.fill("q", "a b c");
+    far.fetch("q");
+
+    let fetched = pair.call(&mut client, Command::Fetch { queue: "q".into(), auto_accept: true });
+    pair.go_round();
+
+    assert!(matches!(fetched, Reply::Fetched { remaining: 2, .. }));
+    assert_eq!([&pair.first, &pair.further].map(|it| it.counts("q").totals.delivered), [2, 1]);
+}
+
+#[test]
 fn a_new_queue_of_an_old_name_starts_empty() {
     let (mut pair, mut client, mut far) = Pair::with_queue("");
     far.fill("q", "old");
@@ -134,6 +149,7 @@ fn a_new_queue_of_an_old_name_starts_empty() {
     pair.wait_for(engine.delete_queue(&operator(), "/", "q", false, false)).unwrap();
 
     assert!(matches!(pair.call(&mut client, declare(durable("q", CLUSTERED))), Reply::Queue { ready: 0, .. }));
+    pair.go_round();
     far.fill("q", "new");
     assert_eq!(pair.drain(&mut client, "q"), ["new"]);
 }
@@ -151,6 +167,7 @@ fn orders_that_come_late_leave_a_later_queue_alone() {
     client.finish();
     assert!(matches!(client.replies()[..], [Reply::Removed(0)]));
     pair.call(&mut client, declare(durable("q", CLUSTERED)));
+    pair.go_round();
     far.fill("q", "kept");
 
     late.into_iter().for_each(|orders| drop(pair.further.wait_for(pair.further.engine.obey(orders)).unwrap()));
@@ -186,17 +203,13 @@ fn no_crash_within_a_round_loses_or_doubles_a_message() {
         far.settle(&held, Outcome::Reject);
         client.consume(consume(1, "q", Credit::Granted(0)));
 
-        // The dead letter goes in one round, and the rest in the next.
-        for _ in 0..2 {
-            let (round, report) = pair.ask();
-            assert!(!report.parcels.is_empty());
-            if is_taken {
-                pair.first.wait_for(pair.steward.finish(round, vec![Ok(report)]));
-            }
-            pair = pair.crash(first, further);
-            client = pair.first.client();
-            client.consume(consume(1, "q", Credit::Granted(0)));
+        let (round, report) = pair.ask();
+        assert_eq!(report.parcels.len(), 3);
+        if is_taken {
+            pair.first.wait_for(pair.steward.finish(round, vec![Ok(report)]));
         }
+        pair = pair.crash(first, further);
+        client = pair.first.client();
 
         (0..4).for_each(|_| pair.go_round());
         assert_eq!(pair.drain(&mut client, "q"), ["a", "b"], "{first} {further} {is_taken}");
@@ -238,6 +251,7 @@ fn an_operator_browses_and_moves_the_messages_of_a_deep_part() {
     let mut pair = Pair::of(Fixture::new(), Fixture::on(Disk::for_paging(), configure));
     let (mut client, engine) = (pair.first.client(), pair.first.engine.clone());
     pair.call(&mut client, declare(durable("q", CLUSTERED)));
+    pair.go_round();
     client.declare("other", "");
     pair.further.client().flood(0..600, |body| persistent("q", body));
     assert!(pair.further.counts("q").paged > 0);
@@ -310,6 +324,32 @@ fn gathering_stops_at_the_limit_of_a_queue_that_refuses() {
     pair.go_round();
 
     assert!(matches!(far.call(send(persistent("q", "e"))), Reply::Refused(_)));
+}
+
+#[test]
+fn gathering_never_makes_a_queue_drop_its_head() {
+    for limit in ["x-max-length=3", "x-max-length-bytes=7"] {
+        let (mut pair, mut client, mut far) = Pair::with_queue(limit);
+        client.fill("q", "aa bb");
+        far.fill("q", "cc dd");
+        let engine = pair.first.engine.clone();
+
+        assert!(pair.wait_for(engine.snapshot()).is_err());
+
+        assert_eq!(pair.drain(&mut client, "q"), ["aa", "bb", "cc", "dd"]);
+    }
+}
+
+#[test]
+fn a_recall_passes_a_send_that_waits_for_room() {
+    let (_pair, _, mut far) = Pair::with_queue("x-max-length=1 x-overflow=block");
+    far.fill("q", "a");
+    far.consume(spread(1, ""));
+
+    far.execute([send(persistent("q", "b")), grant(0, true)].map(unanswered));
+
+    far.received();
+    assert!(far.notices().iter().any(|notice| matches!(notice, EventKind::Drained(_))));
 }
 
 #[test]

@@ -28,7 +28,11 @@ enum Measure<T> {
 const BROKER: &[Family<Broker>] = &[
     Family("uptime_seconds", "Time since the broker started.", Seconds(|it| it.uptime)),
     Family("memory_used_bytes", "Memory that messages take.", Gauge(|it| it.memory)),
-    Family("memory_limit_bytes", "The setting limits.memory.", Gauge(|it| it.memory_limit)),
+    Family(
+        "memory_limit_bytes",
+        "The setting limits.memory, or the first engine's share of it.",
+        Gauge(|it| it.memory_limit),
+    ),
     Family(
         "memory_alarm",
         "1 while producers are blocked for lack of memory.",

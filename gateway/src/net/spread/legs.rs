@@ -30,6 +30,10 @@ impl Engines {
         self.0 > 1
     }
 
+    pub(super) fn contains(self, engine: Engine) -> bool {
+        self.0 >> engine & 1 == 1
+    }
+
     /// Tells whether it is new.
     pub(super) fn insert(&mut self, engine: Engine) -> bool {
         std::mem::replace(self, Self(self.0 | 1 << engine)) != *self
@@ -41,7 +45,7 @@ impl Engines {
     }
 
     pub(super) fn iter(self) -> impl Iterator<Item = Engine> {
-        (0..(u16::BITS - self.0.leading_zeros()) as Engine).filter(move |engine| self.0 >> engine & 1 == 1)
+        (0..(u16::BITS - self.0.leading_zeros()) as Engine).filter(move |engine| self.contains(*engine))
     }
 }
 

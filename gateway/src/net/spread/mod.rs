@@ -14,6 +14,7 @@ mod tests;
 
 use std::sync::Arc;
 use std::task::Context;
+use std::time::{Duration, Instant};
 use std::vec::Drain;
 
 use crossdock_engine::Peer;
@@ -26,6 +27,9 @@ use super::backend::{Backend, Dismissal};
 use super::relay::Relay;
 use super::trunk::Roaming;
 
+/// For so long a client may send on the strength of a right whose loss it could not have heard of.
+const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(2);
+
 pub(super) struct Spread {
     first: Roaming,
     /// None if the cluster had one engine when the client came.
@@ -37,6 +41,8 @@ struct Further {
     /// From engine 1 on. Nothing is dialled until it is asked something.
     legs: Vec<Roaming>,
     arrived: Vec<Event>,
+    /// Since when the first engine's words have been stuck behind something that the client does not read.
+    held_up_since: Option<Instant>,
 }
 
 impl Spread {
@@ -45,7 +51,12 @@ impl Spread {
         let legs: Vec<_> = relays.map(|relay| Roaming::new(relay, peer.clone())).collect();
         let further = (!legs.is_empty()).then(|| {
             let near = fastrand::choice(relay.led_here()).unwrap_or_else(|| fastrand::usize(..=legs.len()));
-            Box::new(Further { router: Router::new(legs.len() as Engine, near as Engine), legs, arrived: Vec::new() })
+            Box::new(Further {
+                router: Router::new(legs.len() as Engine, near as Engine),
+                legs,
+                arrived: Vec::new(),
+                held_up_since: None,
+            })
         });
         Self { first: Roaming::new(Arc::clone(relay), peer), further }
     }
@@ -63,19 +74,23 @@ impl Backend for Spread {
 
     fn execute(&mut self, requests: Drain<'_, Request>, events: &mut Vec<Event>) {
         match &mut self.further {
-            Some(further) => further.router.handle_requests(requests, events),
+            Some(further) => {
+                further.router.is_deaf = further.held_up_since.is_some_and(|since| since.elapsed() > BENEFIT_OF_DOUBT);
+                further.router.handle_requests(requests, events);
+            }
             None => self.first.execute(requests, events),
         }
     }
 
     fn poll(&mut self, cx: &mut Context<'_>, budget: usize, events: &mut Vec<Event>) {
         let Some(further) = &mut self.further else { return self.first.poll(cx, budget, events) };
-        let Further { router, legs, arrived } = &mut **further;
+        let Further { router, legs, arrived, held_up_since } = &mut **further;
         for (engine, leg) in (FIRST..).zip(std::iter::once(&mut self.first).chain(legs)) {
             leg.execute(router.take_requests(engine).drain(..), arrived);
             leg.poll(cx, budget, arrived);
             router.handle_events(engine, std::mem::take(arrived), events);
         }
+        *held_up_since = self.first.is_held_up().then(|| held_up_since.unwrap_or_else(Instant::now));
         if router.has_requests() {
             cx.waker().wake_by_ref();
         }

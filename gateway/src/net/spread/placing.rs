@@ -62,7 +62,10 @@ impl Places {
 
     /// On how many further engines it has a part to take from.
     pub(super) fn take_parts(&mut self, consume: &Consume) -> u8 {
-        self.for_consumer.take().filter(|(queue, _)| *queue == consume.queue).map_or(0, |(_, further)| further)
+        self.for_consumer
+            .take()
+            .filter(|(queue, _)| *queue == consume.queue && is_plain(consume))
+            .map_or(0, |(_, further)| further)
     }
 }
 

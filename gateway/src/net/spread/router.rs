@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crossdock_session::{Answer, Command, Event, EventKind, OnFailure, Reply, Request, SessionId};
+use crossdock_session::{Command, Event, EventKind, OnFailure, Reply, Request, SessionId};
 
 use super::legs::{BARRIER, ERRAND, Engine, Engines, FIRST, Legs};
 use super::placing::Places;
@@ -23,14 +23,27 @@ pub(super) struct Router {
     is_asking: bool,
     /// The client has gone, so nothing waits any more.
     is_hanging_up: bool,
+    /// The first engine cannot be heard, so a right that it has granted may be gone.
+    pub(super) is_deaf: bool,
     blocked: Engines,
     breakdown: Option<String>,
 }
 
 impl Router {
     pub(super) fn new(further: Engine, near: Engine) -> Self {
-        let (places, sessions, parked, is_asking, is_hanging_up, blocked, breakdown) = <_>::default();
-        Self { legs: Legs::new(further), near, places, sessions, parked, is_asking, is_hanging_up, blocked, breakdown }
+        let (places, sessions, parked, is_asking, is_hanging_up, is_deaf, blocked, breakdown) = <_>::default();
+        Self {
+            legs: Legs::new(further),
+            near,
+            places,
+            sessions,
+            parked,
+            is_asking,
+            is_hanging_up,
+            is_deaf,
+            blocked,
+            breakdown,
+        }
     }
 
     pub(super) fn wants_requests(&self) -> bool {
@@ -52,7 +65,7 @@ impl Router {
 
     pub(super) fn handle_requests(&mut self, requests: impl Iterator<Item = Request>, events: &mut Vec<Event>) {
         self.parked.extend(requests);
-        self.is_hanging_up |= self.parked.back().is_some_and(is_hang_up);
+        self.is_hanging_up |= self.parked.back().is_some_and(Request::is_hang_up);
         self.advance(events);
     }
 
@@ -133,7 +146,7 @@ impl Router {
     fn attempt(&mut self, request: Request) -> Option<Request> {
         let (id, legs, may_wait) = (request.session, &mut self.legs, !self.is_hanging_up);
         match request.command {
-            _ if is_hang_up(&request) => {
+            _ if request.is_hang_up() => {
                 (FIRST..=legs.further())
                     .for_each(|engine| legs.put(engine, Request { command: Command::Close, ..request }));
                 return None;
@@ -158,7 +171,8 @@ impl Router {
             session.locate(question, legs);
             return Some(request);
         }
-        let goes_near = matches!(&request.command, Command::Send(send) if self.places.may_go_near(send));
+        let goes_near =
+            !self.is_deaf && matches!(&request.command, Command::Send(send) if self.places.may_go_near(send));
         let is_far = goes_near || session.reaches_further(&request.command);
         let is_control = is_control(&request.command);
         if may_wait && ((is_far && legs.controls > 0) || (is_control && !legs.catch_up())) {
@@ -176,12 +190,6 @@ impl Router {
         }
         None
     }
-}
-
-fn is_hang_up(request: &Request) -> bool {
-    request.session == SessionId::CONNECTION
-        && request.answer == Answer::OnFailure
-        && matches!(request.command, Command::Close)
 }
 
 fn is_control(command: &Command) -> bool {

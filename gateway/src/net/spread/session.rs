@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crossdock_session::{
-    Answer, Command, Consume, ConsumerId, Credit, Delivery, Error, ErrorKind, Event, EventKind, OnFailure, Parts,
-    Reach, Reply, Request, RequestId, Send, SessionId, Settle, Target, argument,
+    Answer, Command, Consume, ConsumerId, Credit, Delivery, Error, ErrorKind, Event, EventKind, OnFailure, Outcome,
+    Parts, Reach, Reply, Request, RequestId, Send, SessionId, Settle, Target, argument,
 };
 
 use super::ledger::{Held, Ledger};
@@ -28,6 +28,10 @@ pub(super) struct Session {
     is_paused: bool,
     /// Its sends make their queues, so none may be dropped for want of one.
     creates_queues: bool,
+    /// The engines whose latest sends are answered only if they fail.
+    unheard: Engines,
+    /// Of such a request, and the number of the slot that it comes before.
+    failure: Option<(u64, RequestId, Reply)>,
     slots: VecDeque<Slot>,
     /// The number of the first slot. They count from 1.
     first_slot: u64,
@@ -101,6 +105,8 @@ impl Session {
             window,
             is_paused,
             creates_queues,
+            unheard: Engines::default(),
+            failure: None,
             slots,
             first_slot: 1,
             ledger,
@@ -132,6 +138,9 @@ impl Session {
             self.creates_queues |= creates;
         }
         let id = self.id_for(asked, Engines::of(engine), legs);
+        if asked.1 == Answer::OnFailure {
+            self.unheard.insert(engine);
+        }
         legs.put(engine, Request { session: self.id, id, answer: asked.1, command: Command::Send(send) });
     }
 
@@ -150,9 +159,17 @@ impl Session {
         let id = self.id_for(asked, engines, legs);
         // An engine may have delivered more by now, which the client cannot mean.
         let reach = if settle.target == Target::All { Reach::AndEarlierInSession } else { settle.reach };
+        let gives_all_back =
+            settle.target == Target::All && matches!(settle.outcome, Outcome::Release | Outcome::Retry(_));
         for held in latest {
             let command = Command::Settle(Settle { target: Target::Delivery(held.id), reach, ..settle });
-            legs.put(held.engine, Request { session: self.id, id, answer: asked.1, command });
+            if gives_all_back && asked.1 == Answer::Always {
+                // What an earlier leader has delivered is back already, and must not fail for being out of reach.
+                legs.put(held.engine, Request { session: self.id, id: asked.0, answer: Answer::OnFailure, command });
+                self.ping(held.engine, id, legs);
+            } else {
+                legs.put(held.engine, Request { session: self.id, id, answer: asked.1, command });
+            }
             if held.engine != FIRST {
                 legs.unsettled.insert(held.engine);
             }
@@ -174,7 +191,6 @@ impl Session {
         consume.further_parts = further;
         let lending = match consume.credit {
             Credit::Window(window) if further > 0 && !consume.auto_accept => {
-                consume.credit = Credit::Granted(0);
                 Some(Lending::new(window, further, near.min(further)))
             }
             _ => None,
@@ -187,6 +203,10 @@ impl Session {
     pub(super) fn execute(&mut self, asked: Asked, command: Command, is_control: bool, legs: &mut Legs) {
         let mut purpose = Purpose::Plain;
         match command {
+            Command::Ping if asked.1 == Answer::Always => {
+                let id = self.id_for(asked, Engines::of(FIRST), legs);
+                return self.ping(FIRST, id, legs);
+            }
             Command::Close => purpose = Purpose::Close,
             Command::Cancel { consumer, requeue } => purpose = Purpose::Cancel { consumer, requeue },
             Command::Fetch { auto_accept, .. } => purpose = Purpose::Fetch { auto_accept },
@@ -215,9 +235,19 @@ impl Session {
         }
     }
 
-    /// One that is answered only if it fails keeps its own id, and has no place in the order.
-    fn id_for(&mut self, asked: Asked, engines: Engines, legs: &mut Legs) -> RequestId {
-        if asked.1 == Answer::Always { self.add_slot(asked, Purpose::Plain, engines, false, legs) } else { asked.0 }
+    /// One that is answered only if it fails keeps its own id, and has no slot. Any other waits to hear of those.
+    fn id_for(&mut self, asked: Asked, mut engines: Engines, legs: &mut Legs) -> RequestId {
+        if asked.1 == Answer::OnFailure {
+            return asked.0;
+        }
+        let unheard: Vec<_> = std::mem::take(&mut self.unheard).iter().filter(|it| engines.insert(*it)).collect();
+        let id = self.add_slot(asked, Purpose::Plain, engines, false, legs);
+        unheard.into_iter().for_each(|engine| self.ping(engine, id, legs));
+        id
+    }
+
+    fn ping(&self, engine: Engine, id: RequestId, legs: &mut Legs) {
+        legs.put(engine, Request { session: self.id, id, answer: Answer::Always, command: Command::Ping });
     }
 
     fn add_slot(
@@ -281,6 +311,11 @@ impl Session {
         match kind {
             EventKind::Reply(RequestId(id), reply) if id & OURS != 0 => self.fill_slot(id & !OURS, engine, reply),
             _ if self.standing == Standing::Halted => {}
+            EventKind::Reply(id, reply @ Reply::Failed(_)) if self.on_failure == OnFailure::Halt => {
+                let earlier = self.slots.iter().take_while(|slot| !slot.awaited.contains(engine)).count();
+                self.failure.get_or_insert((self.first_slot + earlier as u64, id, reply));
+                self.standing = Standing::Failing;
+            }
             EventKind::Reply(id, reply) => self.answer(id, reply, legs, events),
             EventKind::Delivery(consumer, delivery) => self.deliver(engine, consumer, delivery, events),
             EventKind::Starved(consumer) => self.with_lending(consumer, |it| it.starved(engine)),
@@ -315,7 +350,11 @@ impl Session {
 
     /// Passes answers on, until one is still awaited or there is news for the router.
     pub(super) fn release(&mut self, legs: &mut Legs, events: &mut Vec<Event>) -> Option<News> {
-        while let Some(slot) = self.slots.pop_front_if(|slot| slot.awaited.is_empty()) {
+        loop {
+            if let Some((_, id, reply)) = self.failure.take_if(|(before, ..)| *before <= self.first_slot) {
+                self.answer(id, reply, legs, events);
+            }
+            let slot = self.slots.pop_front_if(|slot| slot.awaited.is_empty())?;
             let Slot { asked: (id, answer), purpose, mut reply, is_control, is_far, .. } = slot;
             self.first_slot += 1;
             legs.controls -= usize::from(is_control);
@@ -347,7 +386,6 @@ impl Session {
                 return Some(News::Closed);
             }
         }
-        None
     }
 
     fn start(&mut self, consume: Consume, lending: Option<Lending>, legs: &mut Legs) {
@@ -370,7 +408,7 @@ impl Session {
 
     /// The first engine may have halted too, and would then answer nothing but `Close`.
     fn halt(&mut self, legs: &mut Legs) {
-        self.standing = Standing::Halted;
+        (self.standing, self.failure) = (Standing::Halted, None);
         self.consumers.clear();
         for slot in &mut self.slots {
             match slot.purpose {

@@ -89,6 +89,30 @@ fn answers_keep_their_order_whichever_engine_is_quicker() {
 }
 
 #[test]
+fn an_answer_waits_for_the_failure_of_an_earlier_send_that_wanted_none() {
+    let mut rig = Rig::located();
+    rig.request(1, send("amq.plain"));
+    let quiet = Request { session: SESSION, id: RequestId(2), answer: Answer::OnFailure, command: send("q") };
+    rig.router.handle_requests([quiet].into_iter(), &mut rig.events);
+    rig.request(3, send("amq.plain"));
+
+    rig.say(NEAR, SESSION, EventKind::Reply(RequestId(2), Reply::Failed(Error::new(ErrorKind::QueueFull, "full"))));
+    (0..2).for_each(|_| _ = rig.reply(0, Reply::Done));
+
+    assert_eq!(rig.answers(), [1, 2]);
+}
+
+#[test]
+fn sends_go_where_rights_are_checked_while_the_first_engine_cannot_be_heard() {
+    let mut rig = Rig::located();
+    rig.router.is_deaf = true;
+
+    rig.request(1, send("q"));
+
+    assert!(rig.pending(NEAR).is_empty() && rig.pending(0).len() == 1);
+}
+
+#[test]
 fn a_purge_waits_for_earlier_sends_to_a_part_and_holds_later_ones_back() {
     let mut rig = Rig::located();
     rig.request(1, Command::PurgeQueue("q".into()));

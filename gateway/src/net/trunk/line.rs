@@ -97,6 +97,11 @@ impl Line {
         (self.bytes_written + self.wire.len() as u64).saturating_sub(self.bytes_taken) < WINDOW
     }
 
+    /// Whether what the leader says next has to wait for the client to read.
+    pub(super) fn is_held_up(&self) -> bool {
+        self.inflow.is_some() || self.unpassed >= MAX_UNPASSED_BYTES
+    }
+
     pub(super) fn owes_credit(&self) -> bool {
         self.unpassed >= WINDOW / 4
     }

@@ -8,7 +8,7 @@ use std::vec::Drain;
 
 use crossdock_engine::Peer;
 use crossdock_message::Spool;
-use crossdock_session::{Answer, Command, Event, EventKind, Reply, Request, SessionId};
+use crossdock_session::{Command, Event, EventKind, Reply, Request, SessionId};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, Sleep, sleep};
@@ -57,6 +57,10 @@ impl Roaming {
         Self { relay, peer, stage: Stage::Unasked, state, uploads, waiting, dismissal, draining }
     }
 
+    pub(in crate::net) fn is_held_up(&self) -> bool {
+        matches!(&self.stage, Stage::Connected(line) if line.is_held_up())
+    }
+
     fn seek(&mut self, is_first: bool) {
         let (relay, peer) = (Arc::clone(&self.relay), self.peer.clone());
         let finding = async move {
@@ -71,9 +75,7 @@ impl Roaming {
     }
 
     fn ask(&mut self, mut request: Request) {
-        let is_hang_up = request.session == SessionId::CONNECTION
-            && request.answer == Answer::OnFailure
-            && matches!(request.command, Command::Close);
+        let is_hang_up = request.is_hang_up();
         match &mut self.stage {
             // A client need not wait for its sends to leave before it goes.
             Stage::Seeking { .. } | Stage::Moving(..) if self.waiting.iter().any(is_send) && is_hang_up => {

@@ -178,8 +178,10 @@ impl State {
     /// What it has lost by a move: all granted credit, and what it was told of clustered queues.
     pub(super) fn losses(&self) -> impl Iterator<Item = Event> {
         let drained = self.sessions.iter().flat_map(|(id, session)| {
-            let granted = session.consumers.values().filter(|it| matches!(it.credit, Credit::Granted(_)));
-            granted.map(|it| Event { session: *id, kind: EventKind::Drained(it.consumer) })
+            let granted = session.consumers.values().filter(|it| matches!(it.credit_here(), Credit::Granted(_)));
+            // The new engine may have said `Starved` already, and the grant that answered it has been dropped.
+            let news = granted.flat_map(|it| [EventKind::Drained(it.consumer), EventKind::Starved(it.consumer)]);
+            news.map(|kind| Event { session: *id, kind })
         });
         drained.chain([Event { session: SessionId::CONNECTION, kind: EventKind::Relocated }])
     }
