@@ -79,15 +79,15 @@ def mariadbd() -> str:
         if not (found := shutil.which(given)):
             raise Missing(f"$MARIADBD names {given}, which is not an executable: correct it, or unset it")
         return os.path.abspath(found)
-    return _daemon("mariadbd", "mariadb-server-core", "install MariaDB's server, or set $MARIADBD to it")
+    return _program("mariadbd", "mariadb-server-core", "install MariaDB's server, or set $MARIADBD to it")
 
 
 def slapd() -> str:
     """OpenLDAP's server, which is installed if there is none."""
-    return _daemon("slapd", "slapd", "install OpenLDAP's server")
+    return _program("slapd", "slapd", "install OpenLDAP's server")
 
 
-def _daemon(program: str, package: str, advice: str) -> str:
+def _program(program: str, package: str, advice: str) -> str:
     search = os.pathsep.join([os.environ["PATH"], "/usr/sbin", "/usr/libexec"])
     if not shutil.which(program, path=search):
         subprocess.run([HERE / "debian-package", package], check=False)
@@ -135,3 +135,24 @@ def copy_node_project(project: Path, copy: Path) -> None:
     packages = _cached(project / "package-lock.json", "node", fill) / "node_modules"
     shutil.copytree(project, copy, ignore=shutil.ignore_patterns("node_modules"))
     (copy / "node_modules").symlink_to(packages)
+
+
+def jars_of(pom: Path) -> Path:
+    """The folder of the jars that `pom` depends on. Java and Maven are installed if they are missing."""
+
+    def fill(folder: Path) -> None:
+        _program("mvn", "maven", "install Maven")
+        copy = ["dependency:copy-dependencies", f"-DoutputDirectory={folder}"]
+        subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", str(pom), *copy], stdout=sys.stderr, check=True)
+
+    _program("javac", "default-jdk-headless", "install a JDK, 17 or later")
+    return _cached(pom, "java", fill)
+
+
+def compile_java(sources: Path, pom: Path, classes: Path) -> str:
+    """Compiles the files in `sources` into `classes`, and returns the class path that runs them."""
+    jars = f"{jars_of(pom)}/*"
+    options = ["-J-XX:TieredStopAtLevel=1", "-Xlint:all", "-Werror", "-proc:none", "-encoding", "UTF-8"]
+    files = map(str, sorted(sources.glob("*.java")))
+    subprocess.run(["javac", *options, "-cp", jars, "-d", str(classes), *files], check=True)
+    return f"{classes}{os.pathsep}{jars}"
