@@ -53,6 +53,8 @@ pub(crate) enum RaftCall {
 pub(crate) enum Condition {
     Willing,
     Draining,
+    /// For a further engine: it is out of touch with the first engine's leader.
+    Adrift,
     /// The leader's calls reach it, but its own do not reach the leader. So it has let its clients go.
     CutOff,
 }

@@ -124,6 +124,7 @@ impl Group {
                 let condition = match *self.is_draining.borrow() {
                     _ if seat.out_of_reach.lock().is_some() => Condition::CutOff,
                     true => Condition::Draining,
+                    false if self.is_adrift() => Condition::Adrift,
                     false => Condition::Willing,
                 };
                 reply(link, response.map(|response| (response, condition, self.census.get()))).await

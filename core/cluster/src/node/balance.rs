@@ -1,7 +1,7 @@
 //! Spreads the leaders of the further engines over the nodes.
 //!
 //! Only the busiest node gives one away, and only to a node that leads at least two fewer. So there is one move at a
-//! time, each evens things out, and they come to an end.
+//! time, each evens things out, and they come to an end. A node that is adrift gives them all away.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -15,6 +15,8 @@ use crate::types::NodeId;
 
 /// For this long the leaders must have stayed the same, and the heir fit.
 const CALM: Duration = Duration::from_secs(2);
+/// Long enough to hear whether the others are adrift too, as all are while the first engine fails over.
+const CALM_WHEN_ADRIFT: Duration = Duration::from_millis(500);
 /// A move interrupts its engine even if it fails.
 const CALM_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
@@ -32,18 +34,28 @@ pub(super) async fn spread(node: &Node) -> Infallible {
         let leaders: Vec<_> = groups.iter().map(|group| group.leader.borrow().clone()).collect();
         tried.take_if(|tried| leaders[tried.engine].as_ref().is_some_and(|leader| !leader.is_this_node));
         let names: Vec<_> = leaders.iter().flatten().map(|leader| leader.member.name.as_str()).collect();
-        let due = next_move(node.name(), &groups, &names);
+        let (due, calm, reason) = match way_out(&groups) {
+            Some(due) => (Some(due), CALM_WHEN_ADRIFT, "is out of touch with the first engine"),
+            None => (next_move(node.name(), &groups, &names), CALM, "leads more than its share"),
+        };
         if seen.0 != leaders || seen.1 != due {
             (seen, since) = ((leaders, due), Instant::now());
         } else if let Some(Move { engine, heir }) = due
-            && since.elapsed() > if due == tried { CALM_AFTER_FAILURE } else { CALM }
+            && since.elapsed() > if due == tried { CALM_AFTER_FAILURE } else { calm }
             && let Ok(seat) = groups[engine].seat()
         {
-            tracing::info!(engine, "this node leads more than its share, and gives an engine away");
+            tracing::info!(engine, "this node {reason}, and gives an engine away");
             *seat.heir.lock() = Some(heir);
             (tried, since) = (due, Instant::now());
         }
     }
+}
+
+fn way_out(groups: &[Arc<Group>]) -> Option<Move> {
+    groups.iter().filter(|group| group.is_adrift() && group.is_led_here()).find_map(|group| {
+        let heir = office::best_successor(&*group.seat().ok()?, false)?;
+        Some(Move { engine: group.engine(), heir })
+    })
 }
 
 /// `leaders` has a node's name once for each engine that it leads.

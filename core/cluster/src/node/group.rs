@@ -94,6 +94,11 @@ impl Group {
         self.seat.read().clone().ok_or_else(|| "the node has not joined a cluster".into())
     }
 
+    /// A further engine's node that is out of touch with the first engine's leader, which could not gather from it.
+    pub(super) fn is_adrift(&self) -> bool {
+        self.first.as_ref().is_some_and(|first| first.leader.borrow().is_none())
+    }
+
     pub(super) fn is_led_here(&self) -> bool {
         self.leader.borrow().as_ref().is_some_and(|leader| leader.is_this_node)
     }
