@@ -1,8 +1,10 @@
-// Shows messages as they arrive over STOMP on a WebSocket.
+// Shows messages as they arrive over STOMP on a WebSocket, or on WebTransport.
 //
 //   ?url=ws://user:password@host:port/ws&destination=/topic/parcels.%23
+//   ?url=https://user:password@host:port/stomp&http=http://host:port
 
 import { Client } from "@stomp/stompjs";
+import { trustBrokerAt, WebTransportSocket } from "./webtransport.js";
 
 /** @import { IMessage } from "@stomp/stompjs" */
 
@@ -54,6 +56,16 @@ function showMessage(message) {
   byId("count").textContent = (++count).toLocaleString();
 }
 
+/**
+ * A broker elsewhere is expected to have a certificate that the browser trusts, unless `http` says where to ask.
+ * @param {string} url
+ */
+function openWebTransport(url) {
+  const { hostname } = new URL(url);
+  const http = query.get("http") ?? (["127.0.0.1", "localhost"].includes(hostname) && `http://${hostname}:15672`);
+  return new WebTransportSocket(url, http ? trustBrokerAt(http) : {});
+}
+
 /** @param {URL} url */
 function watch(url) {
   const brokerURL = `${url.protocol}//${url.host}${url.pathname}`;
@@ -62,6 +74,7 @@ function watch(url) {
 
   const client = new Client({
     brokerURL,
+    webSocketFactory: url.protocol === "https:" ? () => openWebTransport(brokerURL) : undefined,
     connectHeaders: {
       login: decodeURIComponent(url.username || "guest"),
       passcode: decodeURIComponent(url.password || "guest"),
@@ -73,14 +86,15 @@ function watch(url) {
       client.subscribe(destination, showMessage, { receipt: "subscribed" });
     },
     onStompError: (frame) => showStatus("failed", `Refused: ${frame.headers.message}`),
-    onWebSocketClose: () => {
+    onWebSocketClose: ({ reason }) => {
       // The broker hangs up after an error, whose cause should stay in view while the client retries.
-      if (byId("status").className !== "failed") showStatus("waiting", "No connection, retrying");
+      if (byId("status").className === "failed") return;
+      showStatus("waiting", `No connection, retrying${reason ? `: ${reason}` : ""}`);
     },
   });
   client.activate();
 }
 
 const address = query.get("url") ?? "ws://127.0.0.1:15674/ws";
-if (/^wss?:/.test(address) && URL.canParse(address)) watch(new URL(address));
-else showStatus("failed", "The url parameter must look like ws://host:port/ws");
+if (/^(wss?|https):/.test(address) && URL.canParse(address)) watch(new URL(address));
+else showStatus("failed", "The url parameter must look like ws://host:port/ws or https://host:port/stomp");

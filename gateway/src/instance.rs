@@ -105,6 +105,9 @@ impl Instance {
         let listening = spawn_pagers(&app.engine).and(tls).and_then(|tls| server.listen(addresses, tls));
         let ports = if let Post::First { ports, .. } = post { ports } else { &server };
         *app.listeners.write() = ports.addresses().to_vec();
+        if let Some(certificate) = ports.tls().and_then(|tls| tls.browser_certificate()) {
+            app.browser_certificate.get_or_init(|| certificate);
+        }
         let (certificates, this_broker) = (CertificateReloader(ports.tls().cloned()), this_broker(ports));
         let parts = Parts { app: app.clone(), logins, embedded, certificates, this_broker, started_with: config };
         let reloader = EngineReloader::new(parts, hashes);

@@ -1,10 +1,11 @@
-// @stomp/stompjs in headless Chromium, against the broker's WebSocket port.
+// @stomp/stompjs in headless Chromium, against the broker's WebSocket port, and by the import below its QUIC port.
 
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, launchChromium, openChannel, openDashboard, openPage, setting } from "./support.js";
+import "./webtransport.test.js";
 
 const browser = await launchChromium();
 after(() => browser.close());

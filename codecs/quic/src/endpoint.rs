@@ -1,6 +1,7 @@
 //! UDP sockets, and the settings of the connections on them.
 //!
-//! Every window is bounded, and a client may open one stream until the broker allows it more.
+//! Every window is bounded. Until the broker allows it more, a client may open one bidirectional stream, and has one
+//! stream's window for its whole connection.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use aws_lc_rs::hmac;
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
-use quinn::{ConnectionError, Endpoint, EndpointConfig, TokioRuntime, TransportConfig, VarInt};
+use quinn::{Connection, ConnectionError, Endpoint, EndpointConfig, TokioRuntime, TransportConfig, VarInt};
 use quinn_proto::HashedConnectionIdGenerator;
 use tokio::runtime::Handle;
 
@@ -19,19 +20,27 @@ use crate::Sessions;
 pub const ALPN_NATIVE: &[u8] = b"crossdock/1";
 /// Chooses STOMP, with a stream for each STOMP connection.
 pub const ALPN_STOMP: &[u8] = b"stomp";
+/// Chooses HTTP/3, for STOMP over WebTransport.
+pub const ALPN_WEB_TRANSPORT: &[u8] = b"h3";
+/// The best first.
+const ALPNS: [&[u8]; 3] = [ALPN_NATIVE, ALPN_STOMP, ALPN_WEB_TRANSPORT];
 
 const STREAM_WINDOW_BYTES: u32 = 1 << 20;
 const CONNECTION_WINDOW_BYTES: u32 = 16 << 20;
+/// HTTP/3's control stream, and QPACK's two (RFC 9114, 6.2).
+const HTTP3_ONE_WAY_STREAMS: u32 = 3;
+/// WebTransport requires that datagrams be allowed. None is read, and each pushes out the oldest.
+const DATAGRAM_BUFFER_BYTES: usize = 1500;
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
 const IDLE_TIMEOUT_MILLIS: u32 = 30_000;
 /// Handshakes that have yet to be taken up, and what they may hold between them.
 const MAX_WAITING_HANDSHAKES: usize = 4096;
 const MAX_WAITING_BYTES: u64 = 16 << 20;
 
-fn transport(peer_streams: u32) -> Arc<TransportConfig> {
+fn client_transport() -> TransportConfig {
     let mut config = TransportConfig::default();
     config
-        .max_concurrent_bidi_streams(peer_streams.into())
+        .max_concurrent_bidi_streams(0u32.into())
         .max_concurrent_uni_streams(0u32.into())
         .datagram_receive_buffer_size(None)
         .stream_receive_window(STREAM_WINDOW_BYTES.into())
@@ -39,16 +48,38 @@ fn transport(peer_streams: u32) -> Arc<TransportConfig> {
         .send_window(CONNECTION_WINDOW_BYTES.into())
         .keep_alive_interval(Some(KEEP_ALIVE))
         .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MILLIS).into()));
-    Arc::new(config)
+    config
 }
 
-/// The broker's settings, offering both protocols.
+/// It is fixed before ALPN is known, so every client is allowed what HTTP/3 needs.
+fn server_transport() -> TransportConfig {
+    let mut config = client_transport();
+    config
+        .max_concurrent_bidi_streams(1u32.into())
+        .max_concurrent_uni_streams(HTTP3_ONE_WAY_STREAMS.into())
+        .datagram_receive_buffer_size(Some(DATAGRAM_BUFFER_BYTES))
+        .receive_window(STREAM_WINDOW_BYTES.into());
+    config
+}
+
+/// Gives a client that may open many streams the room to use them.
+pub fn widen_window(connection: &Connection) {
+    connection.set_receive_window(CONNECTION_WINDOW_BYTES.into());
+}
+
+/// Whether a client that offers these by ALPN will get WebTransport.
+pub fn chooses_web_transport<'a>(offered: impl Iterator<Item = &'a [u8]>) -> bool {
+    let best = offered.filter_map(|offer| ALPNS.iter().position(|ours| *ours == offer)).min();
+    best.is_some_and(|best| ALPNS[best] == ALPN_WEB_TRANSPORT)
+}
+
+/// The broker's settings, offering every protocol.
 pub fn server_config(mut tls: rustls::ServerConfig) -> io::Result<quinn::ServerConfig> {
-    tls.alpn_protocols = vec![ALPN_NATIVE.into(), ALPN_STOMP.into()];
+    tls.alpn_protocols = ALPNS.map(Vec::from).into();
     let crypto = QuicServerConfig::try_from(tls).map_err(io::Error::other)?;
     let mut config = quinn::ServerConfig::with_crypto(Arc::new(crypto));
     config
-        .transport_config(transport(1))
+        .transport_config(Arc::new(server_transport()))
         .max_incoming(MAX_WAITING_HANDSHAKES)
         .incoming_buffer_size_total(MAX_WAITING_BYTES);
     Ok(config)
@@ -71,7 +102,7 @@ pub fn listen(address: SocketAddr, config: quinn::ServerConfig, reset_secret: &[
 pub async fn connect(address: SocketAddr, server_name: &str, mut tls: rustls::ClientConfig) -> io::Result<Sessions> {
     tls.alpn_protocols = vec![ALPN_NATIVE.into()];
     let mut config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).map_err(invalid_input)?));
-    config.transport_config(transport(0));
+    config.transport_config(Arc::new(client_transport()));
     let local = local_address_for(address);
     let endpoint = Endpoint::new(EndpointConfig::default(), None, UdpSocket::bind(local)?, Arc::new(TokioRuntime))?;
     let connecting = endpoint.connect_with(config, address, server_name).map_err(invalid_input)?;

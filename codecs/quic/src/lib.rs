@@ -6,7 +6,12 @@ mod endpoint;
 mod frame;
 mod lane;
 mod sessions;
+mod web_transport;
 mod woken;
 
-pub use endpoint::{ALPN_NATIVE, ALPN_STOMP, Rebinder, connect, listen, server_config};
+pub use endpoint::{
+    ALPN_NATIVE, ALPN_STOMP, ALPN_WEB_TRANSPORT, Rebinder, chooses_web_transport, connect, listen, server_config,
+    widen_window,
+};
 pub use sessions::Sessions;
+pub use web_transport::accept_web_transport;

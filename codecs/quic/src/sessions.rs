@@ -67,6 +67,7 @@ impl Sessions {
     /// Lets the client of a connection open a stream for every session, where at first it may open one.
     pub fn allow_all(connection: &Connection) {
         connection.set_max_concurrent_bi_streams(MAX_SESSIONS.into());
+        crate::widen_window(connection);
     }
 
     pub(crate) fn new(connection: Connection, rebinder: Rebinder) -> Self {

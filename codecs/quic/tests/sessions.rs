@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
-use crossdock_quic::{ALPN_NATIVE, Sessions, connect, listen, server_config};
+use crossdock_quic::{ALPN_NATIVE, Sessions, connect, listen, server_config, widen_window};
 use crossdock_session::{Transport, Wire};
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{Connection, Endpoint};
@@ -166,6 +166,7 @@ async fn a_connection_survives_a_change_of_the_clients_address() {
 async fn a_stream_that_is_not_read_holds_up_no_other_and_its_backlog_is_bounded() {
     let (connection, mut client) = Broker::new().connect().await;
     connection.set_max_concurrent_bi_streams(2u32.into());
+    widen_window(&connection);
     let bulk = |count| std::iter::repeat_n(frame(1, &[0; 128 * 1024]), count);
     let mut wire = wire_of(bulk(32).chain([frame(2, b"urgent")]).chain(bulk(64)));
     let second_stream = async {

@@ -14,8 +14,9 @@ mod rabbitmq;
 mod session;
 mod uploads;
 mod values;
+mod web_transport;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::Router;
@@ -37,6 +38,7 @@ use crate::Listener;
 use crate::audit::Audit;
 use crate::config::Origins;
 use crate::statistics::Statistics;
+use crate::tls::BrowserCertificate;
 
 /// As a [`Peer`] names it.
 pub(crate) const PROTOCOL: &str = "HTTP";
@@ -54,6 +56,7 @@ pub(crate) struct App {
     pub(crate) leases: Arc<own::Leases>,
     uploads: Arc<uploads::Uploads>,
     pub(crate) origins: Arc<RwLock<Origins>>,
+    pub(crate) browser_certificate: Arc<OnceLock<Arc<BrowserCertificate>>>,
     pub(crate) audit: Arc<Audit>,
     pub(crate) started: std::time::Instant,
     /// The node that it runs on, and whether the members speak TLS.
@@ -74,6 +77,7 @@ impl App {
             leases,
             uploads,
             origins,
+            browser_certificate: Arc::default(),
             audit,
             started: std::time::Instant::now(),
             cluster: None,
@@ -83,7 +87,7 @@ impl App {
 
 pub(crate) fn router(app: App) -> Router {
     let parts = [health::router(), rabbitmq::router(), own::router(), metrics::router(), console::router()];
-    let routes = parts.into_iter().fold(Router::new(), Router::merge);
+    let routes = parts.into_iter().fold(Router::new(), Router::merge).merge(web_transport::router());
     let routes = routes.layer(map_response(error::as_json)).layer(from_fn(caller::challenge));
     routes.layer(from_fn_with_state(app.clone(), origin::guard)).with_state(app)
 }

@@ -65,6 +65,10 @@ impl Connections {
         self.protocols.native_on_quic(self, quic, peer, accepted);
     }
 
+    pub(super) fn serve_web_transport(self: &Arc<Self>, quic: quinn::Connection, peer: Peer, accepted: Instant) {
+        self.protocols.web_transport(self, quic, peer, accepted);
+    }
+
     /// Runs a handshake in a task that ends with it, so that a connection does not go on holding its memory.
     pub(super) fn after_handshake<T: Send, E: Display + Send>(
         self: &Arc<Self>,

@@ -29,8 +29,9 @@ use crate::http::{self, App};
 const AMQP: &str = "AMQP 0-9-1";
 const STOMP: &str = "STOMP";
 const WEB_STOMP: &str = "Web STOMP";
+const WEB_TRANSPORT_STOMP: &str = "WebTransport STOMP";
 const NATIVE: &str = "Native";
-pub(super) const NAMES: [&str; 4] = [AMQP, STOMP, WEB_STOMP, NATIVE];
+pub(super) const NAMES: [&str; 5] = [AMQP, STOMP, WEB_STOMP, WEB_TRANSPORT_STOMP, NATIVE];
 
 pub(super) struct Protocols {
     server: Server,
@@ -124,6 +125,22 @@ impl Protocols {
             }
             Server::Leader(relay) => relay.serve_framed(all, (sessions, after_login), peer, accepted),
         }
+    }
+
+    pub(super) fn web_transport(
+        self: &Arc<Self>,
+        all: &Arc<Connections>,
+        quic: quinn::Connection,
+        peer: Peer,
+        accepted: Instant,
+    ) {
+        let (this, origins) = (Arc::clone(self), Arc::clone(&self.origins));
+        let opening = crossdock_quic::accept_web_transport(quic, move |page| origins.read().allows(page));
+        all.after_handshake("WebTransport", accepted, opening, move |all, (stream, session)| {
+            all.spawn(session);
+            let protocol = Stomp::new(accepted, all.limits, this.stomp);
+            this.run(all, protocol, Stream::new(stream), Peer { protocol: WEB_TRANSPORT_STOMP, ..peer });
+        });
     }
 
     fn run(

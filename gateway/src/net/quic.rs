@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossdock_engine::Peer;
-use crossdock_quic::ALPN_STOMP;
+use crossdock_quic::{ALPN_STOMP, ALPN_WEB_TRANSPORT};
 use quinn::crypto::rustls::HandshakeData;
 use quinn::{Connection, Endpoint};
 use rustls::pki_types::CertificateDer;
@@ -54,10 +54,12 @@ pub(super) async fn accept(connections: Arc<Connections>, endpoint: Endpoint, tl
                     shares_address: true,
                     ..Peer::default()
                 };
-                if chose_stomp(&connection) {
-                    connections.spawn_until_shutdown(serve_stomp(Arc::clone(connections), connection, peer));
-                } else {
-                    connections.serve_native_on_quic(connection, peer, accepted);
+                match chosen_protocol(&connection).as_deref() {
+                    Some(ALPN_STOMP) => {
+                        connections.spawn_until_shutdown(serve_stomp(Arc::clone(connections), connection, peer));
+                    }
+                    Some(ALPN_WEB_TRANSPORT) => connections.serve_web_transport(connection, peer, accepted),
+                    _ => connections.serve_native_on_quic(connection, peer, accepted),
                 }
             });
         } else {
@@ -79,9 +81,8 @@ pub(super) async fn close(endpoint: Endpoint) {
     }
 }
 
-fn chose_stomp(connection: &Connection) -> bool {
-    let handshake = connection.handshake_data().and_then(|data| data.downcast::<HandshakeData>().ok());
-    handshake.is_some_and(|handshake| handshake.protocol.as_deref() == Some(ALPN_STOMP))
+fn chosen_protocol(connection: &Connection) -> Option<Vec<u8>> {
+    connection.handshake_data()?.downcast::<HandshakeData>().ok()?.protocol
 }
 
 fn client_certificate(connection: &Connection) -> Option<Vec<u8>> {
@@ -92,6 +93,7 @@ fn client_certificate(connection: &Connection) -> Option<Vec<u8>> {
 /// Keep-alives would hold an unused connection for ever, so one with no stream is closed after a login timeout.
 async fn serve_stomp(connections: Arc<Connections>, connection: Connection, peer: Peer) {
     connection.set_max_concurrent_bi_streams(MAX_STOMP_STREAMS.into());
+    crossdock_quic::widen_window(&connection);
     let streams = TaskTracker::new();
     streams.close();
     loop {

@@ -11,7 +11,7 @@ use rustls::server::danger::ClientCertVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{RootCertStore, ServerConfig};
 
-use super::Credentials;
+use super::{Credentials, SelfSigned};
 use crate::config::{Given, TlsSettings};
 use crate::{ClientCertificates, ConfigError};
 
@@ -23,8 +23,8 @@ pub(crate) fn check(settings: &TlsSettings) -> Result<(), ConfigError> {
     client_verifier(settings).map(drop)
 }
 
-pub(super) fn load(settings: &TlsSettings, fallback: Option<&Identity>) -> Result<Credentials, ConfigError> {
-    let identity = configured_identity(settings)?.or_else(|| fallback.cloned());
+pub(super) fn load(settings: &TlsSettings, fallback: Option<&Arc<SelfSigned>>) -> Result<Credentials, ConfigError> {
+    let identity = configured_identity(settings)?.or_else(|| fallback.map(|fallback| Arc::clone(&fallback.lasting)));
     let identity = identity.ok_or_else(|| ConfigError::unplaced("TLS needs `tls.certificate` and `tls.key`"))?;
     let certificate_pem = to_pem(&identity);
     // Each configuration has its own cache of sessions, so none resumes past a change of the client CA.
@@ -33,7 +33,11 @@ pub(super) fn load(settings: &TlsSettings, fallback: Option<&Identity>) -> Resul
         .map_err(ConfigError::unplaced)?
         .with_client_cert_verifier(client_verifier(settings)?)
         .with_cert_resolver(Arc::new(SingleCertAndKey::from(identity)));
-    let quic = crossdock_quic::server_config(tcp.clone()).map_err(ConfigError::unplaced)?;
+    let mut quic = tcp.clone();
+    if let Some(fallback) = fallback {
+        quic.cert_resolver = Arc::<SelfSigned>::clone(fallback);
+    }
+    let quic = crossdock_quic::server_config(quic).map_err(ConfigError::unplaced)?;
     Ok(Credentials { tcp: Arc::new(tcp), quic: Arc::new(quic), certificate_pem })
 }
 

@@ -93,13 +93,21 @@ fn covering(identity: Identity, names: &[String]) -> Result<Identity, String> {
 
 /// A new identity, and its key as PEM.
 fn sign(names: &[String]) -> Result<(Identity, String), Error> {
-    let attempt = || -> Result<_, Box<dyn std::error::Error>> {
-        let (key, mut params) = (KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?, CertificateParams::new(names)?);
+    sign_with(CertificateParams::new(names).map_err(cannot_sign)?)
+}
+
+pub(super) fn sign_with(mut params: CertificateParams) -> Result<(Identity, String), Error> {
+    let mut attempt = || -> Result<_, Box<dyn std::error::Error>> {
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         params.distinguished_name.push(DnType::CommonName, "Crossdock, self-signed");
         let (certificate, key_pem) = (params.self_signed(&key)?, key.serialize_pem());
         Ok((Arc::new(CertifiedKey::from_der(vec![certificate.into()], key.into(), &provider())?), key_pem))
     };
-    attempt().map_err(|error| Error::Internal(format!("cannot make a self-signed certificate: {error}")))
+    attempt().map_err(cannot_sign)
+}
+
+pub(super) fn cannot_sign(cause: impl std::fmt::Display) -> Error {
+    Error::Internal(format!("cannot make a self-signed certificate: {cause}"))
 }
 
 fn save(path: &Path, contents: &[u8]) -> Result<(), Error> {

@@ -4,6 +4,7 @@
 //! already open keep theirs.
 
 mod files;
+mod for_browsers;
 mod generated;
 mod outgoing;
 
@@ -18,8 +19,9 @@ use tokio::task::spawn_blocking;
 
 use crate::config::{StoreKind, TlsSettings};
 use crate::{Config, ConfigError, Error, Listener};
-use files::Identity;
 pub(crate) use files::check;
+pub(crate) use for_browsers::BrowserCertificate;
+use for_browsers::SelfSigned;
 pub(crate) use outgoing::{between_nodes, trusting};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -34,7 +36,7 @@ pub(crate) struct Credentials {
 pub(crate) struct Tls {
     settings: TlsSettings,
     /// Stands in for a certificate that the settings lack.
-    self_signed: Option<Identity>,
+    self_signed: Option<Arc<SelfSigned>>,
     pub(crate) quic_reset_secret: Vec<u8>,
     current: RwLock<Arc<Credentials>>,
     /// Of the files as they were last tried, so that a bad one is reported once. Held throughout a reload.
@@ -58,7 +60,13 @@ impl Tls {
             _ => Some(config.store().data_dir()),
         };
         let self_signed = quic.filter(|_| settings.certificate.is_none());
-        let self_signed = self_signed.map(|(_, address)| generated::identity(folder, address.ip())).transpose()?;
+        let self_signed = match self_signed {
+            Some((_, address)) => Some(Arc::new(SelfSigned {
+                lasting: generated::identity(folder, address.ip())?,
+                for_browsers: Arc::new(BrowserCertificate::new()?),
+            })),
+            None => None,
+        };
         let hasher = RandomState::new();
         Ok(Some(Arc::new(Self {
             fingerprint: Mutex::new(fingerprint(&hasher, &settings)),
@@ -72,6 +80,11 @@ impl Tls {
 
     pub(crate) fn current(&self) -> Arc<Credentials> {
         Arc::clone(&self.current.read())
+    }
+
+    /// `None` if a certificate is configured, or QUIC is off.
+    pub(crate) fn browser_certificate(&self) -> Option<Arc<BrowserCertificate>> {
+        self.self_signed.as_ref().map(|self_signed| Arc::clone(&self_signed.for_browsers))
     }
 
     /// Compares contents rather than times, because tools renew certificates by swapping links and folders.

@@ -43,9 +43,13 @@ pub(crate) async fn open_quic(address: SocketAddr, tls: &ClientConfig, alpn: &st
 pub(crate) struct QuicStomp(SendStream, RecvStream);
 
 impl QuicStomp {
-    pub(crate) async fn log_in(connection: &Connection) -> Fallible<Self> {
+    pub(crate) async fn open(connection: &Connection) -> Fallible<Self> {
         let (send, receive) = connection.open_bi().await?;
-        let mut stomp = Self(send, receive);
+        Ok(Self(send, receive))
+    }
+
+    pub(crate) async fn log_in(connection: &Connection) -> Fallible<Self> {
+        let mut stomp = Self::open(connection).await?;
         assert!(stomp.exchange(CONNECT).await?.starts_with("CONNECTED"));
         Ok(stomp)
     }

@@ -9,3 +9,4 @@ mod quic;
 mod reloading;
 #[path = "../support/mod.rs"]
 mod support;
+mod web_transport;

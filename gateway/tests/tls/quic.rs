@@ -38,7 +38,7 @@ async fn a_connection_that_opens_no_stream_is_closed() {
         let reason = timeout(PATIENCE, connection.closed()).await.unwrap();
         assert!(matches!(reason, ConnectionError::ApplicationClosed(_)), "{reason}");
     }
-    assert!(open_quic(broker.quic, &trust, "h3").await.is_err());
+    assert!(open_quic(broker.quic, &trust, "smb").await.is_err());
 }
 
 #[tokio::test]

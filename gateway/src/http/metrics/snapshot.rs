@@ -11,7 +11,7 @@ use crossdock_message::Name;
 use crate::http::App;
 
 /// These are reported even with no connection, so that a graph falls to zero rather than ending.
-const PROTOCOLS: [&str; 4] = ["AMQP 0-9-1", "STOMP", "Web STOMP", "Native"];
+const PROTOCOLS: [&str; 5] = ["AMQP 0-9-1", "STOMP", "Web STOMP", "WebTransport STOMP", "Native"];
 
 pub(super) type Labels = Vec<(&'static str, String)>;
 
