@@ -11,7 +11,6 @@ use tokio::io::AsyncRead;
 
 use crate::channel::{Outgoing, Repeat};
 use crate::destination::route_of;
-use crate::topology::usual_queue;
 use crate::upload::Uploading;
 use crate::{Confirmation, Destination, Error, ErrorKind, Message, Result, Session};
 
@@ -47,7 +46,7 @@ impl Route {
         let (exchange, key) = route_of(part)?;
         // Not so a reply queue: a caller that has gone is no fault of the replier's.
         let mandatory = matches!(part, Part::Queue(_) | Part::ExistingQueue(_));
-        let create = matches!(part, Part::Queue(_)).then(|| Arc::new(usual_queue(key.clone())));
+        let create = matches!(part, Part::Queue(_)).then(|| Arc::new(QueueSpec::on_demand(key.clone())));
         Ok(Self { exchange, key, mandatory, create })
     }
 

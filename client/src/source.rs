@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 
 use crate::channel::{Declaration, Plan, Purpose};
 use crate::destination::route_of;
-use crate::topology::{temporary_queue, usual_queue};
+use crate::topology::temporary_queue;
 use crate::value::{check_arguments, checked_name};
 use crate::{Browser, Consumer, Destination, Downloads, Error, Mode, Result, Session, Value};
 
@@ -139,7 +139,7 @@ impl ConsumerBuilder {
                 _ if !exchange.is_empty() => routes.push((exchange, key)),
                 (Part::Queue(_), None) => {
                     let arguments = self.queue_arguments.clone();
-                    declarations.push(Declaration::Queue(QueueSpec { arguments, ..usual_queue(key.clone()) }));
+                    declarations.push(Declaration::Queue(QueueSpec { arguments, ..QueueSpec::on_demand(key.clone()) }));
                     queues.push(key);
                 }
                 _ => queues.push(key),
@@ -210,7 +210,7 @@ impl ConsumerBuilder {
                 generated_name: true,
                 durable: *durable,
                 auto_delete: !durable,
-                ..usual_queue(subscription_queue(&self.session, name, *durable)?)
+                ..QueueSpec::on_demand(subscription_queue(&self.session, name, *durable)?)
             },
             None => QueueSpec { auto_delete: true, ..temporary_queue(unique_name(Part::GENERATED_QUEUE_PREFIX)) },
         };

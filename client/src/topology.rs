@@ -12,12 +12,8 @@ use crate::source::subscription_queue;
 use crate::value::{check_arguments, checked_name};
 use crate::{Destination, Error, Result, Session, Value};
 
-pub(crate) fn usual_queue(name: Name) -> QueueSpec {
-    QueueSpec { name, durable: true, jms_priorities: true, ..QueueSpec::default() }
-}
-
 pub(crate) fn temporary_queue(name: Name) -> QueueSpec {
-    QueueSpec { generated_name: true, durable: false, exclusive: true, ..usual_queue(name) }
+    QueueSpec { generated_name: true, durable: false, exclusive: true, ..QueueSpec::on_demand(name) }
 }
 
 /// Describes a queue for [`Session::declare_queue`]. By default it is durable, and orders by JMS's priorities.
@@ -32,7 +28,7 @@ pub struct Queue(QueueSpec);
 impl Queue {
     /// A durable queue with no arguments.
     pub fn new(name: &str) -> Self {
-        Self(usual_queue(name.into()))
+        Self(QueueSpec::on_demand(name.into()))
     }
 
     /// It does not outlast the broker's process.

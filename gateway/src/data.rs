@@ -14,8 +14,8 @@ use crate::config::{StoreKind, StoreSettings};
 use crate::{Config, Error};
 
 /// Every format that a stored message may be in.
-pub(crate) static FORMATS: [&dyn Format; 3] =
-    [crossdock_amqp::FORMAT, crossdock_stomp::FORMAT, crossdock_native::FORMAT];
+pub(crate) static FORMATS: [&dyn Format; 4] =
+    [crossdock_amqp::FORMAT, crossdock_stomp::FORMAT, crossdock_native::FORMAT, crossdock_amqp1::FORMAT];
 
 /// Makes the store if it is missing. It blocks.
 pub(crate) fn open_store(settings: &StoreSettings) -> Result<Box<dyn Store>, Error> {

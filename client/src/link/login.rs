@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use crossdock_message::Name;
 use crossdock_session::{
-    Answer, ClientKey, Command, Credentials, EventKind, IfExists, OnFailure, Reply, Request, RequestId, SessionId,
+    Answer, ClientKey, Command, Credentials, EventKind, IfExists, IfUnknown, OnFailure, Reply, Request, RequestId,
+    SessionId,
 };
 use parking_lot::Mutex;
 use tokio::time::timeout;
@@ -71,7 +72,7 @@ impl Profile {
         let virtual_host = endpoint.virtual_host.clone().unwrap_or_else(|| "/".into());
         let attach = Command::Attach {
             virtual_host,
-            or_only_host: false,
+            if_unknown: IfUnknown::Refuse,
             client_id: self.client_id.clone(),
             client_properties: <_>::default(),
         };

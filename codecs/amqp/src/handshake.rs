@@ -9,7 +9,9 @@ use amq_protocol::protocol::connection::{AMQPMethod, OpenOk, Start, StartOk, Tun
 use amq_protocol::types::{AMQPValue, FieldTable};
 use bytes::{Buf, BytesMut};
 use crossdock_message::Name;
-use crossdock_session::{Answer, Command, Credentials, Heartbeat, Output, Reply, Request, Secret, SessionId, Wire};
+use crossdock_session::{
+    Answer, Command, Credentials, Heartbeat, IfUnknown, Output, Reply, Request, Secret, SessionId, Wire,
+};
 
 use crate::fault::{Code, Fault};
 use crate::frame::put_method;
@@ -96,7 +98,11 @@ impl Handshake {
             (Self::Open, AMQPClass::Connection(AMQPMethod::Open(open))) => {
                 let (virtual_host, client_id) = (open.virtual_host.as_str().into(), peer.client_id.take());
                 let client_properties = std::mem::take(&mut peer.client_properties);
-                ask(id, Command::Attach { virtual_host, or_only_host: false, client_id, client_properties }, out);
+                ask(
+                    id,
+                    Command::Attach { virtual_host, if_unknown: IfUnknown::Refuse, client_id, client_properties },
+                    out,
+                );
                 Self::Attached
             }
             _ => return Err(id.unexpected("while the connection is opening")),
@@ -175,7 +181,7 @@ fn client_id(client_properties: &FieldTable) -> Result<Option<Name>, Fault> {
 fn credentials(start_ok: &StartOk, peer: &Peer) -> Result<Credentials, Fault> {
     let (mechanism, response) = (start_ok.mechanism.as_str(), start_ok.response.as_bytes());
     let login = match mechanism {
-        "PLAIN" => plain(response),
+        "PLAIN" => Credentials::split_plain(response),
         "AMQPLAIN" => amqplain(response),
         "EXTERNAL" if peer.has_certificate => return Ok(Credentials::Anonymous),
         _ => {
@@ -188,12 +194,6 @@ fn credentials(start_ok: &StartOk, peer: &Peer) -> Result<Credentials, Fault> {
             Some(Credentials::Password { user: str::from_utf8(user).ok()?.into(), password: Secret(password.to_vec()) })
         })
         .ok_or_else(|| Code::SyntaxError.because(format_args!("the {mechanism} response holds no user and password")))
-}
-
-/// RFC 4616. Like RabbitMQ, this skips the authorization identity: a client is always who it logged in as.
-fn plain(response: &[u8]) -> Option<(&[u8], &[u8])> {
-    let mut parts = response.splitn(3, |byte| *byte == 0).skip(1);
-    parts.next().zip(parts.next())
 }
 
 /// The inside of a field table.

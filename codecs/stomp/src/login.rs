@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use crossdock_message::{Name, Table};
-use crossdock_session::{Command, Credentials, Heartbeat, OnFailure, Request, Secret, SessionId, Wire, unique_name};
+use crossdock_session::{
+    Command, Credentials, Heartbeat, IfUnknown, OnFailure, Request, Secret, SessionId, Wire, unique_name,
+};
 
 use crate::escape::Version;
 use crate::fault::{Fault, quote};
@@ -43,7 +45,7 @@ pub(crate) fn connect(head: &Head<'_>, requests: &mut Vec<Request>) -> Result<(T
     // Many clients fill `host` in with the name that they dialled.
     let attach = Command::Attach {
         virtual_host,
-        or_only_host: true,
+        if_unknown: IfUnknown::TakeOnly,
         client_id: client_id.clone(),
         client_properties: Table::new(),
     };

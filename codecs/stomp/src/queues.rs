@@ -31,12 +31,6 @@ pub(crate) fn named(name: Name, head: &Head<'_>) -> QueueSpec {
     }
 }
 
-/// The queue behind `/temp-queue/LABEL`. It outlives its consumers, so that one can take over from another.
-pub(crate) fn temporary() -> QueueSpec {
-    let name = unique_name(Destination::GENERATED_QUEUE_PREFIX);
-    QueueSpec { name, generated_name: true, exclusive: true, jms_priorities: true, ..QueueSpec::default() }
-}
-
 /// The queue that collects from topics and exchanges, unless the subscription has a JMS name.
 pub(crate) fn for_subscription(head: &Head<'_>, destinations: &[Destination]) -> Result<QueueSpec, Fault> {
     let durable = is_durable(head);

@@ -9,19 +9,26 @@ use tungstenite::handshake::server::{Request, create_response, write_response};
 use tungstenite::http::header::{ORIGIN, SEC_WEBSOCKET_PROTOCOL};
 use tungstenite::http::{HeaderValue, StatusCode};
 
-use crate::WebSocket;
+use crate::{Carried, WebSocket};
 
 const PATH: &str = "/ws";
 pub(crate) const NATIVE: &str = "crossdock.v1";
 /// The best first.
-const SUBPROTOCOLS: [&str; 4] = [NATIVE, "v12.stomp", "v11.stomp", "v10.stomp"];
+const SUBPROTOCOLS: [(&str, Carried); 6] = [
+    (NATIVE, Carried::Native),
+    ("amqp", Carried::Amqp1),
+    ("AMQPWSB10", Carried::Amqp1),
+    ("v12.stomp", Carried::Stomp),
+    ("v11.stomp", Carried::Stomp),
+    ("v10.stomp", Carried::Stomp),
+];
 /// Browsers send every cookie of the host, whatever the port.
 const MAX_REQUEST_BYTES: usize = 32 * 1024;
 
 struct Upgrade {
     request_len: usize,
     response: Vec<u8>,
-    native: bool,
+    carried: Carried,
 }
 
 struct Refusal {
@@ -40,14 +47,14 @@ pub async fn accept<S: AsyncRead + AsyncWrite + Unpin>(
     let mut received = Vec::new();
     read_request(&mut stream, &mut received).await?;
     match upgrade(&received, allows_origin) {
-        Ok(Upgrade { request_len, response, native }) => {
+        Ok(Upgrade { request_len, response, carried }) => {
             stream.write_all(&response).await?;
             stream.flush().await?;
-            Ok(WebSocket::server(stream, received.split_off(request_len), native, limits))
+            Ok(WebSocket::server(stream, received.split_off(request_len), carried, limits))
         }
         Err(Refusal { status, cause }) => {
             let body = format!(
-                "{cause}\nThis port serves STOMP and the native protocol over WebSocket, at the path {PATH}.\n"
+                "{cause}\nThis port serves STOMP, AMQP 1.0 and the native protocol over WebSocket, at the path {PATH}.\n"
             );
             let response = format!(
                 "HTTP/1.1 {status}\r\nConnection: close\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
@@ -91,8 +98,10 @@ fn upgrade(received: &[u8], allows_origin: impl Fn(&[u8]) -> bool) -> Result<Upg
         Ok(None) => return Err(refuse(StatusCode::BAD_REQUEST, "the request is not an HTTP GET".into())),
         Err(error) => return Err(refuse(StatusCode::BAD_REQUEST, format!("the request is not an HTTP GET: {error}"))),
     };
-    let path = request.uri().path();
-    if path != PATH {
+    let (path, subprotocol) = (request.uri().path(), choose_subprotocol(&request));
+    let carried = subprotocol.map_or(Carried::Stomp, |(_, carried)| carried);
+    // AMQP's clients have no path unless they are given one.
+    if path != PATH && (path, carried) != ("/", Carried::Amqp1) {
         return Err(refuse(StatusCode::NOT_FOUND, format!("there is nothing at {path:?}")));
     }
     if let Some(origin) = request.headers().get_all(ORIGIN).iter().find(|origin| !allows_origin(origin.as_bytes())) {
@@ -100,18 +109,18 @@ fn upgrade(received: &[u8], allows_origin: impl Fn(&[u8]) -> bool) -> Result<Upg
     }
     let not_an_upgrade = |error| refuse(StatusCode::UPGRADE_REQUIRED, format!("not a WebSocket upgrade: {error}"));
     let mut response = create_response(&request).map_err(not_an_upgrade)?;
-    let subprotocol = choose_subprotocol(&request);
-    if let Some(subprotocol) = subprotocol {
+    if let Some((subprotocol, _)) = subprotocol {
         response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(subprotocol));
     }
     let mut encoded = Vec::new();
     write_response(&mut encoded, &response).map_err(not_an_upgrade)?;
-    Ok(Upgrade { request_len, response: encoded, native: subprotocol == Some(NATIVE) })
+    Ok(Upgrade { request_len, response: encoded, carried })
 }
 
 /// With none in common, RFC 6455 leaves it to the client whether to go on.
-fn choose_subprotocol(request: &Request) -> Option<&'static str> {
+fn choose_subprotocol(request: &Request) -> Option<(&'static str, Carried)> {
     let lists = || request.headers().get_all(SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|list| list.to_str().ok());
-    let is_offered = |ours: &&str| lists().flat_map(|list| list.split(',')).any(|offered| offered.trim() == *ours);
+    let is_offered =
+        |(ours, _): &(&str, _)| lists().flat_map(|list| list.split(',')).any(|offered| offered.trim() == *ours);
     SUBPROTOCOLS.into_iter().find(is_offered)
 }

@@ -9,4 +9,4 @@ mod transport;
 
 pub use client::connect;
 pub use handshake::accept;
-pub use transport::WebSocket;
+pub use transport::{Carried, WebSocket};

@@ -33,13 +33,23 @@ const MAX_LOGIN_MESSAGE_BYTES: usize = 64 * 1024;
 const HEADER_ALLOWANCE: usize = 128 * 1024;
 /// A message holds one native frame, which is about half of this at most.
 const MAX_NATIVE_MESSAGE_BYTES: usize = 256 * 1024;
+/// Room for many of AMQP's frames, which a client may put in one message.
+const MAX_AMQP_MESSAGE_BYTES: usize = 4 << 20;
+
+/// The protocol that the two ends have agreed on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Carried {
+    Stomp,
+    Amqp1,
+    Native,
+}
 
 /// Either end of a WebSocket connection. See [`accept`](crate::accept) and [`connect`](crate::connect).
 #[derive(Debug)]
 pub struct WebSocket<S> {
     stream: S,
     context: WebSocketContext,
-    native: bool,
+    carried: Carried,
     /// The limit on messages that takes effect with the first write.
     limit_after_login: Option<usize>,
     /// The rest of a message that did not fit a batch.
@@ -53,12 +63,13 @@ pub struct WebSocket<S> {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
-    pub(crate) fn server(stream: S, received: Vec<u8>, native: bool, limits: Limits) -> Self {
-        if native {
-            return Self::new(stream, received, Role::Server, MAX_NATIVE_MESSAGE_BYTES);
-        }
-        let limit_after_login = Some(limits.max_whole_size().saturating_add(HEADER_ALLOWANCE));
-        Self { native, limit_after_login, ..Self::new(stream, received, Role::Server, MAX_LOGIN_MESSAGE_BYTES) }
+    pub(crate) fn server(stream: S, received: Vec<u8>, carried: Carried, limits: Limits) -> Self {
+        let (limit, limit_after_login) = match carried {
+            Carried::Stomp => (MAX_LOGIN_MESSAGE_BYTES, Some(limits.max_whole_size().saturating_add(HEADER_ALLOWANCE))),
+            Carried::Amqp1 => (MAX_AMQP_MESSAGE_BYTES, None),
+            Carried::Native => (MAX_NATIVE_MESSAGE_BYTES, None),
+        };
+        Self { carried, limit_after_login, ..Self::new(stream, received, Role::Server, limit) }
     }
 
     pub(crate) fn client(stream: S, received: Vec<u8>) -> Self {
@@ -75,7 +86,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
         Self {
             stream,
             context: WebSocketContext::from_partially_read(received, role, Some(config)),
-            native: true,
+            carried: Carried::Native,
             limit_after_login: None,
             unread: Bytes::new(),
             ending: None,
@@ -84,9 +95,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
         }
     }
 
-    /// Whether the two ends agreed on the native protocol rather than STOMP.
-    pub fn is_native(&self) -> bool {
-        self.native
+    pub fn carried(&self) -> Carried {
+        self.carried
     }
 
     /// Takes the next message into `unread`, or sets `ending`. tungstenite answers pings and closes as it reads.
@@ -123,7 +133,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
             (self.unwritten, self.is_partial) = (wire.pop_frame()?, is_partial);
             if is_first {
                 // A browser drops the connection over text that is not UTF-8.
-                let is_text = !self.native && !is_partial && str::from_utf8(&self.unwritten).is_ok();
+                let is_text = self.carried == Carried::Stomp && !is_partial && str::from_utf8(&self.unwritten).is_ok();
                 kind = if is_text { Data::Text } else { Data::Binary };
             }
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::{Bytes, BytesMut};
 use crossdock_message::{Blob, CHUNK_BYTES, Extent, Format, FormatTag, Properties};
 use crossdock_session::{Limits, Transport, Wire};
-use crossdock_websocket::{WebSocket, accept, connect};
+use crossdock_websocket::{Carried, WebSocket, accept, connect};
 use futures_util::{FutureExt, SinkExt, StreamExt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio_tungstenite::{WebSocketStream, client_async};
@@ -196,7 +196,7 @@ async fn our_client_agrees_on_the_native_protocol_and_frames_go_both_ways() {
     let (near, far) = duplex(1 << 20);
     let (server, client) = tokio::join!(accept(near, Limits::default(), |_| true), connect(far, "h", "/ws"));
     let (mut server, mut client) = (server.unwrap(), client.unwrap());
-    assert!(server.is_native() && !pair(1024).await.0.is_native());
+    assert_eq!((server.carried(), pair(1024).await.0.carried()), (Carried::Native, Carried::Stomp));
 
     write(&mut client, &[b"hello"]).await;
     assert_eq!(read(&mut server).await.unwrap(), "hello");

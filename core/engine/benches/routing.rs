@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use crossdock_engine::{Connection, Engine, Options, Peer};
 use crossdock_message::{Annotations, Format, FormatTag, Message, Name, Properties};
 use crossdock_session::{
-    Answer, Binding, Bound, Command, Credentials, IfExists, OnFailure, QueueSpec, Request, RequestId, Send, SessionId,
+    Answer, Binding, Bound, Command, Credentials, IfExists, IfUnknown, OnFailure, QueueSpec, Request, RequestId, Send,
+    SessionId,
 };
 use crossdock_store::MemoryStore;
 
@@ -70,7 +71,7 @@ fn prepare(case: &Case, bindings: usize) -> (Connection, Vec<Name>) {
     let mut connection = engine.connect(Peer::default());
     let attach = Command::Attach {
         virtual_host: "/".into(),
-        or_only_host: false,
+        if_unknown: IfUnknown::Refuse,
         client_id: None,
         client_properties: <_>::default(),
     };

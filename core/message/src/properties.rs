@@ -31,6 +31,7 @@ impl FormatTag {
     pub const AMQP: Self = Self(1);
     pub const STOMP: Self = Self(2);
     pub const NATIVE: Self = Self(3);
+    pub const AMQP1: Self = Self(4);
 }
 
 /// One protocol's encoding of properties.

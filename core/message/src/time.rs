@@ -5,6 +5,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
+/// As seconds this is in the year 5138, and as milliseconds in 1973.
+const IMPLAUSIBLE_SECS: u64 = 100_000_000_000;
+
 /// Milliseconds since the Unix epoch. Arithmetic saturates, because peers choose the operands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -27,6 +30,11 @@ impl Timestamp {
 
     pub const fn as_secs(self) -> u64 {
         self.0 / 1000
+    }
+
+    /// For a producer's timestamp. Codecs read that as seconds, but ActiveMQ's clients write milliseconds there.
+    pub const fn as_intended(self) -> Self {
+        if self.as_secs() >= IMPLAUSIBLE_SECS { Self(self.as_secs()) } else { self }
     }
 
     /// Zero if `earlier` is later.

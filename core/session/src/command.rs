@@ -49,8 +49,7 @@ pub enum Command {
     /// For the connection, second: chooses its virtual host.
     Attach {
         virtual_host: Name,
-        /// Take `/` in place of an unknown name, if that is the only virtual host.
-        or_only_host: bool,
+        if_unknown: IfUnknown,
         /// Fails as `Locked` if another connection to the virtual host has it.
         client_id: Option<Name>,
         /// What the client says of itself, for operators to see.
@@ -169,6 +168,16 @@ pub enum Command {
     Xa(Box<Xa>),
 }
 
+/// What becomes of a connection that names no virtual host that there is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum IfUnknown {
+    Refuse,
+    /// It gets `/`, if there is no other.
+    TakeOnly,
+    /// It gets `/`.
+    TakeDefault,
+}
+
 /// What a session does once a command has `Failed`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OnFailure {
@@ -185,6 +194,15 @@ pub enum Credentials {
         user: Name,
         password: Secret,
     },
+}
+
+impl Credentials {
+    /// The user and the password in SASL's PLAIN (RFC 4616). Like RabbitMQ, this skips the authorization identity: a
+    /// client is always who it logged in as.
+    pub fn split_plain(response: &[u8]) -> Option<(&[u8], &[u8])> {
+        let mut parts = response.splitn(3, |byte| *byte == 0).skip(1);
+        parts.next().zip(parts.next())
+    }
 }
 
 /// Kept out of logs.

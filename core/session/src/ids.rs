@@ -14,7 +14,7 @@ impl SessionId {
 
 /// Chosen by the codec, and handed back unread in the answer. It need not be unique.
 ///
-/// Bit 62 is kept for a cluster's node, which has requests of its own among those of AMQP and STOMP.
+/// Bit 62 is kept for a cluster's node, which has requests of its own among the codec's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RequestId(pub u64);
 

@@ -24,8 +24,8 @@ mod wire;
 mod xa;
 
 pub use command::{
-    Answer, Command, Consume, Credentials, Credit, OnFailure, Outcome, Reach, Request, Retry, Secret, Send, Settle,
-    Target,
+    Answer, Command, Consume, Credentials, Credit, IfUnknown, OnFailure, Outcome, Reach, Request, Retry, Secret, Send,
+    Settle, Target,
 };
 pub use destination::{Destination, InvalidDestination};
 pub use error::{Error, ErrorKind};

@@ -5,6 +5,8 @@
 use crossdock_message::{Name, Table};
 use serde::{Deserialize, Serialize};
 
+use crate::{Destination, unique_name};
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct QueueSpec {
@@ -25,6 +27,19 @@ pub struct QueueSpec {
     pub topic: Option<Name>,
     /// See [`argument`](crate::argument). Untyped text is converted; unknown ones are logged and otherwise ignored.
     pub arguments: Table,
+}
+
+impl QueueSpec {
+    /// The queue that is made when a client first names it, as in `/queue/NAME`.
+    pub fn on_demand(name: Name) -> Self {
+        Self { name, durable: true, jms_priorities: true, ..Self::default() }
+    }
+
+    /// A new one of the connection's own. It outlives its consumers, so that one can take over from another.
+    pub fn temporary() -> Self {
+        let name = unique_name(Destination::GENERATED_QUEUE_PREFIX);
+        Self { generated_name: true, durable: false, exclusive: true, ..Self::on_demand(name) }
+    }
 }
 
 /// What a declaration does about a queue that is already there.

@@ -7,8 +7,8 @@ use std::task::Poll;
 use crossdock_engine::Connection;
 use crossdock_message::Table;
 use crossdock_session::{
-    Answer, Command, Error, ErrorKind, Event, EventKind, OnFailure, Outcome, Reach, Reply, Request, RequestId,
-    SessionId, Settle, Target,
+    Answer, Command, Error, ErrorKind, Event, EventKind, IfUnknown, OnFailure, Outcome, Reach, Reply, Request,
+    RequestId, SessionId, Settle, Target,
 };
 
 use super::caller::Caller;
@@ -33,7 +33,8 @@ impl Session {
         let connection = caller.engine.connect_as(caller.peer.clone(), caller.who.clone());
         let mut session = Self { connection, events: VecDeque::new(), eviction: None };
         let (virtual_host, client_properties) = (host.into(), Table::new());
-        let attach = Command::Attach { virtual_host, or_only_host: false, client_id: None, client_properties };
+        let attach =
+            Command::Attach { virtual_host, if_unknown: IfUnknown::Refuse, client_id: None, client_properties };
         session.execute(SessionId::CONNECTION, [attach]);
         session.next_reply().await?;
         session.call(Command::Open(OnFailure::Continue)).await?;

@@ -31,13 +31,25 @@ const FLUSH_PATIENCE: Duration = Duration::from_secs(10);
 /// How long to wait for the peer to hang up too.
 const LINGER: Duration = Duration::from_secs(1);
 
-pub(super) async fn drive<P: Protocol, T: Transport, B: Backend>(
+pub(super) fn drive<P: Protocol, T: Transport, B: Backend>(
+    protocol: P,
+    transport: T,
+    connection: B,
+    shutdown: CancellationToken,
+) -> impl Future<Output = ()> {
+    drive_from(BytesMut::new(), protocol, transport, connection, shutdown)
+}
+
+/// `front` has been read from the transport already.
+pub(super) async fn drive_from<P: Protocol, T: Transport, B: Backend>(
+    front: BytesMut,
     protocol: P,
     transport: T,
     connection: B,
     shutdown: CancellationToken,
 ) {
     let mut driver = Driver::new(protocol, transport, connection);
+    (driver.input_deferred, driver.buffers.input) = (!front.is_empty(), front);
     let (mut timer, mut shutdown) = (pin!(sleep(Duration::ZERO)), pin!(shutdown.cancelled()));
     let mut stopping = false;
     poll_fn(|cx| {

@@ -12,10 +12,12 @@ mod relay;
 mod rounds;
 mod scratch;
 mod server;
+mod sniffing;
 mod spread;
 mod tcp;
 mod trunk;
 
+pub(crate) use protocols::NAMES as PROTOCOLS;
 pub(crate) use relay::{Locals, Relay};
 pub(crate) use rounds::go_round;
 pub(crate) use server::Server;

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Router;
+use bytes::BytesMut;
 use crossdock_amqp::Amqp;
+use crossdock_amqp1::Amqp1;
 use crossdock_cluster::Role;
 use crossdock_engine::Peer;
 use crossdock_native::{Cluster, Native};
@@ -12,14 +14,16 @@ use crossdock_quic::Sessions;
 use crossdock_session::{Protocol, Transport};
 use crossdock_stomp::Stomp;
 use crossdock_tcp::Stream;
+use crossdock_websocket::Carried;
 use parking_lot::RwLock;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::after_login::AfterLogin;
 use super::connections::{Connections, Service};
-use super::driver::drive;
+use super::driver::{drive, drive_from};
 use super::relay::Relay;
 use super::rounds;
+use super::sniffing::read_front;
 use super::spread::Spread;
 use super::trunk::{Metered, Trunk};
 use crate::config::Origins;
@@ -27,10 +31,11 @@ use crate::http::{self, App};
 
 // The protocols, as operators see them.
 const AMQP: &str = "AMQP 0-9-1";
+const AMQP1: &str = "AMQP 1.0";
 const STOMP: &str = "STOMP";
 const WEB_STOMP: &str = "Web STOMP";
 const NATIVE: &str = "Native";
-pub(super) const NAMES: [&str; 4] = [AMQP, STOMP, WEB_STOMP, NATIVE];
+pub(crate) const NAMES: [&str; 5] = [AMQP, AMQP1, STOMP, WEB_STOMP, NATIVE];
 
 pub(super) struct Protocols {
     server: Server,
@@ -65,10 +70,7 @@ impl Protocols {
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         match (service, &self.server) {
-            (Service::Amqp, _) => {
-                let protocol = Amqp::new(accepted, all.limits).offering_external(peer.certificate.is_some());
-                self.run(all, protocol, Stream::new(stream), Peer { protocol: AMQP, ..peer });
-            }
+            (Service::Amqp, _) => self.serve_either_amqp(all, stream, peer, accepted),
             (Service::Stomp, _) => {
                 let protocol = Stomp::new(accepted, all.limits, self.stomp);
                 self.run(all, protocol, Stream::new(stream), Peer { protocol: STOMP, ..peer });
@@ -94,6 +96,23 @@ impl Protocols {
         }
     }
 
+    fn serve_either_amqp<S>(self: &Arc<Self>, all: &Arc<Connections>, mut stream: S, peer: Peer, accepted: Instant)
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
+        let (this, has_certificate) = (Arc::clone(self), peer.certificate.is_some());
+        let reading = async move { read_front(&mut stream).await.map(|front| (front, Stream::new(stream))) };
+        all.after_handshake("AMQP", accepted, reading, move |all, ((front, is_amqp1), stream)| {
+            if is_amqp1 {
+                let protocol = Amqp1::new(accepted, all.limits).offering_external(has_certificate);
+                this.run_from(front, all, protocol, stream, Peer { protocol: AMQP1, ..peer });
+            } else {
+                let protocol = Amqp::new(accepted, all.limits).offering_external(has_certificate);
+                this.run_from(front, all, protocol, stream, Peer { protocol: AMQP, ..peer });
+            }
+        });
+    }
+
     fn upgrade<S>(self: &Arc<Self>, all: &Arc<Connections>, stream: S, peer: Peer, accepted: Instant)
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
@@ -101,7 +120,11 @@ impl Protocols {
         let (this, origins) = (Arc::clone(self), Arc::clone(&self.origins));
         let upgrade = crossdock_websocket::accept(stream, all.limits, move |page| origins.read().allows(page));
         all.after_handshake("WebSocket", accepted, upgrade, move |all, socket| match &this.server {
-            _ if !socket.is_native() => {
+            _ if socket.carried() == Carried::Amqp1 => {
+                let protocol = Amqp1::new(accepted, all.limits).offering_external(peer.certificate.is_some());
+                this.run(all, protocol, socket, Peer { protocol: AMQP1, ..peer });
+            }
+            _ if socket.carried() == Carried::Stomp => {
                 this.run(
                     all,
                     Stomp::new(accepted, all.limits, this.stomp),
@@ -133,10 +156,26 @@ impl Protocols {
         transport: impl Transport + Send + 'static,
         peer: Peer,
     ) {
+        self.run_from(BytesMut::new(), all, protocol, transport, peer);
+    }
+
+    /// `front` has been read from the transport already.
+    fn run_from(
+        &self,
+        front: BytesMut,
+        all: &Connections,
+        protocol: impl Protocol + Send + 'static,
+        transport: impl Transport + Send + 'static,
+        peer: Peer,
+    ) {
         let shutdown = all.shutdown.child_token();
         match &self.server {
-            Server::Engine(app, _) => all.spawn(drive(protocol, transport, app.engine.connect(peer), shutdown)),
-            Server::Leader(relay) => all.spawn(drive(protocol, transport, Spread::new(relay, peer), shutdown)),
+            Server::Engine(app, _) => {
+                all.spawn(drive_from(front, protocol, transport, app.engine.connect(peer), shutdown))
+            }
+            Server::Leader(relay) => {
+                all.spawn(drive_from(front, protocol, transport, Spread::new(relay, peer), shutdown))
+            }
         }
     }
 }

@@ -20,7 +20,7 @@ fn the_smallest_frame_max_carries_bodies_of_any_size() {
 fn another_protocol_gets_our_header_and_a_hang_up() {
     let broker = Broker::start();
     let mut client = Raw::connect(&broker, 4096);
-    client.write(b"AMQP\0\x01\0\0");
+    client.write(b"AMQP\x01\x01\0\x0a");
     assert_eq!(client.read_to_end(), b"AMQP\0\0\x09\x01");
 }
 

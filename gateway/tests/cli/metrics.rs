@@ -58,6 +58,7 @@ fn it_reports_current_counts_and_each_is_in_the_manual() {
         (r#"exchange_messages_unroutable_total{vhost="/",exchange="amq.direct"}"#, 1),
         (r#"connections{protocol="STOMP"}"#, 1),
         (r#"connections{protocol="AMQP 0-9-1"}"#, 0),
+        (r#"connections{protocol="AMQP 1.0"}"#, 0),
         (r#"bridge_running{bridge="across"}"#, 1),
         ("memory_limit_bytes", 64 << 20),
         ("memory_alarm", 0),

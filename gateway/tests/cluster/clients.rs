@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 use crate::authority::Authority;
 use crate::fixture::{failure, in_time, send, texts, until};
 use crate::nodes::{Nodes, order, settings};
+use crate::peer::{self, Peer};
 use crate::support::{Broker, eventually};
 use crate::{amqp, stomp};
 
@@ -51,6 +52,24 @@ async fn every_transport_is_served_through_a_follower() {
     assert_eq!(texts(&mut consumer, 3).await, ["stomp", "stomp", "amqp"]);
     let expected = format!(r#""leader":"{}""#, crate::nodes::NAMES[leader]);
     assert!(http_get(follower, "/v1/cluster").contains(&expected));
+}
+
+#[test]
+fn a_followers_amqp1_link_keeps_its_credit_through_a_fail_over() {
+    let mut nodes = Nodes::start(3);
+    let [leader, one, _] = nodes.roles();
+    let (mut sender, mut receiver) = (Peer::tcp(&nodes[one]), Peer::websocket(&nodes[one]));
+    receiver.receiver("q", 3);
+    let (link, header) = (sender.sender("q"), peer::encode(&[peer::list(peer::HEADER, [true.into()])]));
+    sender.send(link, &[header, peer::text("held")].concat());
+    assert_eq!(receiver.receive().text(), "held");
+
+    nodes[leader].kill();
+
+    assert_eq!(receiver.receive().text(), "held");
+    sender.send(link, &peer::text("new"));
+    sender.send(link, &peer::text("beyond the credit"));
+    assert_eq!((receiver.receive().text(), receiver.frames_waiting()), ("new".into(), 0));
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

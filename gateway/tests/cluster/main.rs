@@ -16,6 +16,9 @@ mod fixture;
 mod membership;
 mod moving;
 mod nodes;
+#[path = "../amqp1/peer.rs"]
+#[allow(dead_code, unused_imports, reason = "the tests of AMQP 1.0 use the rest")]
+mod peer;
 mod rebuilding;
 mod spreading;
 #[path = "../stomp/client.rs"]

@@ -40,6 +40,14 @@ async fn fill(nodes: &Nodes, queue: &str, count: usize) -> BTreeSet<String> {
     sent
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn an_amqp1_drain_gathers_every_part() {
+    let (nodes, leaders) = spread_nodes();
+    let sent = fill(&nodes, "jobs.a", 5).await;
+    let drained = crate::peer::Peer::tcp(&nodes[leaders[1]]).empty("jobs.a");
+    assert_eq!(drained.split(' ').map(String::from).collect::<BTreeSet<_>>(), sent);
+}
+
 fn body(delivery: &lapin::message::Delivery) -> String {
     String::from_utf8(delivery.data.clone()).unwrap()
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use crossdock_message::Message;
 use crossdock_session::{
-    Answer, Command, Credentials, IfExists, OnFailure, QueueSpec, Request, RequestId, Secret, Send, SessionId,
-    Subscription, TransactionId, UploadId, Wire,
+    Answer, Command, Credentials, IfExists, IfUnknown, OnFailure, QueueSpec, Request, RequestId, Secret, Send,
+    SessionId, Subscription, TransactionId, UploadId, Wire,
 };
 
 use super::Recent;
@@ -148,8 +148,9 @@ fn encode_command(command: &Command, out: &mut Vec<u8>) -> u8 {
             Credentials::Password { user, password } => (LOG_IN, out.field(&1_u8).field(user).sized(&password.0)),
         },
         Command::JoinClient(key) => (JOIN_CLIENT, out.field(key)),
-        Command::Attach { virtual_host, or_only_host, client_id, client_properties: _ } => {
-            (ATTACH, out.flags([*or_only_host, client_id.is_some()]).field(virtual_host).optional(client_id.as_ref()))
+        Command::Attach { virtual_host, if_unknown, client_id, client_properties: _ } => {
+            let or_only_host = *if_unknown != IfUnknown::Refuse;
+            (ATTACH, out.flags([or_only_host, client_id.is_some()]).field(virtual_host).optional(client_id.as_ref()))
         }
         Command::UpdateSecret(secret) => (UPDATE_SECRET, out.sized(&secret.0)),
         Command::Open(on_failure) => (OPEN, out.flags([*on_failure == OnFailure::Halt])),
@@ -204,7 +205,7 @@ pub(crate) fn decode_command(kind: u8, input: &mut &[u8]) -> Result<Command> {
         ATTACH => {
             let [or_only_host, has_client_id] = input.flags()?;
             Command::Attach {
-                or_only_host,
+                if_unknown: if or_only_host { IfUnknown::TakeOnly } else { IfUnknown::Refuse },
                 virtual_host: input.field()?,
                 client_id: input.optional(has_client_id)?,
                 client_properties: <_>::default(),

@@ -6,8 +6,8 @@ use bytes::{Buf, BytesMut};
 use crossdock_message::{Annotations, Message, Properties, Value};
 use crossdock_native::{ClientCodec, FORMAT, Incoming, Native, encode_properties};
 use crossdock_session::{
-    Answer, Command, Credentials, Delivery, DeliveryId, Error, Event, EventKind, Limits, Output, Protocol, Reply,
-    Request, RequestId, Send, SessionId, Wire,
+    Answer, Command, Credentials, Delivery, DeliveryId, Error, Event, EventKind, IfUnknown, Limits, Output, Protocol,
+    Reply, Request, RequestId, Send, SessionId, Wire,
 };
 
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -118,7 +118,7 @@ pub(crate) fn frame(session: u32, contents: &[u8]) -> Vec<u8> {
 pub(crate) fn login() -> [Request; 2] {
     let attach = Command::Attach {
         virtual_host: "/".into(),
-        or_only_host: false,
+        if_unknown: IfUnknown::Refuse,
         client_id: None,
         client_properties: <_>::default(),
     };

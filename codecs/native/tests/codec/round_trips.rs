@@ -74,7 +74,7 @@ pub(crate) fn requests() -> Vec<Request> {
         Command::JoinClient(ClientKey(u128::MAX - 1)),
         Command::Attach {
             virtual_host: "v".into(),
-            or_only_host: true,
+            if_unknown: IfUnknown::TakeOnly,
             client_id: Some("me".into()),
             client_properties: <_>::default(),
         },

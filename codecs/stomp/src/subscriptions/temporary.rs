@@ -10,7 +10,6 @@ use crate::deliver::Recipient;
 use crate::escape::Version;
 use crate::fault::Fault;
 use crate::limits::MAX_TEMPORARIES;
-use crate::queues;
 use crate::requests::Requests;
 use crate::route::Route;
 use crate::settle::AckMode;
@@ -67,7 +66,7 @@ impl Subscriptions {
                 key: unique_name(Destination::TEMP_TOPIC_KEY_PREFIX),
             }
         } else {
-            let spec = queues::temporary();
+            let spec = QueueSpec::temporary();
             let route = Route::to_queue(spec.name.clone());
             requests.push(Command::DeclareQueue(Box::new(spec), IfExists::MustMatch));
             route
@@ -88,7 +87,7 @@ impl Subscriptions {
 
 /// Makes the queue of a temporary topic's implicit subscription.
 fn collect(Route { exchange, key }: &Route, requests: &mut Requests<'_>) -> Name {
-    let queue = QueueSpec { auto_delete: true, topic: Some(key.clone()), ..queues::temporary() };
+    let queue = QueueSpec { auto_delete: true, topic: Some(key.clone()), ..QueueSpec::temporary() };
     let name = queue.name.clone();
     let (source, destination) = (exchange.clone(), Bound::Queue(name.clone()));
     let bindings = vec![Binding { source, destination, key: key.clone(), arguments: Table::new() }];

@@ -280,7 +280,7 @@ impl Fixture {
                 SessionId::CONNECTION,
                 Command::Attach {
                     virtual_host: host.into(),
-                    or_only_host: false,
+                    if_unknown: IfUnknown::Refuse,
                     client_id,
                     client_properties: <_>::default(),
                 },

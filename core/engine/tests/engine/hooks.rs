@@ -32,7 +32,7 @@ fn what_is_pipelined_behind_a_slow_login_waits_for_it() {
     let mut client = broker.connect(Peer::default());
     let attach = Command::Attach {
         virtual_host: "/".into(),
-        or_only_host: false,
+        if_unknown: IfUnknown::Refuse,
         client_id: None,
         client_properties: <_>::default(),
     };

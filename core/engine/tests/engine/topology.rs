@@ -13,7 +13,7 @@ fn guest_logs_in_from_loopback_only_and_a_refusal_ends_everything() {
         let mut client = broker.connect(peer);
         let attach = Command::Attach {
             virtual_host: "/".into(),
-            or_only_host: false,
+            if_unknown: IfUnknown::Refuse,
             client_id: None,
             client_properties: <_>::default(),
         };

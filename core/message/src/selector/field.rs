@@ -8,9 +8,6 @@ use crate::{Name, Probe, Timestamp};
 
 const DEFAULT_PRIORITY: u8 = 4;
 
-/// As seconds this is in the year 5138, and as milliseconds in 1973.
-const IMPLAUSIBLE_SECS: u64 = 100_000_000_000;
-
 pub(super) enum Field {
     DeliveryMode,
     Priority,
@@ -66,9 +63,9 @@ impl Field {
                 Some(id) => Operand::of(id),
                 None => Operand::Text(annotations.identity.to_string().into()),
             },
-            Self::Timestamp => {
-                Operand::long(probe.properties().timestamp.map_or(annotations.received_at.as_millis(), intended_millis))
-            }
+            Self::Timestamp => Operand::long(
+                probe.properties().timestamp.map_or(annotations.received_at, Timestamp::as_intended).as_millis(),
+            ),
             Self::Expiration => Operand::long(annotations.expiry().map_or(0, Timestamp::as_millis)),
             Self::Redelivered => Operand::Bool(probe.redelivered),
             Self::DeliveryCount => Operand::long(u64::from(probe.attempts) + 1),
@@ -118,9 +115,4 @@ impl Property {
 
 fn priority(level: u8) -> Operand<'static> {
     Operand::Number(Number::Int(level.into()))
-}
-
-/// Codecs read a timestamp as seconds, but ActiveMQ's clients write milliseconds there.
-fn intended_millis(sent: Timestamp) -> u64 {
-    if sent.as_secs() >= IMPLAUSIBLE_SECS { sent.as_secs() } else { sent.as_millis() }
 }

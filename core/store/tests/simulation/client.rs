@@ -8,7 +8,8 @@ use crossdock_engine::admin::Choice;
 use crossdock_engine::{Connection, Peer};
 use crossdock_message::{MAX_UNSPOOLED_BYTES, Message};
 use crossdock_session::{
-    Answer, Command, Credentials, ErrorKind, Event, EventKind, OnFailure, Reply, Request, RequestId, SessionId, Xa, Xid,
+    Answer, Command, Credentials, ErrorKind, Event, EventKind, IfUnknown, OnFailure, Reply, Request, RequestId,
+    SessionId, Xa, Xid,
 };
 
 use crate::broker::Broker;
@@ -61,7 +62,8 @@ impl<'a> Client<'a> {
     pub(crate) fn connect(broker: Broker, rig: &'a mut Rig, model: &'a mut Model) -> Self {
         let (mut connection, mut events) = (broker.engine.connect(Peer::default()), Vec::new());
         let (client_id, client_properties) = <_>::default();
-        let attach = Command::Attach { virtual_host: "/".into(), or_only_host: false, client_id, client_properties };
+        let attach =
+            Command::Attach { virtual_host: "/".into(), if_unknown: IfUnknown::Refuse, client_id, client_properties };
         for (session, command) in [
             (SessionId::CONNECTION, Command::LogIn(Box::new(Credentials::Anonymous))),
             (SessionId::CONNECTION, attach),

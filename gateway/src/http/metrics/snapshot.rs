@@ -9,9 +9,7 @@ use crossdock_engine::admin::{ExchangeView, QueueCounts, Totals};
 use crossdock_message::Name;
 
 use crate::http::App;
-
-/// These are reported even with no connection, so that a graph falls to zero rather than ending.
-const PROTOCOLS: [&str; 4] = ["AMQP 0-9-1", "STOMP", "Web STOMP", "Native"];
+use crate::net::PROTOCOLS;
 
 pub(super) type Labels = Vec<(&'static str, String)>;
 
@@ -100,6 +98,7 @@ impl Host {
 }
 
 fn by_protocol(app: &App) -> Vec<(Labels, Connections)> {
+    // Even with no connection, so that a graph falls to zero rather than ending.
     let mut protocols = BTreeMap::from(PROTOCOLS.map(|protocol| (protocol, Connections::default())));
     for connection in app.engine.connections() {
         let counts = protocols.entry(connection.protocol).or_default();

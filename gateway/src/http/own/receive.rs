@@ -7,7 +7,8 @@ use axum::extract::State;
 use crossdock_engine::admin::WaitingMessage;
 use crossdock_message::{Name, Table};
 use crossdock_session::{
-    Command, Consume, Credit, Delivery, Destination, ErrorKind, EventKind, IfExists, Outcome, Target, argument,
+    Command, Consume, Credit, Delivery, Destination, ErrorKind, EventKind, IfExists, Outcome, QueueSpec, Target,
+    argument,
 };
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
@@ -157,7 +158,7 @@ impl Poll {
         };
         match session.call(consume()).await {
             Err(error) if on_demand && error.kind() == ErrorKind::NotFound => {
-                let spec = Box::new(target::queue_on_demand(queue.clone()));
+                let spec = Box::new(QueueSpec::on_demand(queue.clone()));
                 session.call(Command::DeclareQueue(spec, IfExists::UseAsItIs)).await?;
                 session.call(consume()).await?
             }

@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderName, StatusCode, Uri};
 use crossdock_message::{Annotations, BodyBuilder, MAX_NAME_BYTES, Properties, Table, Value};
-use crossdock_session::Destination;
+use crossdock_session::{Destination, QueueSpec};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
@@ -97,7 +97,7 @@ async fn send_message(
     let message = messages::compose(annotations, &properties, body, &app.limits)?;
 
     let create = match &destination {
-        Destination::Queue(name) => Some(target::queue_on_demand(name.clone())),
+        Destination::Queue(name) => Some(QueueSpec::on_demand(name.clone())),
         _ => None,
     };
     // A topic may have no subscriber now, and one by the time that a delayed message is due.

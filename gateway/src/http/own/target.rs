@@ -1,7 +1,7 @@
 //! Where a request sends to or receives from.
 
-use crossdock_message::{MAX_NAME_BYTES, Name};
-use crossdock_session::{Destination, QueueSpec};
+use crossdock_message::MAX_NAME_BYTES;
+use crossdock_session::Destination;
 
 use crate::http::error::{Failure, Result};
 
@@ -19,9 +19,4 @@ pub(super) fn read(destination: Option<&str>, queue: Option<&str>) -> Result<Des
     let parts = Destination::parse_composite(text).map_err(|cause| invalid(cause.to_string()))?;
     let [only] = parts.try_into().map_err(|_| invalid("it is a list; make a request for each".into()))?;
     Ok(only)
-}
-
-/// What `/queue/NAME` makes if it is missing, as over STOMP.
-pub(super) fn queue_on_demand(name: Name) -> QueueSpec {
-    QueueSpec { name, durable: true, jms_priorities: true, ..QueueSpec::default() }
 }

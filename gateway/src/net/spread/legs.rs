@@ -1,7 +1,7 @@
 //! The requests on their way to each engine, and what is still awaited from them.
 
 use crossdock_message::{Name, Table};
-use crossdock_session::{Answer, Command, Credentials, OnFailure, Request, RequestId, SessionId};
+use crossdock_session::{Answer, Command, Credentials, IfUnknown, OnFailure, Request, RequestId, SessionId};
 
 /// Its number.
 pub(super) type Engine = u8;
@@ -88,7 +88,8 @@ impl Legs {
             return;
         }
         let (virtual_host, client_properties) = (self.virtual_host.clone(), Table::new());
-        let attach = Command::Attach { virtual_host, or_only_host: false, client_id: None, client_properties };
+        let attach =
+            Command::Attach { virtual_host, if_unknown: IfUnknown::Refuse, client_id: None, client_properties };
         self.put_errand(engine, SessionId::CONNECTION, Command::LogIn(Box::new(Credentials::Anonymous)));
         self.put_errand(engine, SessionId::CONNECTION, attach);
         self.put_errand(engine, BARRIER, Command::Open(OnFailure::Continue));

@@ -193,5 +193,5 @@ impl Router {
 }
 
 fn is_control(command: &Command) -> bool {
-    !matches!(command, Command::Send(_) | Command::Settle(_) | Command::Ping | Command::Open(_))
+    !matches!(command, Command::Send(_) | Command::Settle(_) | Command::Ping | Command::Open(_) | Command::Grant { .. })
 }

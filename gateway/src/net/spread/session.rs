@@ -207,6 +207,9 @@ impl Session {
                 let id = self.id_for(asked, Engines::of(FIRST), legs);
                 return self.ping(FIRST, id, legs);
             }
+            Command::Grant { .. } if asked.1 == Answer::OnFailure => {
+                return legs.put(FIRST, Request { session: self.id, id: asked.0, answer: asked.1, command });
+            }
             Command::Close => purpose = Purpose::Close,
             Command::Cancel { consumer, requeue } => purpose = Purpose::Cancel { consumer, requeue },
             Command::Fetch { auto_accept, .. } => purpose = Purpose::Fetch { auto_accept },
@@ -319,6 +322,9 @@ impl Session {
             EventKind::Reply(id, reply) => self.answer(id, reply, legs, events),
             EventKind::Delivery(consumer, delivery) => self.deliver(engine, consumer, delivery, events),
             EventKind::Starved(consumer) => self.with_lending(consumer, |it| it.starved(engine)),
+            EventKind::Drained(consumer) if self.consumers.get(&consumer).is_some_and(|it| !it.is_spread) => {
+                events.push(Event { session: self.id, kind });
+            }
             EventKind::Drained(consumer) => self.with_lending(consumer, |it| it.drained(engine)),
             EventKind::Cancelled(consumer) | EventKind::BrowseEnded(consumer) if engine == FIRST => {
                 if self.consumers.remove(&consumer).is_some_and(|it| it.is_spread) && !self.is_closing {

@@ -18,13 +18,14 @@ pub(super) struct Inflow {
     missing: usize,
 }
 
+/// With the number of the next chunk, and the one before that, which a reader may take in parts.
 #[derive(Debug)]
-struct Arriving(Mutex<(Receiver<Bytes>, u64)>);
+struct Arriving(Mutex<(Receiver<Bytes>, u64, Bytes)>);
 
 impl Inflow {
     pub(super) fn of(len: usize) -> (Self, Extent) {
         let (chunks, arriving) = channel(CHUNKS_AHEAD);
-        let body = Extent::whole(Arc::new(Arriving(Mutex::new((arriving, 0)))), len);
+        let body = Extent::whole(Arc::new(Arriving(Mutex::new((arriving, 0, Bytes::new())))), len);
         (Self { chunks: PollSender::new(chunks), missing: len }, body)
     }
 
@@ -45,10 +46,13 @@ impl Inflow {
 
 impl Blob for Arriving {
     fn read_chunk(&self, index: u64) -> io::Result<Bytes> {
-        let (chunks, next) = &mut *self.0.lock();
-        if std::mem::replace(next, index + 1) != index {
+        let (chunks, next, last) = &mut *self.0.lock();
+        if index + 1 == *next {
+            return Ok(last.clone());
+        } else if index != *next {
             return Err(io::Error::other("a body that comes from the leader is read once, in order"));
         }
-        chunks.blocking_recv().ok_or_else(|| io::Error::other("the leader has gone"))
+        (*last, *next) = (chunks.blocking_recv().ok_or_else(|| io::Error::other("the leader has gone"))?, index + 1);
+        Ok(last.clone())
     }
 }

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crossdock_message::{Name, Table};
 use crossdock_session::{
-    Answer, Bound, Command, Consume, ConsumerId, Credentials, Credit, DeliveryId, Event, EventKind, OnFailure, Outcome,
-    QueueSpec, Reach, Reply, Request, RequestId, SessionId, Settle, Target, argument,
+    Answer, Bound, Command, Consume, ConsumerId, Credentials, Credit, DeliveryId, Event, EventKind, IfUnknown,
+    OnFailure, Outcome, QueueSpec, Reach, Reply, Request, RequestId, SessionId, Settle, Target, argument,
 };
 
 /// A connection that has named more queues and exchanges than this does not move.
@@ -32,7 +32,7 @@ pub(super) struct State {
 #[derive(Clone)]
 struct Attachment {
     virtual_host: Name,
-    or_only_host: bool,
+    if_unknown: IfUnknown,
     client_id: Option<Name>,
     client_properties: Table,
 }
@@ -76,11 +76,11 @@ impl State {
                     password.clone_from(secret);
                 }
             }
-            (Command::Attach { virtual_host, or_only_host, client_id, client_properties }, _) => {
+            (Command::Attach { virtual_host, if_unknown, client_id, client_properties }, _) => {
                 let (virtual_host, client_id, client_properties) =
                     (virtual_host.clone(), client_id.clone(), client_properties.clone());
                 self.attachment =
-                    Some(Attachment { virtual_host, or_only_host: *or_only_host, client_id, client_properties });
+                    Some(Attachment { virtual_host, if_unknown: *if_unknown, client_id, client_properties });
             }
             (Command::Open(on_failure), _) => _ = self.sessions.insert(request.session, Session::new(*on_failure)),
             (Command::Close, _) if request.session != SessionId::CONNECTION => {
@@ -188,9 +188,9 @@ impl State {
 
     /// The requests that set it up in a new engine. Each is answered.
     pub(super) fn moved(&self) -> Vec<Request> {
-        let attach = |Attachment { virtual_host, or_only_host, client_id, client_properties }| Command::Attach {
+        let attach = |Attachment { virtual_host, if_unknown, client_id, client_properties }| Command::Attach {
             virtual_host,
-            or_only_host,
+            if_unknown,
             client_id,
             client_properties,
         };

@@ -1,0 +1,102 @@
+//! The codec alone, with damaged input and an engine that agrees to everything.
+
+use std::time::Instant;
+
+use bytes::BytesMut;
+use crossdock_amqp1::Amqp1;
+use crossdock_session::{
+    Answer, Command, ConsumerId, Delivery, DeliveryId, Event, EventKind, Limits, Output, Protocol, Reply,
+};
+
+use crate::peer::*;
+
+fn conversation() -> Vec<u8> {
+    let message = encode(&[
+        list(HEADER, [Bool(true), Ubyte(7), Uint(1000)]),
+        described(MESSAGE_ANNOTATIONS, map([(symbol("x-opt-jms-reply-to"), Value::Byte(1))])),
+        list(PROPERTIES, [Value::Ulong(1), Null, "q".into(), Null, "replies".into()]),
+        described(APPLICATION_PROPERTIES, map([("size".into(), Value::Int(3))])),
+        described(VALUE, map([("items".into(), Value::List(vec![symbol("a"), Null]))])),
+    ]);
+    let filters = map([(symbol("s"), described(SELECTOR_FILTER, "size > 1".into()))]);
+    let source = list(SOURCE, ["/topic/t".into(), Uint(2), Null, Null, Null, Null, Null, filters]);
+    let attach = |handle, role, source, target| {
+        frame(ATTACH, ["link".into(), Uint(handle), Bool(role), Null, Null, source, target, Null, Null, Uint(0)], &[])
+    };
+    let transfer = |handle, id, more, payload: &[u8]| {
+        frame(TRANSFER, [Uint(handle), Uint(id), binary(b"t"), Uint(0), Null, Bool(more)], payload)
+    };
+    let frames = [
+        SASL_HEADER.to_vec(),
+        frame(SASL_INIT, [symbol("PLAIN"), binary(b"\0a\0b")], &[]),
+        AMQP_HEADER.to_vec(),
+        frame(OPEN, ["id".into(), Null, Uint(512), Null, Uint(1000)], &[]),
+        frame(BEGIN, [Null, Uint(0), Uint(10), Uint(10)], &[]),
+        attach(0, true, source, Null),
+        frame(FLOW, [0, 10, 0, 10, 0, 0, 5].map(Uint), &[]),
+        attach(1, false, Null, list(TARGET, [])),
+        transfer(1, 0, true, &message[..30]),
+        transfer(1, 0, false, &message[30..]),
+        attach(2, false, Null, list(COORDINATOR, [])),
+        transfer(2, 1, false, &encode(&[described(VALUE, list(DECLARE, []))])),
+        frame(DISPOSITION, [Bool(true), Uint(0), Uint(0), Bool(false), list(MODIFIED, [Bool(true)])], &[]),
+        frame(DETACH, [Uint(0), Bool(true)], &[]),
+        frame(END, [], &[]),
+        frame(CLOSE, [], &[]),
+    ];
+    frames.concat()
+}
+
+/// Each message is read as another protocol would, and delivered to the first link. Gives what was read.
+fn play<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
+    let (now, mut input, mut out, mut sent) = (Instant::now(), BytesMut::new(), Output::default(), Vec::new());
+    let mut codec = Amqp1::new(now, Limits::default());
+    for piece in pieces {
+        input.extend_from_slice(piece);
+        while !out.finished {
+            codec.handle_input(now, &mut input, &mut out);
+            if out.requests.is_empty() {
+                break;
+            }
+            let mut events = Vec::new();
+            for request in out.requests.drain(..) {
+                let mut tell = |kind| events.push(Event { session: request.session, kind });
+                if let Command::Send(send) = request.command {
+                    sent.push(format!("{:?} {:?}", send.message.properties(), send.message.body().to_vec()));
+                    let (id, message, (redelivered, attempts, attempts_matter, withheld)) =
+                        (DeliveryId(1), send.message, <_>::default());
+                    let delivery = Delivery { id, message, redelivered, attempts, attempts_matter, withheld };
+                    tell(EventKind::Delivery(ConsumerId(0), delivery));
+                }
+                if request.answer == Answer::Always {
+                    tell(EventKind::Reply(request.id, Reply::Done));
+                }
+            }
+            codec.handle_events(now, events.drain(..), &mut out);
+        }
+    }
+    sent
+}
+
+#[test]
+fn input_may_be_cut_at_any_byte() {
+    let input = conversation();
+    let whole = play([&input[..]]);
+    assert!(matches!(&whole[..], [only] if only.contains("/topic/replies")), "{whole:?}");
+    assert_eq!(play(input.chunks(1)), whole);
+    (0..input.len()).for_each(|cut| assert_eq!(play([&input[..cut], &input[cut..]]), whole, "cut at {cut}"));
+}
+
+#[test]
+fn damaged_input_causes_no_panic_and_no_second_message() {
+    let (whole, mut random) = (conversation(), fastrand::Rng::with_seed(1));
+    let codes = [0, 1, 0x40, 0x43, 0x45, 0x53, 0x70, 0x80, 0xa1, 0xb0, 0xc0, 0xc1, 0xd0, 0xe0, 0xf0, 0xff];
+    for _ in 0..20_000 {
+        let mut input = whole.clone();
+        for _ in 0..random.usize(1..4) {
+            let place = random.usize(..input.len());
+            input[place] = if random.bool() { random.u8(..) } else { codes[random.usize(..codes.len())] };
+        }
+        assert!(play([&input[..]]).len() <= 1, "{input:?}");
+    }
+}

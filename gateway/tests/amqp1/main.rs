@@ -1,0 +1,15 @@
+//! AMQP 1.0 frame by frame, against the real binary. Qpid JMS drives it in `interop-tests/jms`.
+
+#[path = "../stomp/client.rs"]
+#[allow(dead_code, reason = "the tests of STOMP use the rest")]
+mod stomp;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod crossing;
+mod damage;
+mod flow;
+mod messages;
+mod opening;
+mod peer;
+mod transactions;
