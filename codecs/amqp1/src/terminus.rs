@@ -2,6 +2,8 @@
 //!
 //! The JMS mapping spells a subscription as a link: its name is the link's, and its kind is in the source.
 
+use std::collections::BTreeSet;
+
 use bytes::BytesMut;
 use crossdock_message::{Name, Selector, Table, Value};
 use crossdock_session::{
@@ -28,16 +30,31 @@ pub(crate) struct Plan {
     pub(crate) node: Option<OwnNode>,
 }
 
-/// A queue that goes with its link.
+/// What goes with its link.
 pub(crate) enum OwnNode {
     Temporary(Name),
+    /// Its key.
+    TemporaryTopic(Name),
     /// Only if the link is closed, and not just detached (section 2.6.4).
     Subscription(Name),
 }
 
+/// The keys of a connection's temporary topics. No other connection may subscribe to them.
+pub(crate) type OwnTopics = BTreeSet<Name>;
+
 impl OwnNode {
-    pub(crate) fn deletion(self, is_closed: bool) -> Option<Command> {
+    pub(crate) fn enrol(&self, topics: &mut OwnTopics) {
+        if let Self::TemporaryTopic(key) = self {
+            topics.insert(key.clone());
+        }
+    }
+
+    pub(crate) fn deletion(self, is_closed: bool, topics: &mut OwnTopics) -> Option<Command> {
         match self {
+            Self::TemporaryTopic(key) => {
+                topics.remove(&key);
+                None
+            }
             Self::Temporary(name) => Some(Command::DeleteQueue { name, if_unused: false, if_empty: false }),
             Self::Subscription(name) => {
                 is_closed.then_some(Command::DeleteQueue { name, if_unused: true, if_empty: false })
@@ -84,6 +101,7 @@ impl Plan {
         if matches!(kind, Kind::Topic | Kind::TemporaryTopic) {
             let (name, key) =
                 (Destination::TEMP_TOPIC_EXCHANGE.into(), unique_name(Destination::TEMP_TOPIC_KEY_PREFIX));
+            self.node = Some(OwnNode::TemporaryTopic(key.clone()));
             return Destination::Exchange { name, key }.to_string().into();
         }
         let spec = QueueSpec::temporary();
@@ -110,12 +128,19 @@ impl Plan {
         let mut consume = link.consume();
         let (mut is_durable, mut browses) = (false, false);
         match Address::parse(&text, kind)? {
+            Address::Exchange { key, .. }
+                if key.starts_with(Destination::TEMP_TOPIC_KEY_PREFIX)
+                    && !is_dynamic
+                    && !link.topics.contains(&key) =>
+            {
+                return Err(Condition::NOT_FOUND.because("this connection has no such temporary topic"));
+            }
             Address::Exchange { name, key, .. } => {
                 is_durable = sharing.is_durable;
                 let key = Destination::pattern(&key).filter(|_| name == Destination::TOPIC_EXCHANGE).unwrap_or(key);
                 let queue = QueueSpec { topic: Some(key.clone()), ..sharing.queue(link.name, &filter, terms)? };
                 (consume.queue, consume.exclusive) = (queue.name.clone(), is_durable && !sharing.is_shared);
-                plan.node = is_durable.then(|| OwnNode::Subscription(queue.name.clone()));
+                plan.node = is_durable.then(|| OwnNode::Subscription(queue.name.clone())).or(plan.node);
                 let bindings = vec![Binding {
                     source: name,
                     destination: Bound::Queue(queue.name.clone()),
@@ -174,9 +199,14 @@ impl Plan {
     }
 }
 
-/// The default one, and those that are understood.
+/// The default one, which is that of a connection that breaks, and those that are understood.
 fn put_outcomes<'p, 'a>(put: &'p mut Put<'a>) -> &'p mut Put<'a> {
-    put.bare(RELEASED).symbols(["amqp:accepted:list", "amqp:rejected:list", "amqp:released:list", "amqp:modified:list"])
+    put.described(MODIFIED).list(|put| _ = put.flag(true)).symbols([
+        "amqp:accepted:list",
+        "amqp:rejected:list",
+        "amqp:released:list",
+        "amqp:modified:list",
+    ])
 }
 
 /// The fields of a receiver's `attach` that bear on its consumer.
@@ -185,6 +215,7 @@ pub(crate) struct Receiver<'a> {
     pub(crate) name: &'a str,
     pub(crate) desired: Item<'a>,
     pub(crate) properties: Item<'a>,
+    pub(crate) topics: &'a OwnTopics,
 }
 
 impl Receiver<'_> {

@@ -90,7 +90,7 @@ fn a_bad_message_is_rejected_and_the_link_goes_on() {
         (text("cut short")[..8].to_vec(), "amqp:decode-error"),
         (b"no sections".to_vec(), "amqp:decode-error"),
         ([deep.concat(), text("deep")].concat(), "amqp:decode-error"),
-        ([encode(&[list(PROPERTIES, [Null, binary(b"other")])]), text("forged")].concat(), "amqp:precondition-failed"),
+        ([encode(&[list(PROPERTIES, [Null, binary(b"other")])]), text("forged")].concat(), "amqp:invalid-field"),
     ];
     for (message, condition) in refused {
         let outcome = peer.send_in(&Null, sender, &message);

@@ -113,6 +113,8 @@ pub(crate) struct Peer {
     socket: Socket,
     /// Performatives, with their payloads, that came while another was awaited.
     inbox: VecDeque<(Value, Vec<u8>)>,
+    /// The library is built without their types.
+    uses_transactions: bool,
     max_frame: u32,
     /// In frames, beyond those received.
     pub(crate) window: u32,
@@ -126,9 +128,9 @@ impl Peer {
         let socket = TcpStream::connect(address).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         socket.set_nodelay(true).unwrap();
-        let (inbox, received, next_delivery, next_handle) = <_>::default();
+        let (inbox, uses_transactions, received, next_delivery, next_handle) = <_>::default();
         let (socket, max_frame, window) = (Socket::Tcp(socket), 1 << 16, 1 << 20);
-        Self { socket, inbox, max_frame, window, received, next_delivery, next_handle }
+        Self { socket, inbox, uses_transactions, max_frame, window, received, next_delivery, next_handle }
     }
 
     pub(crate) fn tcp(broker: &Broker) -> Self {
@@ -208,7 +210,7 @@ impl Peer {
         let mut payload = &bytes[4..];
         let encoded = Item::take(&mut payload).unwrap().whole;
         let performative: Value = serde_amqp::from_slice(encoded).unwrap();
-        if performative.code() < SASL_MECHANISMS {
+        if performative.code() < SASL_MECHANISMS && !self.uses_transactions {
             serde_amqp::from_slice::<Performative>(encoded).unwrap();
         }
         self.received += u32::from(performative.code() == TRANSFER);
@@ -237,6 +239,7 @@ impl Peer {
     pub(crate) fn attach(&mut self, is_receiver: bool, terminus: Value) -> (u32, Value) {
         let handle = self.next_handle;
         self.next_handle += 1;
+        self.uses_transactions |= terminus.code() == COORDINATOR;
         let [source, target] = if is_receiver { [terminus, list(TARGET, [])] } else { [list(SOURCE, []), terminus] };
         let name = format!("link-{handle}").into();
         self.put(ATTACH, [name, Uint(handle), Bool(is_receiver), Null, Null, source, target, Null, Null, Uint(0)]);

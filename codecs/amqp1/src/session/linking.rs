@@ -107,7 +107,7 @@ impl Session {
         }
         let sender_mode = sender_mode.number()?.unwrap_or(MIXED);
         let (planned, receiver_mode) = if is_consumer {
-            let receiver = Receiver { consumer: ConsumerId(handle), name, desired, properties };
+            let receiver = Receiver { consumer: ConsumerId(handle), name, desired, properties, topics: &shared.topics };
             let max_size = max_size.number()?.filter(|size| *size > 0);
             let planned = Plan::for_source(&receiver, source, &shared.terms).map(|(plan, browses)| {
                 (plan, Role::Consumer(Consumer::new(sender_mode == SETTLED, browses, max_size)))
@@ -149,6 +149,7 @@ impl Session {
         if let Role::Producer(producer) = &mut link.role {
             self.put_flow(&mut out.wire, producer.renew_credit(greeting.handle));
         }
+        link.node.iter().for_each(|node| node.enrol(&mut shared.topics));
         self.links.insert(greeting.handle, link);
     }
 
@@ -191,7 +192,7 @@ impl Session {
         let (is_answered, node) = (matches!(link.role, Role::Ended), link.node.take());
         // The answer to the first step also comes after the outcomes of all that the link has sent.
         let first = self.stop_link(handle, shared, out).unwrap_or(Command::Ping);
-        let deletion = node.and_then(|node| node.deletion(is_closed && !is_answered));
+        let deletion = node.and_then(|node| node.deletion(is_closed && !is_answered, &mut shared.topics));
         let steps = Vec::from_iter([first].into_iter().chain(deletion)).into_iter();
         self.go_on_detaching(Detaching { handle, is_closed, steps, fault: None, is_answered }, None, shared, out);
         Ok(())

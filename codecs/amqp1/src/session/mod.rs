@@ -28,6 +28,7 @@ use crate::encoding::{Item, Put};
 use crate::fault::{Condition, Fault};
 use crate::frame;
 use crate::greeting::{CHANNEL_MAX, Terms};
+use crate::terminus::OwnTopics;
 
 /// We hold a client back by not reading, so our window is only renewed and never enforced.
 const WINDOW: u32 = i32::MAX as u32;
@@ -44,6 +45,7 @@ struct Shared {
     limits: Limits,
     terms: Terms,
     links: usize,
+    topics: OwnTopics,
     /// Of the messages that have arrived in part.
     unfinished_weight: usize,
     awaits_engine: bool,
@@ -71,8 +73,8 @@ struct Session {
 
 impl Sessions {
     pub(crate) fn new(limits: Limits) -> Self {
-        let (terms, links, unfinished_weight, awaits_engine, last_transaction) = <_>::default();
-        let shared = Shared { limits, terms, links, unfinished_weight, awaits_engine, last_transaction };
+        let (terms, links, topics, unfinished_weight, awaits_engine, last_transaction) = <_>::default();
+        let shared = Shared { limits, terms, links, topics, unfinished_weight, awaits_engine, last_transaction };
         Self { by_channel: HashMap::default(), touched: Vec::new(), shared }
     }
 
@@ -265,7 +267,8 @@ impl Session {
     fn end(&mut self, shared: &mut Shared, out: &mut Output) {
         self.give_back(None, out);
         for (_, mut link) in std::mem::take(&mut self.links) {
-            link.node.take().and_then(|node| node.deletion(false)).into_iter().for_each(|it| self.asker.tell(it, out));
+            let deletion = link.node.take().and_then(|node| node.deletion(false, &mut shared.topics));
+            deletion.into_iter().for_each(|it| self.asker.tell(it, out));
             link.role.end(shared);
             shared.links -= 1;
         }
