@@ -6,8 +6,8 @@ mod stomp;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod codec;
 mod crossing;
-mod damage;
 mod flow;
 mod messages;
 mod opening;

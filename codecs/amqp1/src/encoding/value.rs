@@ -45,7 +45,7 @@ impl Item<'_> {
             _ if self.is(STRING) || self.is(SYMBOL) => Value::String(String::from_utf8_lossy(self.content).into()),
             _ if self.is(MAP) => {
                 let entry =
-                    |entry: Result<(Self, Self)>| entry.and_then(|(key, value)| Ok((name(inner(key)?), inner(value)?)));
+                    |entry: Result<(Self, Self)>| entry.and_then(|(key, value)| Ok((key.to_name()?, inner(value)?)));
                 Value::Table(self.entries()?.map(entry).collect::<Result<Table>>()?)
             }
             _ if self.is(LIST) || self.is(ARRAY) || self.code == EMPTY_LIST => {
@@ -54,12 +54,15 @@ impl Item<'_> {
             _ => Value::Bytes(self.content.into()),
         })
     }
-}
 
-fn name(key: Value) -> String {
-    match key {
-        Value::String(text) => text,
-        other => crossdock_stomp::client_side::header_text(&other).into_owned(),
+    /// A compound key is not looked into: as JSON, keys within keys would double their escapes at each level.
+    fn to_name(self) -> Result<String> {
+        match self.to_value_within(0) {
+            Ok(Value::String(text)) => Ok(text),
+            Ok(other) => Ok(crossdock_stomp::client_side::header_text(&other).into_owned()),
+            Err(Malformed::TooDeep) => Ok(self.whole.escape_ascii().to_string()),
+            Err(malformed) => Err(malformed),
+        }
     }
 }
 
