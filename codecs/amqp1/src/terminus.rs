@@ -25,6 +25,8 @@ const TRANSACTIONS: [&str; 2] = ["amqp:local-transactions", "amqp:multi-txns-per
 pub(crate) struct Plan {
     /// Each is made only if the one before has succeeded.
     pub(crate) steps: Vec<Command>,
+    /// If one fails: for a queue that would have gone with its consumer.
+    pub(crate) undo: Option<Command>,
     /// Our terminus, encoded.
     pub(crate) terminus: BytesMut,
     pub(crate) node: Option<OwnNode>,
@@ -56,11 +58,13 @@ impl OwnNode {
                 None
             }
             Self::Temporary(name) => Some(Command::DeleteQueue { name, if_unused: false, if_empty: false }),
-            Self::Subscription(name) => {
-                is_closed.then_some(Command::DeleteQueue { name, if_unused: true, if_empty: false })
-            }
+            Self::Subscription(name) => is_closed.then(|| delete_if_unused(name)),
         }
     }
+}
+
+fn delete_if_unused(name: Name) -> Command {
+    Command::DeleteQueue { name, if_unused: true, if_empty: false }
 }
 
 /// Where a producer's messages go.
@@ -107,7 +111,7 @@ impl Plan {
         let spec = QueueSpec::temporary();
         let name = spec.name.clone();
         self.steps.push(Command::DeclareQueue(Box::new(spec), IfExists::MustMatch));
-        self.node = Some(OwnNode::Temporary(name.clone()));
+        (self.node, self.undo) = (Some(OwnNode::Temporary(name.clone())), Some(delete_if_unused(name.clone())));
         name
     }
 
@@ -141,6 +145,7 @@ impl Plan {
                 let queue = QueueSpec { topic: Some(key.clone()), ..sharing.queue(link.name, &filter, terms)? };
                 (consume.queue, consume.exclusive) = (queue.name.clone(), is_durable && !sharing.is_shared);
                 plan.node = is_durable.then(|| OwnNode::Subscription(queue.name.clone())).or(plan.node);
+                plan.undo = (!is_durable).then(|| delete_if_unused(queue.name.clone()));
                 let bindings = vec![Binding {
                     source: name,
                     destination: Bound::Queue(queue.name.clone()),

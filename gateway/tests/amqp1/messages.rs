@@ -110,8 +110,28 @@ fn no_refusal_is_silent() {
     let sender = peer.sender("q");
     peer.send(sender, &text("a"));
     assert_eq!(peer.send_in(&Null, sender, &text("b")).code(), REJECTED);
-    let mut presettled = peer.transfer(sender, false, &Null);
-    presettled[4] = Bool(true);
-    peer.write(&frame(TRANSFER, presettled, &text("c")));
+    peer.send_settled(&Null, sender, &text("c"));
     assert_eq!(peer.next(DETACH).at(2).at(0), symbol("amqp:resource-limit-exceeded"));
+}
+
+#[test]
+fn a_caller_that_has_gone_does_not_end_the_link_for_replies() {
+    let broker = Broker::start();
+    let mut peer = Peer::tcp(&broker);
+    let relay = peer.sender("");
+    let reply = |to: &str| [encode(&[list(PROPERTIES, [Null, Null, to.into()])]), text("reply")].concat();
+    peer.send_settled(&Null, relay, &reply("amq.gen-gone"));
+    assert_eq!(peer.frames_waiting(), 0);
+    peer.send(relay, &reply("q"));
+    assert_eq!(peer.empty("q"), "reply");
+}
+
+#[test]
+fn a_number_reaches_other_protocols_as_text() {
+    let broker = Broker::start();
+    let (mut peer, mut stomp) = (Peer::tcp(&broker), crate::stomp::Client::tcp(&broker));
+    let sender = peer.sender("q");
+    peer.send(sender, &encode(&[described(VALUE, Value::Long(5))]));
+    stomp.subscribe("/queue/q", "auto");
+    assert_eq!(stomp.texts(), ["5"]);
 }

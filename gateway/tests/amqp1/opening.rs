@@ -86,3 +86,18 @@ fn a_link_that_is_refused_leaves_the_session_at_work() {
     peer.fill("q", "a");
     assert_eq!(peer.empty("q"), "a");
 }
+
+#[test]
+fn a_refused_subscriber_leaves_no_subscription() {
+    let broker = Broker::start();
+    let mut peer = Peer::tcp(&broker);
+    let source = list(SOURCE, ["/exchanges/amq.direct/key".into()]);
+    let mut fields = vec!["link".into(), Uint(9), Bool(true), Null, Null, source];
+    fields.resize(13, Null);
+    fields.push(map([(symbol("priority"), "high".into())]));
+    peer.put(ATTACH, fields);
+    assert_eq!(peer.next(ATTACH).at(5), Null);
+
+    let sender = peer.sender("/exchanges/amq.direct/key");
+    assert_eq!(peer.send_in(&Null, sender, &text("unwanted")).code(), RELEASED);
+}

@@ -283,6 +283,12 @@ impl Peer {
         self.outcome()
     }
 
+    pub(crate) fn send_settled(&mut self, state: &Value, handle: u32, message: &[u8]) {
+        let mut fields = self.transfer(handle, false, state);
+        fields[4] = Bool(true);
+        self.write(&frame(TRANSFER, fields, message));
+    }
+
     pub(crate) fn outcome(&mut self) -> Value {
         self.next(DISPOSITION).at(4)
     }

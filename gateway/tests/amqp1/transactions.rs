@@ -20,9 +20,12 @@ impl Transaction {
         list(TRANSACTIONAL_STATE, [self.id.clone(), outcome])
     }
 
+    fn order(&self, fail: bool) -> Vec<u8> {
+        encode(&[described(VALUE, list(DISCHARGE, [self.id.clone(), Bool(fail)]))])
+    }
+
     fn discharge(&self, peer: &mut Peer, fail: bool) -> Value {
-        let order = described(VALUE, list(DISCHARGE, [self.id.clone(), Bool(fail)]));
-        peer.send_in(&Null, self.coordinator, &encode(&[order]))
+        peer.send_in(&Null, self.coordinator, &self.order(fail))
     }
 
     /// Takes a message from `from`, and sends one to `to`. Gives the receiver.
@@ -73,4 +76,42 @@ fn a_refused_send_keeps_the_rest_from_being_committed() {
     peer.send_in(&transaction.state(Null), sender, b"bad");
     assert_eq!(transaction.discharge(&mut peer, false).at(0).at(0), symbol("amqp:transaction:rollback"));
     assert_eq!(peer.empty("q"), "");
+}
+
+#[test]
+fn a_send_on_a_link_that_the_broker_has_ended_keeps_the_rest_from_being_committed() {
+    let broker = Broker::start();
+    let mut peer = Peer::tcp(&broker);
+    let (transaction, sender) = (Transaction::declare(&mut peer), peer.sender("q"));
+    peer.send_in(&transaction.state(Null), sender, &text("stored"));
+    peer.send_settled(&Null, sender, b"bad");
+    peer.next(DETACH);
+    peer.send_settled(&transaction.state(Null), sender, &text("lost"));
+    assert_eq!(transaction.discharge(&mut peer, false).at(0).at(0), symbol("amqp:transaction:rollback"));
+    assert_eq!(peer.empty("q"), "");
+}
+
+#[test]
+fn a_commit_that_wants_no_outcome_is_refused() {
+    let broker = Broker::start();
+    let mut peer = Peer::tcp(&broker);
+    let (transaction, sender) = (Transaction::declare(&mut peer), peer.sender("q"));
+    peer.send_in(&transaction.state(Null), sender, &text("a"));
+    peer.send_settled(&Null, transaction.coordinator, &transaction.order(false));
+    assert_eq!(peer.next(DETACH).at(2).at(0), symbol("amqp:invalid-field"));
+    assert_eq!(peer.empty("q"), "");
+}
+
+#[test]
+fn a_commit_is_carried_out_though_the_end_follows_at_once() {
+    let broker = Broker::start();
+    for ending in [END, CLOSE] {
+        let mut peer = Peer::tcp(&broker);
+        let (transaction, sender) = (Transaction::declare(&mut peer), peer.sender("q"));
+        let send = frame(TRANSFER, peer.transfer(sender, false, &transaction.state(Null)), &text("a"));
+        let commit = frame(TRANSFER, peer.transfer(transaction.coordinator, false, &Null), &transaction.order(false));
+        peer.write(&[send, commit, frame(ending, [], &[])].concat());
+        assert_eq!([peer.outcome().code(), peer.outcome().code()], [TRANSACTIONAL_STATE, ACCEPTED]);
+        assert_eq!(Peer::tcp(&broker).empty("q"), "a");
+    }
 }

@@ -112,6 +112,10 @@ fn convert(section: Item<'_>) -> (BodyBuilder, BodyKind) {
             crossdock_native::encode_value(&value, &mut encoded);
             if section.is(code::MAP) { BodyKind::Map } else { BodyKind::Stream }
         }
+        Ok(simple) if !matches!(simple, Value::Bytes(_)) => {
+            encoded.extend_from_slice(crossdock_stomp::client_side::header_text(&simple).as_bytes());
+            BodyKind::Text
+        }
         _ => {
             encoded.extend_from_slice(section.whole);
             BodyKind::Bytes

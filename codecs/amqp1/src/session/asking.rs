@@ -58,6 +58,8 @@ pub(super) enum Awaited {
         state: Box<[u8]>,
     },
     End,
+    /// It may fail.
+    Nothing,
 }
 
 pub(super) struct Asker {

@@ -6,6 +6,7 @@ use crossdock_session::{Command, ConsumerId, ErrorKind, Output, Reply, Wire};
 use super::asking::Awaited;
 use super::consuming::Consumer;
 use super::producing::Producer;
+use super::transactions::Transactions;
 use super::{Session, Shared, failure_of};
 use crate::encoding::descriptor::*;
 use crate::encoding::{Item, Malformed, Put};
@@ -34,9 +35,9 @@ pub(super) enum Role {
 
 impl Role {
     /// Tells whether it was a consumer.
-    pub(super) fn end(&mut self, shared: &mut Shared) -> bool {
+    pub(super) fn end(&mut self, transactions: &mut Transactions, shared: &mut Shared) -> bool {
         if let Self::Producer(producer) = self {
-            producer.take_unfinished(shared);
+            transactions.lose_send(producer.take_unfinished(shared).and_then(|it| it.transaction));
         }
         matches!(std::mem::replace(self, Self::Ended), Self::Consumer(_))
     }
@@ -46,6 +47,7 @@ impl Role {
 pub(super) struct Attaching {
     greeting: Greeting,
     steps: std::vec::IntoIter<Command>,
+    undo: Option<Command>,
     terminus: BytesMut,
     link: Link,
 }
@@ -110,7 +112,8 @@ impl Session {
             let receiver = Receiver { consumer: ConsumerId(handle), name, desired, properties, topics: &shared.topics };
             let max_size = max_size.number()?.filter(|size| *size > 0);
             let planned = Plan::for_source(&receiver, source, &shared.terms).map(|(plan, browses)| {
-                (plan, Role::Consumer(Consumer::new(sender_mode == SETTLED, browses, max_size)))
+                let is_presettled = sender_mode == SETTLED || (browses && sender_mode == MIXED);
+                (plan, Role::Consumer(Consumer::new(is_presettled, browses, max_size)))
             });
             (planned, receiver_mode.number()?.unwrap_or(0))
         } else {
@@ -121,8 +124,9 @@ impl Session {
         let greeting = Greeting { handle, name: name.into(), is_consumer, sender_mode, receiver_mode, own_terminus };
         shared.links += 1;
         match planned {
-            Ok((Plan { steps, terminus, node }, role)) => {
-                let attaching = Attaching { greeting, steps: steps.into_iter(), terminus, link: Link { role, node } };
+            Ok((Plan { steps, undo, terminus, node }, role)) => {
+                let attaching =
+                    Attaching { greeting, steps: steps.into_iter(), undo, terminus, link: Link { role, node } };
                 self.go_on_attaching(attaching, Reply::Done, shared, out);
             }
             Err(fault) => self.refuse(&greeting, &fault, shared, &mut out.wire),
@@ -139,6 +143,7 @@ impl Session {
     ) {
         shared.awaits_engine = false;
         if let Some(fault) = failure_of(reply) {
+            attaching.undo.into_iter().for_each(|undo| self.asker.ask(undo, Awaited::Nothing, out));
             return self.refuse(&attaching.greeting, &fault, shared, &mut out.wire);
         } else if let Some(step) = attaching.steps.next() {
             shared.awaits_engine = true;
@@ -234,7 +239,7 @@ impl Session {
     /// Gives the command that ends a consumer in the engine.
     fn stop_link(&mut self, handle: u32, shared: &mut Shared, out: &mut Output) -> Option<Command> {
         self.roll_back_those_of(handle, out);
-        self.links.get_mut(&handle)?.role.end(shared).then(|| {
+        self.links.get_mut(&handle)?.role.end(&mut self.transactions, shared).then(|| {
             self.give_back(Some(handle), out);
             Command::Cancel { consumer: ConsumerId(handle), requeue: false }
         })

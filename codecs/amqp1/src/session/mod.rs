@@ -1,8 +1,8 @@
 //! A connection's sessions (section 2.5). Each is one of the engine's, and we answer on the client's own channel and
 //! handle numbers.
 //!
-//! No frame is read while a link is being attached or detached, or a session ended, so those never interleave. A breach
-//! of the protocol ends the connection. Any other failure ends at most one link.
+//! No frame is read while a link is being attached or detached, a commit awaits its sends, or a session ends, so those
+//! never interleave. A breach of the protocol ends the connection. Any other failure ends at most one link.
 
 mod asking;
 mod consuming;
@@ -222,9 +222,9 @@ impl Session {
             Awaited::InTransaction { transaction, delivery } => {
                 self.answer_in_transaction(transaction, delivery, reply, out)
             }
-            Awaited::Discharge(discharge) => self.go_on_discharging(*discharge, reply, out),
+            Awaited::Discharge(discharge) => self.go_on_discharging(*discharge, reply, shared, out),
             Awaited::Settlement { range, state } => self.put_settled(range, &state, &mut out.wire),
-            Awaited::End => {}
+            Awaited::End | Awaited::Nothing => {}
         }
     }
 
@@ -269,7 +269,7 @@ impl Session {
         for (_, mut link) in std::mem::take(&mut self.links) {
             let deletion = link.node.take().and_then(|node| node.deletion(false, &mut shared.topics));
             deletion.into_iter().for_each(|it| self.asker.tell(it, out));
-            link.role.end(shared);
+            link.role.end(&mut self.transactions, shared);
             shared.links -= 1;
         }
         self.asker.ask(Command::Close, Awaited::End, out);

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crossdock_message::Annotations;
-use crossdock_session::{Command, Output, Reply, Send, TransactionId, Wire};
+use crossdock_session::{Command, Destination, Output, Reply, Send, TransactionId, Wire};
 
 use super::asking::Tag;
 use super::linking::Role;
@@ -38,7 +38,7 @@ enum ProducerKind {
 pub(super) struct Unfinished {
     id: u32,
     is_settled: bool,
-    transaction: Option<TransactionId>,
+    pub(super) transaction: Option<TransactionId>,
     /// After a fault the rest is passed over.
     message: Result<Assembler, Fault>,
     /// As it is counted among the connection's.
@@ -165,7 +165,10 @@ impl Session {
         let producer = match &mut self.link(handle)?.role {
             Role::Producer(producer) => producer,
             Role::Consumer(_) => return Err(Condition::ILLEGAL_STATE.because("a receiver cannot transfer")),
-            Role::Ended => return Ok(()),
+            Role::Ended => {
+                self.transactions.lose_send(transaction_of(state)?);
+                return Ok(());
+            }
         };
         let mut delivery = match producer.take_unfinished(shared) {
             Some(unfinished) => unfinished,
@@ -210,8 +213,9 @@ impl Session {
                 if let Some(transaction) = transaction {
                     return self.send_in_transaction(transaction, unsettled, send, out);
                 }
-                // Whoever wants no outcome does not want to hear that an exchange had no use for a message.
-                send.mandatory &= !is_settled || send.message.annotations().exchange.is_empty();
+                // A link is not to end because an exchange had no use for a message, or a caller has gone.
+                let Annotations { exchange, routing_key, .. } = send.message.annotations();
+                send.mandatory &= !is_settled || (exchange.is_empty() && !Destination::is_temporary_queue(routing_key));
                 self.asker.request(unsettled.map_or(Tag::Presettled(handle), Tag::Send), Command::Send(send), out);
                 Ok(())
             })

@@ -34,8 +34,8 @@ pub(super) struct Transaction {
 
 pub(super) struct Discharge {
     id: TransactionId,
-    /// The order's, unless that is settled already.
-    delivery: Option<u32>,
+    /// The order's.
+    delivery: u32,
     step: Step,
 }
 
@@ -71,6 +71,11 @@ impl Transaction {
 impl Transactions {
     pub(super) fn get(&mut self, id: TransactionId) -> Option<&mut Transaction> {
         self.0.get_mut(&id.0).filter(|transaction| !transaction.is_discharged)
+    }
+
+    /// For a transfer that goes nowhere, since its link has ended.
+    pub(super) fn lose_send(&mut self, id: Option<TransactionId>) {
+        id.inspect(|id| self.doom(*id, &Condition::ILLEGAL_STATE.because("a message's link had been detached")));
     }
 
     pub(super) fn doom(&mut self, id: TransactionId, fault: &Fault) {
@@ -110,16 +115,17 @@ impl Session {
                 });
                 Ok(())
             }
-            (Some(DISCHARGE), _) => self.discharge(id_of(id)?, delivery, fail.flag()?, out),
-            _ => Err(Condition::INVALID_FIELD.because("a coordinator takes an unsettled `declare`, or a `discharge`")),
+            (Some(DISCHARGE), Some(delivery)) => self.discharge(id_of(id)?, delivery, fail.flag()?, shared, out),
+            _ => Err(Condition::INVALID_FIELD.because("a coordinator takes `declare` and `discharge`, unsettled")),
         }
     }
 
     fn discharge(
         &mut self,
         id: TransactionId,
-        delivery: Option<u32>,
+        delivery: u32,
         fails: bool,
+        shared: &mut Shared,
         out: &mut Output,
     ) -> Result<(), Fault> {
         let transaction = self.transactions.get(id).ok_or_else(unknown)?;
@@ -128,17 +134,26 @@ impl Session {
         if fails {
             self.roll_back(discharge, None, out);
         } else if transaction.unanswered > 0 {
+            // Or an `end` that follows would get to the engine before the commit.
+            shared.awaits_engine = true;
             self.asker.ask(Command::Ping, Awaited::Discharge(Box::new(discharge)), out);
         } else {
-            self.go_on_discharging(discharge, Reply::Done, out);
+            self.go_on_discharging(discharge, Reply::Done, shared, out);
         }
         Ok(())
     }
 
-    pub(super) fn go_on_discharging(&mut self, discharge: Discharge, reply: Reply, out: &mut Output) {
+    pub(super) fn go_on_discharging(
+        &mut self,
+        discharge: Discharge,
+        reply: Reply,
+        shared: &mut Shared,
+        out: &mut Output,
+    ) {
         let Discharge { id, delivery, step } = discharge;
         let fault = match step {
             Step::AwaitingSends => {
+                shared.awaits_engine = false;
                 let discharge = Discharge { id, delivery, step: Step::Committing };
                 return match self.transactions.0.get_mut(&id.0).and_then(|it| it.doom.take()) {
                     Some(doom) => self.roll_back(discharge, Some(doom), out),
@@ -153,11 +168,7 @@ impl Session {
             Step::RollingBack(cause) => cause,
         };
         let fault = fault.map(|fault| Fault { condition: Condition::ROLLED_BACK, ..fault });
-        if let Some(delivery) = delivery {
-            put_outcome(&mut out.wire, self.asker.channel, delivery..=delivery, |put| put.verdict(fault.as_ref()));
-        } else if let Some(fault) = fault {
-            tracing::warn!(cause = ?fault.description, "a commit has failed, and its client has asked for no outcome");
-        }
+        put_outcome(&mut out.wire, self.asker.channel, delivery..=delivery, |put| put.verdict(fault.as_ref()));
     }
 
     fn roll_back(&mut self, discharge: Discharge, cause: Option<Fault>, out: &mut Output) {
