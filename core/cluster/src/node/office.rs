@@ -1,5 +1,6 @@
 //! Offers the owner a tenure whenever the node leads, and hands leadership over when it drains, stops or has an heir.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use openraft::async_runtime::WatchReceiver;
@@ -11,6 +12,7 @@ use super::Group;
 use super::arrival::blocking;
 use super::membership::CAUGHT_UP;
 use super::seat::Seat;
+use crate::net::Condition;
 use crate::status::Survey;
 use crate::timing::{LEASE, SILENCE, TICK};
 use crate::types::{Metrics, NodeId, Vote};
@@ -103,7 +105,14 @@ fn is_fit(metrics: &Metrics, id: NodeId) -> bool {
 }
 
 pub(super) fn is_fit_and_willing(seat: &Seat, metrics: &Metrics, id: NodeId) -> bool {
-    is_fit(metrics, id) && !seat.unwilling.lock().contains_key(&id)
+    is_fit(metrics, id) && is_willing(&seat.unwilling.lock(), metrics, id)
+}
+
+/// If most voters cannot call this node, the fault is its own.
+fn is_willing(unwilling: &BTreeMap<NodeId, Condition>, metrics: &Metrics, id: NodeId) -> bool {
+    let is_cut_off = |id: &NodeId| unwilling.get(id) == Some(&Condition::CutOff);
+    let voters = || metrics.membership_config.voter_ids();
+    !unwilling.contains_key(&id) || (is_cut_off(&id) && 2 * voters().filter(is_cut_off).count() > voters().count())
 }
 
 /// One that is draining too will do only if this node `must_go`.
@@ -111,7 +120,7 @@ pub(super) fn best_successor(seat: &Seat, must_go: bool) -> Option<NodeId> {
     let (metrics, unwilling) = (seat.metrics(), seat.unwilling.lock());
     let fit = metrics.membership_config.voter_ids().filter(|id| is_fit(&metrics, *id));
     let best = fit.min_by_key(|id| (unwilling.contains_key(id), metrics.lag(*id)))?;
-    (must_go || !unwilling.contains_key(&best)).then_some(best)
+    (must_go || is_willing(&unwilling, &metrics, best)).then_some(best)
 }
 
 async fn hand_over(seat: &Seat, successor: NodeId) {
