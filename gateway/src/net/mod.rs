@@ -6,6 +6,7 @@ mod connections;
 mod driver;
 mod in_process;
 mod outflow;
+mod pacing;
 mod protocols;
 mod quic;
 mod relay;

@@ -21,6 +21,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use super::after_login::AfterLogin;
 use super::connections::{Connections, Service};
 use super::driver::{drive, drive_from};
+use super::pacing::Paced;
 use super::relay::Relay;
 use super::rounds;
 use super::sniffing::read_front;
@@ -102,14 +103,14 @@ impl Protocols {
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         let (this, has_certificate) = (Arc::clone(self), peer.certificate.is_some());
-        let reading = async move { read_front(&mut stream).await.map(|front| (front, Stream::new(stream))) };
+        let reading = async move { read_front(&mut stream).await.map(|front| (front, stream)) };
         all.after_handshake("AMQP", accepted, reading, move |all, ((front, is_amqp1), stream)| {
             if is_amqp1 {
                 let protocol = Amqp1::new(accepted, all.limits).offering_external(has_certificate);
-                this.run_from(front, all, protocol, stream, Peer { protocol: AMQP1, ..peer });
+                this.run_from(front, all, protocol, Stream::new(Paced::new(stream)), Peer { protocol: AMQP1, ..peer });
             } else {
                 let protocol = Amqp::new(accepted, all.limits).offering_external(has_certificate);
-                this.run_from(front, all, protocol, stream, Peer { protocol: AMQP, ..peer });
+                this.run_from(front, all, protocol, Stream::new(stream), Peer { protocol: AMQP, ..peer });
             }
         });
     }
