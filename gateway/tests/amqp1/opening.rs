@@ -1,7 +1,9 @@
 //! Headers, SASL, `open`, and the faults that end a connection or a link.
 
+use crate::authority::Authority;
 use crate::peer::*;
-use crate::support::Broker;
+use crate::support::{Broker, eventually};
+use crate::tls::open_tls;
 
 #[test]
 fn a_wrong_password_and_an_unknown_mechanism_fail_in_sasl() {
@@ -9,6 +11,27 @@ fn a_wrong_password_and_an_unknown_mechanism_fail_in_sasl() {
     for (mechanism, response) in [("PLAIN", "\0guest\0wrong"), ("PLAIN", "guest"), ("EXTERNAL", ""), ("GSSAPI", "")] {
         assert_eq!(Peer::dial(broker.amqp).log_in(mechanism, response.as_bytes()), Ubyte(1), "{mechanism}");
     }
+}
+
+#[test]
+fn a_certificate_logs_in_over_tls_and_over_a_secure_websocket() {
+    let authority = Authority::new("ours");
+    let broker =
+        authority.start_broker("client-ca = 'ca.pem'\n[login.certificates]\nname-from = 'dns'\nroles = ['app']");
+    let open = |listener| Peer::over(open_tls(broker.address(listener), &authority.client_certified_by(&authority)));
+    for mut peer in [open("amqp-tls"), open("websocket-tls").upgrade()] {
+        assert_eq!(peer.log_in("EXTERNAL", b""), Ubyte(0));
+    }
+    let is_its_login = |line: &&str| line.contains("accept login") && line.contains(r#""user":"client""#);
+    eventually(|| (broker.log().lines().filter(is_its_login).count() == 2).then_some(()));
+}
+
+#[test]
+fn anonymous_is_guest_only_while_there_are_no_users() {
+    let without = Broker::start();
+    let with_users = Broker::with_config("[[users]]\nname = 'ana'\npassword = 'a secret of hers'");
+    assert_eq!(Peer::dial(without.amqp).log_in("ANONYMOUS", b""), Ubyte(0));
+    assert_eq!(Peer::dial(with_users.amqp).log_in("ANONYMOUS", b""), Ubyte(1));
 }
 
 #[test]

@@ -104,9 +104,13 @@ impl Delivery {
     }
 }
 
+pub(crate) trait Io: Read + Write {}
+
+impl<T: Read + Write> Io for T {}
+
 enum Socket {
-    Tcp(TcpStream),
-    Web(Box<WebSocket<TcpStream>>, VecDeque<u8>),
+    Tcp(Box<dyn Io>),
+    Web(Box<WebSocket<Box<dyn Io>>>, VecDeque<u8>),
 }
 
 pub(crate) struct Peer {
@@ -128,8 +132,12 @@ impl Peer {
         let socket = TcpStream::connect(address).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         socket.set_nodelay(true).unwrap();
+        Self::over(socket)
+    }
+
+    pub(crate) fn over(socket: impl Io + 'static) -> Self {
         let (inbox, uses_transactions, received, next_delivery, next_handle) = <_>::default();
-        let (socket, max_frame, window) = (Socket::Tcp(socket), 1 << 16, 1 << 20);
+        let (socket, max_frame, window) = (Socket::Tcp(Box::new(socket)), 1 << 16, 1 << 20);
         Self { socket, inbox, uses_transactions, max_frame, window, received, next_delivery, next_handle }
     }
 
@@ -142,11 +150,14 @@ impl Peer {
     }
 
     pub(crate) fn websocket(broker: &Broker) -> Self {
-        let peer = Self::dial(broker.websocket);
-        let Socket::Tcp(socket) = peer.socket else { unreachable!() };
-        let request = ClientRequestBuilder::new(format!("ws://{}/", broker.websocket).parse().unwrap());
-        let (socket, _) = tungstenite::client(request.with_sub_protocol("amqp"), socket).unwrap();
-        Self { socket: Socket::Web(Box::new(socket), VecDeque::new()), ..peer }.begin()
+        Self::dial(broker.websocket).upgrade().begin()
+    }
+
+    pub(crate) fn upgrade(self) -> Self {
+        let Socket::Tcp(socket) = self.socket else { panic!("it has been upgraded") };
+        let request = ClientRequestBuilder::new("ws://localhost/".parse().unwrap()).with_sub_protocol("amqp");
+        let Ok((socket, _)) = tungstenite::client(request, socket) else { panic!("the upgrade has failed") };
+        Self { socket: Socket::Web(Box::new(socket), VecDeque::new()), ..self }
     }
 
     /// Gives the outcome's code.
