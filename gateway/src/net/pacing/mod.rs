@@ -113,6 +113,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Paced<S> {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::net::TcpListener;
     use tokio::time::timeout;
@@ -124,6 +125,8 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
         let mut paced = Paced::new(listener.accept().await.unwrap().0);
+        // A new socket counts as readable until a read finds it empty.
+        assert!(paced.read_u8().now_or_never().is_none());
         let (start, nap) = (Instant::now(), Duration::from_millis(50));
         wake_at(paced.socket().unwrap(), FULL_BATCH_BYTES).unwrap();
         paced.nap = Some(Box::pin(sleep(nap)));
