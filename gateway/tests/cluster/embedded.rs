@@ -24,6 +24,8 @@ async fn nodes_on_one_thread_take_a_reload_and_free_their_folders_when_they_stop
     for node in 0..3 {
         nodes.push(Broker::start(config(node, "")).await.unwrap());
     }
+    // On a busy machine, founding takes longer than a node keeps a client waiting for a leader.
+    in_time(async { while nodes[2].client().connect().await.is_err() {} }).await;
     let session = nodes[2].client().connect().await.unwrap().session(Mode::Auto).await.unwrap();
     send(&session, "q", &["kept"]).await;
     assert_eq!(Cluster::of(&config(2, "")).unwrap().status().await.unwrap().leader.as_deref(), Some("a"));
