@@ -6,7 +6,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use crossdock_message::Name;
-use crossdock_session::{Error, ErrorKind, Limits};
+use crossdock_session::{Error, ErrorKind, IfUnknown, Limits};
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 
@@ -189,9 +189,17 @@ impl Core {
         Arc::clone(self.hosts.write().entry(name.into()).or_insert_with(|| Arc::new(VirtualHost::new(name.into()))))
     }
 
-    pub(crate) fn host(&self, name: &str, or_only_host: bool) -> Result<Arc<VirtualHost>, Error> {
+    pub(crate) fn host(&self, name: &str) -> Result<Arc<VirtualHost>, Error> {
+        self.host_or(name, IfUnknown::Refuse)
+    }
+
+    pub(crate) fn host_or(&self, name: &str, if_unknown: IfUnknown) -> Result<Arc<VirtualHost>, Error> {
         let hosts = self.hosts.read();
-        let fallback = || hosts.get(DEFAULT_HOST).filter(|_| or_only_host && hosts.len() == 1);
+        let fallback = || match if_unknown {
+            IfUnknown::Refuse => None,
+            IfUnknown::TakeOnly => hosts.get(DEFAULT_HOST).filter(|_| hosts.len() == 1),
+            IfUnknown::TakeDefault => hosts.get(DEFAULT_HOST),
+        };
         hosts.get(name).or_else(fallback).cloned().ok_or_else(|| unknown_host(name))
     }
 

@@ -58,7 +58,7 @@ pub(crate) fn recover(core: &Core, mut holdings: Holdings) -> Result<(), StoreEr
 
     let Replay { mut work, queues, branches, producers, .. } = replay;
     for (id, host, producer, mark) in producers {
-        match core.host(&host, false) {
+        match core.host(&host) {
             Ok(host) => host.producers.restore(work.now, id, producer, mark),
             Err(_) => work.batch.records.push(Record::Remove { id }),
         }

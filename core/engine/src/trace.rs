@@ -96,7 +96,7 @@ impl Engine {
             }
         };
         if on {
-            self.0.host(&host, false)?;
+            self.0.host(&host)?;
         }
         let (wanted, mut traced) = ((host, wanted), self.0.tracer.traced.write());
         match traced.iter().position(|known| *known == wanted) {

@@ -91,7 +91,7 @@ impl Engine {
         let grant = Grant::new(permission)?;
         core.access.change(core, |registry, records| {
             registry.account(&key.0).ok_or_else(|| unknown_user(&key.0))?;
-            core.host(&key.1, false)?;
+            core.host(&key.1)?;
             let is_new = !registry.grants.contains_key(&key) && !registry.is_implied(&key);
             registry.store_grant(core, grant, records);
             Ok(is_new)

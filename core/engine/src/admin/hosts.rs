@@ -18,7 +18,7 @@ impl Engine {
     }
 
     pub fn host(&self, name: &str) -> Result<HostSpec, Error> {
-        Ok(self.0.host(name, false)?.spec())
+        Ok(self.0.host(name)?.spec())
     }
 
     /// Tells whether it is new.
@@ -28,7 +28,7 @@ impl Engine {
             return Err(Error::new(ErrorKind::InvalidArgument, "a vhost needs a name"));
         }
         let _one_at_a_time = self.0.configured_hosts.lock();
-        let is_new = self.0.host(&spec.name, false).is_err();
+        let is_new = self.0.host(&spec.name).is_err();
         self.0.add_host(&spec.name).store_spec(&self.0, spec)?;
         Ok(is_new)
     }
@@ -36,7 +36,7 @@ impl Engine {
     /// With all that is in it. Fails as `Conflict` for `/`, and for one that the file names.
     pub fn delete_host(&self, name: &str) -> Result<(), Error> {
         let configured = self.0.configured_hosts.lock();
-        let host = self.0.host(name, false)?;
+        let host = self.0.host(name)?;
         let refuse = |why| Err(Error::new(ErrorKind::Conflict, format!("vhost '{name}' cannot be deleted: {why}")));
         if name == DEFAULT_HOST {
             return refuse("it is always there");
@@ -58,7 +58,7 @@ impl Engine {
         let mut work = Work::new(&self.0);
         virtual_hosts.iter().for_each(|name| drop(self.0.add_host(name)));
         let dropped = configured.iter().filter(|name| *name != DEFAULT_HOST && !virtual_hosts.contains(name));
-        for host in dropped.filter_map(|name| self.0.host(name, false).ok()) {
+        for host in dropped.filter_map(|name| self.0.host(name).ok()) {
             if host.close_if_vacant() {
                 self.0.remove_host(&host.name);
                 self.0.access.forget_host(&self.0, &host.name);

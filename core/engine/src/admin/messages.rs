@@ -43,7 +43,7 @@ impl Engine {
         choice: Choice,
         offset: u64,
     ) -> Result<Browsing, Error> {
-        let host = self.0.host(host, false)?;
+        let host = self.0.host(host)?;
         Ok(Browsing { engine: self.clone(), search: self.search(who, &host, queue, choice, offset).await? })
     }
 
@@ -57,7 +57,7 @@ impl Engine {
         choice: Choice,
         action: Action,
     ) -> Result<Acted, Error> {
-        let host = self.0.host(host, false)?;
+        let host = self.0.host(host)?;
         // Or it would miss the dead letters and the repeats that are on their way through the log.
         self.synced().await;
         let Some(mut search) = self.search(who, &host, queue, choice, 0).await? else { return Ok(Acted::default()) };

@@ -124,7 +124,7 @@ impl Login {
         core.roster.join(&member, core.access.quotas())?;
         let version = core.access.version();
         let admit = || {
-            let rights = core.access.rights(&who, &core.host(&host.name, false)?.name)?;
+            let rights = core.access.rights(&who, &core.host(&host.name)?.name)?;
             host.join(owner, caller.client_id.as_ref()).map(|()| rights)
         };
         let rights = admit().inspect_err(|_| core.roster.leave(&member))?;

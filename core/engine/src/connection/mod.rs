@@ -21,16 +21,14 @@ use std::task::Waker;
 
 use client::{ANSWER_ROOM, Client, Context};
 use crossdock_message::Spool;
-use crossdock_session::{
-    Answer, Command, Error, Event, EventKind, IfUnknown, Reply, Request, RequestId, SHORTAGES, SessionId,
-};
+use crossdock_session::{Answer, Command, Error, Event, EventKind, Reply, Request, RequestId, SHORTAGES, SessionId};
 use foldhash::HashMap;
 use login::{Accepted, Login};
 use pipeline::{Answers, Pipeline};
 use session::Hold;
 
 use crate::access::Principal;
-use crate::engine::{Core, DEFAULT_HOST, Engine};
+use crate::engine::{Core, Engine};
 use crate::errors::out_of_order;
 use crate::hooks::Peer;
 use crate::mailbox::{Address, Mailbox, Ticket};
@@ -236,13 +234,7 @@ impl Connection {
             }
             Command::JoinClient(key) => self.login.join(key),
             Command::Attach { virtual_host, if_unknown, client_id, client_properties } => {
-                let host = work.core.host(&virtual_host, if_unknown == IfUnknown::TakeOnly).or_else(|unknown| {
-                    if if_unknown == IfUnknown::TakeDefault {
-                        work.core.host(DEFAULT_HOST, false)
-                    } else {
-                        Err(unknown)
-                    }
-                });
+                let host = work.core.host_or(&virtual_host, if_unknown);
                 let (attached, spool) =
                     (self.login.attach(work, host, (client_id, client_properties), &self.mailbox), self.spool());
                 if let Login::Attached(client) = &mut self.login {

@@ -42,7 +42,7 @@ impl Outbox {
 
     pub(crate) fn queue(work: &mut Work<'_>) -> Arc<Queue> {
         let spec = QueueSpec { name: OUTBOX.into(), generated_name: true, durable: true, ..QueueSpec::default() };
-        let found = work.core.host(DEFAULT_HOST, false).and_then(|host| host.ensure_queue(work, &spec, Owner::NOBODY));
+        let found = work.core.host(DEFAULT_HOST).and_then(|host| host.ensure_queue(work, &spec, Owner::NOBODY));
         found.expect("a further engine has no quota, and deletes no virtual host")
     }
 

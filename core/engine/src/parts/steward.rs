@@ -167,7 +167,7 @@ impl Steward {
     }
 
     fn find(&self, host: &Name, queue: &Name, id: u64) -> Option<Arc<Queue>> {
-        self.engine.0.host(host, false).and_then(|host| host.queue(queue)).ok().filter(|queue| queue.id.0 == id)
+        self.engine.0.host(host).and_then(|host| host.queue(queue)).ok().filter(|queue| queue.id.0 == id)
     }
 
     fn receipt(&self, engine: u8) -> Vec<u64> {
