@@ -32,6 +32,11 @@ use crate::{CertificateReloader, Config, Error};
 /// Timers are set by the wall clock, which may jump, so a long sleep is taken in steps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
+/// One engine's part of `limits.memory`.
+pub(crate) fn memory_share(limit: usize, node: Option<&Node>) -> usize {
+    limit / node.map_or(1, Node::engines)
+}
+
 /// Which engine an instance runs, and where.
 #[derive(Clone, Copy)]
 pub(crate) enum Post<'a> {
@@ -81,7 +86,7 @@ impl Instance {
         let (node, is_bare) = (post.node(), matches!(post, Post::Further { .. }));
         let (stomp, addresses, has_ports) = (config.stomp(), config.addresses(), node.is_none());
         let Hooks { authenticator: embedded, interceptors } = hooks;
-        let memory_limit = prepared.options.memory_limit / node.map_or(1, Node::engines);
+        let memory_limit = memory_share(prepared.options.memory_limit, node);
         let prepared = Prepared { options: Options { interceptors, memory_limit, ..prepared.options }, ..prepared };
         let opening = spawn_blocking(move || {
             let opened = open(&config, prepared, store, is_bare)?;

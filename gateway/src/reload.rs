@@ -19,6 +19,7 @@ use crate::cluster::NodeSettings;
 use crate::config::ThisBroker;
 use crate::error::internal;
 use crate::http::App;
+use crate::instance::memory_share;
 use crate::login::{Chain, FileHashes, Logins, Method};
 use crate::{CertificateReloader, Config, ConfigError, Error};
 
@@ -235,8 +236,8 @@ impl Parts {
 
     /// Blocks.
     fn take(&self, config: &Config, Prepared { options, chain, audit, hashes }: Prepared) -> FileHashes {
-        let engines = self.app.cluster.as_ref().map_or(1, |(node, _)| node.engines());
-        self.app.engine.reconfigure(options.virtual_hosts, options.queue_rules, options.memory_limit / engines);
+        let memory_limit = memory_share(options.memory_limit, self.app.cluster.as_ref().map(|(node, _)| node));
+        self.app.engine.reconfigure(options.virtual_hosts, options.queue_rules, memory_limit);
         self.app.engine.reconfigure_access(options.access);
         self.logins.replace_chain(chain);
         *self.app.origins.write() = config.origins().clone();

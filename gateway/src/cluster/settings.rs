@@ -15,7 +15,7 @@ use tokio::task::spawn_blocking;
 use crate::config::Origins;
 use crate::embed::Hooks;
 use crate::error::internal;
-use crate::instance::{Instance, Post};
+use crate::instance::{Instance, Post, memory_share};
 use crate::login::FileHashes;
 use crate::net::{Relay, Server};
 use crate::reload::{EngineReloader, Prepared};
@@ -113,7 +113,7 @@ impl NodeSettings {
 
     fn reconfigure(&self, engine: &Engine, config: &Config) {
         let Options { virtual_hosts, queue_rules, memory_limit, .. } = Prepared::bare(config).options;
-        engine.reconfigure(virtual_hosts, queue_rules, memory_limit / self.node.engines());
+        engine.reconfigure(virtual_hosts, queue_rules, memory_share(memory_limit, Some(&self.node)));
     }
 
     fn warn_of_too_few_engines(&self, config: &Config) {
