@@ -7,6 +7,7 @@
 //! This crate is internal to Crossdock, and promises no stable interface.
 
 pub mod encoding;
+pub mod mapping;
 
 mod address;
 mod connection;

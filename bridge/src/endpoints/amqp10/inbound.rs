@@ -6,45 +6,23 @@ use std::collections::HashSet;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
+use crossdock_amqp1::encoding::code::{DESCRIBED, UUID};
+use crossdock_amqp1::encoding::descriptor::{
+    self, APPLICATION_PROPERTIES, DATA, FOOTER, HEADER, MESSAGE_ANNOTATIONS, PROPERTIES, SEQUENCE, VALUE,
+};
+use crossdock_amqp1::mapping::{APP_ID, GROUP, GROUP_SEQUENCE, REPLY_KIND, ULONG_PREFIX, UUID_PREFIX, is_header};
 
 use super::dialect::Dialect;
-use super::reader::{self, DESCRIBED, Reader, UUID, Unreadable};
+use super::reader::{self, Reader, Unreadable};
 use crate::{BodyKind, Parcel, Value};
 
 /// A header: `body` if the parcel's body is a message's body sections, or `message` if it is all of its sections.
 pub(super) const ENCODED: &str = "x-amqp10-encoded";
-pub(super) const GROUP: &str = "JMSXGroupID";
-pub(super) const GROUP_SEQUENCE: &str = "JMSXGroupSeq";
-/// How AMQP's JMS mapping writes an id that is a UUID.
-pub(super) const UUID_PREFIX: &str = "ID:AMQP_UUID:";
-/// An annotation of that mapping: 0 for a queue, and 1 for a topic.
-pub(super) const REPLY_KIND: &str = "x-opt-jms-reply-to";
-pub(super) const APP_ID: &str = "x-opt-app-id";
 /// Names that describe one delivery, rather than the message.
 const OF_DELIVERY: [&str; 6] =
     ["x-exchange", "x-routing-key", "x-delivery-count", "x-acquired-count", "JMSXDeliveryCount", "_AMQ_PREFIX"];
 /// Where Artemis puts the content type of a message that was sent to it over STOMP.
 const ARTEMIS_CONTENT_TYPE: &str = "_AMQ_CONTENT_TYPE";
-
-const HEADER: u64 = 0x70;
-const ANNOTATIONS: u64 = 0x72;
-const PROPERTIES: u64 = 0x73;
-const APPLICATION_PROPERTIES: u64 = 0x74;
-pub(super) const DATA: u64 = 0x75;
-const SEQUENCE: u64 = 0x76;
-pub(super) const VALUE: u64 = 0x77;
-/// From [`HEADER`] on.
-const SECTION_NAMES: [&str; 9] = [
-    "amqp:header:list",
-    "amqp:delivery-annotations:map",
-    "amqp:message-annotations:map",
-    "amqp:properties:list",
-    "amqp:application-properties:map",
-    "amqp:data:binary",
-    "amqp:amqp-sequence:list",
-    "amqp:amqp-value:*",
-    "amqp:footer:map",
-];
 
 pub(super) struct Section<'a> {
     code: u64,
@@ -63,12 +41,13 @@ pub(super) fn sections(payload: &[u8]) -> Result<Vec<Section<'_>>, Unreadable> {
     while !rest.0.is_empty() {
         let whole = rest.skip()?.0;
         let mut value = Reader(whole);
-        let index = match (value.byte()?, value.value()?) {
-            (DESCRIBED, Value::U64(code)) => code.checked_sub(HEADER).filter(|it| *it < SECTION_NAMES.len() as u64),
-            (DESCRIBED, Value::String(name)) => SECTION_NAMES.iter().position(|it| *it == name).map(|it| it as u64),
+        let code = match (value.byte()?, value.value()?) {
+            (DESCRIBED, Value::U64(code)) => Some(code),
+            (DESCRIBED, Value::String(name)) => descriptor::named(name.as_bytes()),
             _ => None,
         };
-        sections.push(Section { code: HEADER + index.ok_or(Unreadable::Malformed)?, value, whole });
+        let code = code.filter(|code| (HEADER..=FOOTER).contains(code)).ok_or(Unreadable::Malformed)?;
+        sections.push(Section { code, value, whole });
     }
     Ok(sections)
 }
@@ -126,14 +105,11 @@ fn read(payload: &Bytes, dialect: Dialect, parcel: &mut Parcel) -> Result<(), Un
         }
     }
     let mut replies_to_topic = false;
-    for entry in items(ANNOTATIONS)?.chunks(2) {
+    for entry in items(MESSAGE_ANNOTATIONS)?.chunks(2) {
         match reader::text(&field(entry, 0)?) {
             name if name == REPLY_KIND => replies_to_topic = field(entry, 1)?.as_i64() == Some(1),
             name if name == APP_ID => parcel.app_id = field(entry, 1)?.as_str().map(str::to_owned),
-            // RabbitMQ puts an application's `x-` headers here. The `x-opt-` ones are for the brokers on the way.
-            name if name.starts_with("x-") && !name.starts_with("x-opt-") => {
-                parcel.headers.push((name, field(entry, 1)?))
-            }
+            name if is_header(name.as_bytes()) => parcel.headers.push((name, field(entry, 1)?)),
             _ => {}
         }
     }
@@ -184,6 +160,6 @@ pub(super) fn stable_id(parcel: &Parcel) -> Option<String> {
     match parcel.message_id.as_ref()? {
         Value::String(id) => Some(id.clone()).filter(|id| !id.is_empty()),
         id @ Value::Bytes(_) => Some(format!("ID:AMQP_BINARY:{}", reader::text(id))),
-        id => Some(format!("ID:AMQP_ULONG:{}", reader::text(id))),
+        id => Some(format!("{ULONG_PREFIX}{}", reader::text(id))),
     }
 }

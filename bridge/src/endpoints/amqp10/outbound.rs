@@ -5,13 +5,16 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::{BufMut, Bytes};
+use crossdock_amqp1::encoding::code::DESCRIBED;
+use crossdock_amqp1::encoding::descriptor::{DATA, VALUE};
+use crossdock_amqp1::mapping::{APP_ID, GROUP, GROUP_SEQUENCE, REPLY_KIND, UUID_PREFIX};
 use crossdock_session::Destination;
 use fe2o3_amqp_types::messaging::{ApplicationProperties, Header, MessageAnnotations, MessageId, Properties};
 use fe2o3_amqp_types::primitives::{self, OrderedMap, SimpleValue, Symbol, Timestamp};
 
 use super::dialect::Dialect;
-use super::inbound::{APP_ID, DATA, ENCODED, GROUP, GROUP_SEQUENCE, REPLY_KIND, UUID_PREFIX, VALUE, sections};
-use super::reader::{DESCRIBED, text};
+use super::inbound::{ENCODED, sections};
+use super::reader::text;
 use super::wire::encode;
 use crate::{BodyKind, Failure, Parcel, Value};
 

@@ -1,18 +1,17 @@
 //! Reads AMQP 1.0's encoding of values, in bounded depth and with memory in proportion to the input.
 //!
 //! `serde_amqp` has neither bound, and deep input overflows its stack. So it never sees a message, and sees a frame
-//! only after this has read it.
+//! only after this has read it. That is why it is stricter than the broker's codec, which passes over what it has no
+//! use for.
 
 use std::fmt::Write;
 use std::time::{Duration, UNIX_EPOCH};
 
+use crossdock_amqp1::encoding::code::{DESCRIBED, UUID};
+use crossdock_amqp1::encoding::{take_content, take_length, unsigned};
 use crossdock_message::MAX_NESTING;
 
 use crate::Value;
-
-/// The constructors that matter outside this file.
-pub(super) const DESCRIBED: u8 = 0x00;
-pub(super) const UUID: u8 = 0x98;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(super) enum Unreadable {
@@ -62,27 +61,15 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn byte(&mut self) -> Result<u8> {
-        Ok(self.take(1)?[0])
+        self.0.split_off_first().copied().ok_or(Unreadable::Malformed)
     }
 
-    /// What follows the constructor `code`, without its size.
     pub(super) fn content(&mut self, code: u8) -> Result<&'a [u8]> {
-        let size = match code >> 4 {
-            0x4 => 0,
-            width @ 0x5..=0x9 => 1 << (width - 5),
-            0xa..=0xf => self.length(code)?,
-            _ => return Err(Unreadable::Malformed),
-        };
-        self.take(size)
+        take_content(&mut self.0, code).map_err(|_| Unreadable::Malformed)
     }
 
-    fn take(&mut self, size: usize) -> Result<&'a [u8]> {
-        self.0.split_off(..size).ok_or(Unreadable::Malformed)
-    }
-
-    /// A size or a count, which is as wide as its constructor says.
     fn length(&mut self, code: u8) -> Result<usize> {
-        Ok(unsigned(self.take(if code & 0x10 == 0 { 1 } else { 4 })?) as usize)
+        take_length(&mut self.0, code).map_err(|_| Unreadable::Malformed)
     }
 
     fn nested(&mut self, depth: usize) -> Result<Value> {
@@ -157,10 +144,6 @@ impl<'a> Reader<'a> {
         // Or a decoder that goes by the count would read what this one passed over.
         if self.0.is_empty() { Ok(items) } else { Err(Unreadable::Malformed) }
     }
-}
-
-fn unsigned(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
 }
 
 /// A time before 1970 stays a number, since not every protocol has one.

@@ -7,7 +7,7 @@ mod read;
 mod value;
 mod write;
 
-pub use read::{Fields, Item, Malformed};
+pub use read::{Fields, Item, Malformed, take_content, take_length, unsigned};
 pub(crate) use read::{Outline, Result};
 pub(crate) use write::Put;
 
@@ -33,7 +33,7 @@ macro_rules! descriptors {
         pub mod descriptor {
             $(pub const $constant: u64 = $code;)*
 
-            pub(super) fn named(name: &[u8]) -> Option<u64> {
+            pub fn named(name: &[u8]) -> Option<u64> {
                 [$(($name, $code)),*].into_iter().find(|(known, _)| known.as_bytes() == name).map(|(_, code)| code)
             }
         }

@@ -67,6 +67,12 @@ fn take<'a>(rest: &mut &'a [u8], len: usize) -> Result<&'a [u8]> {
     rest.split_off(..len).ok_or(Malformed::Truncated)
 }
 
+/// What follows the constructor `code`, without its size.
+#[inline]
+pub fn take_content<'a>(rest: &mut &'a [u8], code: u8) -> Result<&'a [u8]> {
+    take_size(rest, code).and_then(|len| take(rest, len))
+}
+
 #[inline]
 fn take_size(rest: &mut &[u8], code: u8) -> Result<usize> {
     match code >> 4 {
@@ -79,12 +85,12 @@ fn take_size(rest: &mut &[u8], code: u8) -> Result<usize> {
 
 /// A size or a count, which is as wide as its constructor says.
 #[inline]
-fn take_length(rest: &mut &[u8], code: u8) -> Result<usize> {
+pub fn take_length(rest: &mut &[u8], code: u8) -> Result<usize> {
     Ok(unsigned(take(rest, if code & WIDE == 0 { 1 } else { 4 })?) as usize)
 }
 
 #[inline]
-pub(super) fn unsigned(bytes: &[u8]) -> u64 {
+pub fn unsigned(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
 }
 
@@ -242,9 +248,12 @@ impl<'a> Iterator for Fields<'a> {
         self.left = self.left.checked_sub(1)?;
         let item = match self.shared_code {
             None => Item::take(&mut self.rest),
-            Some(code) => take_size(&mut self.rest, code)
-                .and_then(|len| take(&mut self.rest, len))
-                .map(|content| Item { descriptor: None, code, content, whole: content }),
+            Some(code) => take_content(&mut self.rest, code).map(|content| Item {
+                descriptor: None,
+                code,
+                content,
+                whole: content,
+            }),
         };
         Some(item.inspect_err(|_| self.left = 0))
     }

@@ -4,9 +4,7 @@
 use crossdock_message::Value;
 
 use crate::encoding::{Item, Put, code};
-
-const UUID_PREFIX: &str = "ID:AMQP_UUID:";
-const ULONG_PREFIX: &str = "ID:AMQP_ULONG:";
+use crate::mapping::{ULONG_PREFIX, UUID_PREFIX};
 
 pub(super) fn read(id: Item<'_>) -> Option<Value> {
     Some(match id.to_value().ok()? {

@@ -16,16 +16,7 @@ pub(crate) use outbound::Payload;
 
 use crate::encoding::descriptor::*;
 use crate::encoding::{Item, Result};
-
-// The JMS mapping's annotations, and the headers that other protocols have for the group's fields.
-const MESSAGE_TYPE: &str = "x-opt-jms-msg-type";
-const DESTINATION_KIND: &str = "x-opt-jms-dest";
-const REPLY_KIND: &str = "x-opt-jms-reply-to";
-const DELIVERY_TIME: &str = "x-opt-delivery-time";
-const DELIVERY_DELAY: &str = "x-opt-delivery-delay";
-const APP_ID: &str = "x-opt-app-id";
-const GROUP: &str = "JMSXGroupID";
-const GROUP_SEQUENCE: &str = "JMSXGroupSeq";
+use crate::mapping::*;
 
 /// How the body was written. Stores keep the number, so one is never changed or reused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -89,10 +80,4 @@ mod field {
     pub(super) const GROUP_ID: usize = 10;
     pub(super) const GROUP_SEQUENCE: usize = 11;
     pub(super) const COUNT: usize = 13;
-}
-
-/// As in RabbitMQ, an annotation is a header to other protocols if its name starts with `x-`. The `x-opt-` ones are
-/// for brokers.
-fn is_header(annotation: &[u8]) -> bool {
-    annotation.starts_with(b"x-") && !annotation.starts_with(b"x-opt-")
 }

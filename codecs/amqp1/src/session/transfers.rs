@@ -126,9 +126,8 @@ impl Session {
     pub(super) fn handle_delivery(&mut self, handle: u32, delivery: Delivery, shared: &mut Shared, out: &mut Output) {
         let Some(consumer) = self.consumer(handle) else { return self.settle(delivery.id, Outcome::Release, out) };
         let len = delivery.message.body().len();
-        if let Some(most) =
-            Some(consumer.max_size.unwrap_or(u32::MAX as usize).min(u32::MAX as usize)).filter(|most| len > *most)
-        {
+        let most = consumer.max_size.unwrap_or(usize::MAX).min(u32::MAX as usize);
+        if len > most {
             self.settle(delivery.id, Outcome::Release, out);
             let cause = format!("the next message has {len} bytes, and the link takes {most}");
             return self.end_link(handle, &Condition::MESSAGE_SIZE_EXCEEDED.because(cause), shared, out);
