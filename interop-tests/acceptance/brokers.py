@@ -13,6 +13,8 @@ from pathlib import Path
 
 PEER = Path(__file__).resolve().parent.parent / "peer"
 PORTS_PER_BROKER = 6
+# How many of its first ports each kind of broker listens on once it has started.
+OPEN_PORTS = {"crossdock": 4, "rabbitmq": 4, "activemq": 2, "artemis": 2, "nats": 1, "nats-2.15": 1}
 START_SECONDS = 120
 
 
@@ -34,7 +36,7 @@ def _listening(port: int) -> bool:
 
 
 class Broker:
-    """One broker process group. `kind` is crossdock, rabbitmq, activemq or artemis."""
+    """One broker process group. `kind` is one that ../peer knows."""
 
     host = "127.0.0.1"
     user = "guest"
@@ -60,7 +62,7 @@ class Broker:
                 stderr=out,
                 start_new_session=True,
             )
-        wanted = range(self.amqp_port, self.amqp_port + (2 if self.kind in ("activemq", "artemis") else 4))
+        wanted = range(self.amqp_port, self.amqp_port + OPEN_PORTS[self.kind])
         deadline = time.monotonic() + START_SECONDS
         while not all(map(_listening, wanted)):
             if self.process.poll() is not None or time.monotonic() > deadline:
