@@ -1,5 +1,6 @@
 //! A running broker, alone or as a node of a cluster.
 
+use std::fmt;
 use std::future::pending;
 use std::net::SocketAddr;
 
@@ -14,7 +15,7 @@ use crate::login::FileHashes;
 use crate::net::Server;
 use crate::reload::{Prepared, Target};
 use crate::standby::claim_store;
-use crate::{BrokerBuilder, CertificateReloader, Config, Error, Listener, Reloader};
+use crate::{BrokerBuilder, Config, Error, Listener, Reloader};
 
 /// A running broker. Dropping it cuts its clients off; [`Broker::shutdown`] stops it politely.
 pub struct Broker(Kind);
@@ -37,7 +38,8 @@ impl Broker {
         Self::start_with(config, Hooks::default()).await
     }
 
-    /// Like [`Broker::start`], but gives `None` if `stop` completes while it waits for a shared store.
+    /// For the command. Like [`Broker::start`], but gives `None` if `stop` completes while it waits for a shared store.
+    #[doc(hidden)]
     pub async fn start_unless(config: Config, stop: impl Future<Output = ()>) -> Result<Option<Self>, Error> {
         Self::stand_by(config, Hooks::default(), stop).await
     }
@@ -96,11 +98,6 @@ impl Broker {
         self.server().tls().map(|tls| tls.current().certificate_pem.clone())
     }
 
-    /// A handle that reloads only the TLS files, on demand.
-    pub fn certificate_reloader(&self) -> CertificateReloader {
-        CertificateReloader(self.server().tls().cloned())
-    }
-
     /// Says goodbye to every client and flushes the store. When it returns, the ports and the data folder are free.
     pub async fn shutdown(self) -> Result<(), Error> {
         self.serve_until(async {}).await
@@ -118,5 +115,11 @@ impl Broker {
             },
             Kind::Node(node) => node.serve_until(stop).await,
         }
+    }
+}
+
+impl fmt::Debug for Broker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Broker").field("listeners", &self.server().addresses()).finish_non_exhaustive()
     }
 }

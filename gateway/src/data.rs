@@ -4,12 +4,12 @@ use std::fmt;
 use std::io::{Read, Write};
 use std::path::PathBuf;
 
-use crossdock_cluster::{further_engines_in, journal_in};
-use crossdock_engine::store::{Snapshot, Store};
+use crossdock_engine::store::{Snapshot, Store, StoreError};
 use crossdock_message::Format;
 use crossdock_store::tools::{self, Summary};
-use crossdock_store::{Journal, MemoryStore, SqlStore};
+use crossdock_store::{Journal, MemoryStore};
 
+use crate::cluster::{further_engines_in, journal_in};
 use crate::config::{StoreKind, StoreSettings};
 use crate::{Config, Error};
 
@@ -19,14 +19,9 @@ pub(crate) static FORMATS: [&dyn Format; 4] =
 
 /// Makes the store if it is missing. It blocks.
 pub(crate) fn open_store(settings: &StoreSettings) -> Result<Box<dyn Store>, Error> {
-    let (folder, disk) = (settings.data_dir(), settings.disk);
     Ok(match &settings.kind {
-        StoreKind::Journal => Box::new(Journal::open(folder, &FORMATS, disk).map_err(failed)?),
-        StoreKind::Sql(database) => {
-            let store =
-                SqlStore::open(database.url()?, database.node.clone(), folder, &FORMATS, disk).map_err(failed)?;
-            Box::new(if settings.is_shared { store.leased() } else { store })
-        }
+        StoreKind::Journal => Box::new(Journal::open(settings.data_dir(), &FORMATS, settings.disk).map_err(failed)?),
+        StoreKind::Sql(database) => database.open(settings)?,
         StoreKind::Memory => {
             tracing::info!("the store is in memory: nothing is paged to a disk, and nothing outlives this process");
             Box::new(MemoryStore::default())
@@ -87,28 +82,17 @@ impl Data {
 
     /// Copies whatever is whole into `target`, which is missing or empty. This store is left as it is.
     pub fn salvage(&self, target: &Self) -> Result<DataReport, Error> {
-        let copy = |(snapshot, damage): (Snapshot, Vec<String>)| {
-            let (summary, losses) = tools::salvage(snapshot, &mut *target.open_to_fill()?).map_err(failed)?;
-            Ok(DataReport {
-                summary,
-                further: self.unread_engines(),
-                losses: damage.into_iter().chain(losses.iter().map(ToString::to_string)).collect(),
-            })
-        };
-        match &mut self.open_existing()? {
-            Existing::Journal(journal) => copy(journal.salvage().map_err(failed)?),
-            Existing::Sql(database) => copy(database.salvage().map_err(failed)?),
-        }
+        let mut store = self.open_existing()?;
+        let (snapshot, damage) = store.salvage().map_err(failed)?;
+        let (summary, losses) = tools::salvage(snapshot, &mut *target.open_to_fill()?).map_err(failed)?;
+        let losses = damage.into_iter().chain(losses.iter().map(ToString::to_string)).collect();
+        Ok(DataReport { summary, further: self.unread_engines(), losses })
     }
 
     fn read(&self, work: impl FnOnce(&Snapshot) -> Result<Summary, Error>) -> Result<DataReport, Error> {
         // It stays open, and so locked, until the work is done.
         let mut store = self.open_existing()?;
-        let snapshot = match &mut store {
-            Existing::Journal(journal) => journal.snapshot(),
-            Existing::Sql(database) => database.snapshot(),
-        };
-        let summary = work(&snapshot.map_err(failed)?)?;
+        let summary = work(&store.snapshot().map_err(failed)?)?;
         Ok(DataReport { further: self.unread_engines(), ..DataReport::of(summary) })
     }
 
@@ -117,18 +101,15 @@ impl Data {
         further_engines_in(self.0.data_dir()).is_empty().then(Vec::new)
     }
 
-    fn open_existing(&self) -> Result<Existing, Error> {
-        Ok(match &self.0.kind {
+    fn open_existing(&self) -> Result<Box<dyn Existing>, Error> {
+        match &self.0.kind {
             StoreKind::Journal => {
                 let folder = journal_in(self.0.data_dir()).map_err(failed)?;
-                Existing::Journal(Box::new(Journal::open_existing(&folder, &FORMATS).map_err(failed)?))
+                Ok(Box::new(Journal::open_existing(&folder, &FORMATS).map_err(failed)?))
             }
-            StoreKind::Sql(database) => {
-                let opened = SqlStore::open_existing(database.url()?, database.node.clone(), &FORMATS);
-                Existing::Sql(Box::new(opened.map_err(failed)?))
-            }
-            StoreKind::Memory => return Err(failed(IN_MEMORY)),
-        })
+            StoreKind::Sql(database) => database.open_existing(),
+            StoreKind::Memory => Err(failed(IN_MEMORY)),
+        }
     }
 
     fn open_to_fill(&self) -> Result<Box<dyn Store>, Error> {
@@ -138,12 +119,19 @@ impl Data {
 
 const IN_MEMORY: &str = "a store in memory holds nothing while its broker is stopped; name a journal or a database";
 
-enum Existing {
-    Journal(Box<Journal>),
-    Sql(Box<SqlStore>),
+/// A store that was there already, and is opened only to be read.
+pub(crate) trait Existing: Store {
+    /// All that can still be read, and a line for each damaged place.
+    fn salvage(&mut self) -> Result<(Snapshot, Vec<String>), StoreError>;
 }
 
-fn failed(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+impl Existing for Journal {
+    fn salvage(&mut self) -> Result<(Snapshot, Vec<String>), StoreError> {
+        self.salvage()
+    }
+}
+
+pub(crate) fn failed(cause: impl Into<StoreError>) -> Error {
     Error::Store(cause.into())
 }
 

@@ -10,7 +10,6 @@ use std::task::Poll;
 use std::thread;
 use std::time::Duration;
 
-use crossdock_cluster::{Deposed, Node};
 use crossdock_engine::store::{Store, StoreError};
 use crossdock_engine::{Authenticator, Committer, Engine, Options};
 use tokio::sync::oneshot;
@@ -19,6 +18,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::audit::Audit;
+use crate::cluster::{Deposed, Seat};
 use crate::config::ThisBroker;
 use crate::embed::Hooks;
 use crate::error::internal;
@@ -26,15 +26,15 @@ use crate::http::App;
 use crate::login::{FileHashes, Logins, Vouched};
 use crate::net::{Relay, Server, go_round};
 use crate::reload::{EngineReloader, Parts, Prepared};
-use crate::tls::Tls;
-use crate::{CertificateReloader, Config, Error};
+use crate::tls::{CertificateReloader, Tls};
+use crate::{Config, Error};
 
 /// Timers are set by the wall clock, which may jump, so a long sleep is taken in steps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// One engine's part of `limits.memory`.
-pub(crate) fn memory_share(limit: usize, node: Option<&Node>) -> usize {
-    limit / node.map_or(1, Node::engines)
+pub(crate) fn memory_share(limit: usize, seat: Option<&Seat>) -> usize {
+    limit / seat.map_or(1, Seat::engines)
 }
 
 /// Which engine an instance runs, and where.
@@ -43,21 +43,21 @@ pub(crate) enum Post<'a> {
     Lone,
     /// A cluster's first engine, behind its node's ports.
     First {
+        seat: &'a Seat,
         relay: &'a Arc<Relay>,
         ports: &'a Server,
     },
     /// One that holds only parts of clustered queues. It has no bridges, and only nodes reach it.
     Further {
-        node: &'a Node,
+        seat: &'a Seat,
     },
 }
 
 impl<'a> Post<'a> {
-    fn node(self) -> Option<&'a Node> {
+    fn seat(self) -> Option<&'a Seat> {
         match self {
             Self::Lone => None,
-            Self::First { relay, .. } => Some(relay.node()),
-            Self::Further { node } => Some(node),
+            Self::First { seat, .. } | Self::Further { seat } => Some(seat),
         }
     }
 }
@@ -83,17 +83,17 @@ impl Instance {
         store: Box<dyn Store>,
         post: Post<'_>,
     ) -> Result<Self, Error> {
-        let (node, is_bare) = (post.node(), matches!(post, Post::Further { .. }));
-        let (stomp, addresses, has_ports) = (config.stomp(), config.addresses(), node.is_none());
+        let (seat, is_bare) = (post.seat(), matches!(post, Post::Further { .. }));
+        let (stomp, addresses, has_ports) = (config.stomp(), config.addresses(), seat.is_none());
         let Hooks { authenticator: embedded, interceptors } = hooks;
-        let memory_limit = memory_share(prepared.options.memory_limit, node);
+        let memory_limit = memory_share(prepared.options.memory_limit, seat);
         let prepared = Prepared { options: Options { interceptors, memory_limit, ..prepared.options }, ..prepared };
         let opening = spawn_blocking(move || {
             let opened = open(&config, prepared, store, is_bare)?;
             Ok::<_, Error>((opened, if has_ports { Tls::open(&config) } else { Ok(None) }, config))
         });
         let (Opened { mut app, committer, logins, hashes }, tls, config) = opening.await.map_err(internal)??;
-        app.cluster = node.map(|node| (node.clone(), config.cluster().is_some_and(|cluster| cluster.is_tls)));
+        app.cluster = seat.cloned();
         let mut server = Server::new(app.clone(), app.engine.limits(), stomp);
         let store_closed = spawn_committer(committer, server.cut_off())?;
         let (engine, statistics) = (app.engine.clone(), Arc::clone(&app.statistics));

@@ -21,7 +21,8 @@ use crate::error::internal;
 use crate::http::App;
 use crate::instance::memory_share;
 use crate::login::{Chain, FileHashes, Logins, Method};
-use crate::{CertificateReloader, Config, ConfigError, Error};
+use crate::tls::CertificateReloader;
+use crate::{Config, ConfigError, Error};
 
 /// What a configuration comes to once its files have been read and its passwords hashed.
 pub(crate) struct Prepared {
@@ -106,7 +107,8 @@ impl Reloader {
         self.reload_from(|| Ok(config)).await
     }
 
-    /// Like [`Reloader::reload`], but calls `read` where it may block, and logs and audits its mistake too.
+    /// For the command. Like [`Reloader::reload`], but calls `read` where it may block, and audits its mistake too.
+    #[doc(hidden)]
     pub async fn reload_from(
         &self,
         read: impl FnOnce() -> Result<Config, ConfigError> + Send + 'static,
@@ -128,7 +130,8 @@ impl Reloader {
         reloading.await.map_err(internal)?
     }
 
-    /// The broker's bridges as they are now, in the order of its configuration.
+    /// For the command: [`Broker::bridges`](crate::Broker::bridges), from a task that does not have the broker.
+    #[doc(hidden)]
     pub fn bridges(&self) -> Vec<BridgeHandle> {
         match &self.0 {
             Target::Engine(engine) => engine.bridges(),
@@ -236,7 +239,7 @@ impl Parts {
 
     /// Blocks.
     fn take(&self, config: &Config, Prepared { options, chain, audit, hashes }: Prepared) -> FileHashes {
-        let memory_limit = memory_share(options.memory_limit, self.app.cluster.as_ref().map(|(node, _)| node));
+        let memory_limit = memory_share(options.memory_limit, self.app.cluster.as_ref());
         self.app.engine.reconfigure(options.virtual_hosts, options.queue_rules, memory_limit);
         self.app.engine.reconfigure_access(options.access);
         self.logins.replace_chain(chain);

@@ -4,13 +4,14 @@ use std::pin::pin;
 use std::time::Duration;
 
 use crossdock_engine::store::Store;
-use crossdock_store::{JournalError, SqlError};
+use crossdock_store::JournalError;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use crate::Error;
 use crate::config::StoreSettings;
 use crate::data::open_store;
+use crate::database::cause_to_wait;
 use crate::error::internal;
 
 const PAUSE: Duration = Duration::from_millis(100);
@@ -45,7 +46,7 @@ pub(crate) async fn claim_store(
 
 /// Why it waits.
 #[derive(PartialEq, Eq)]
-enum Cause {
+pub(crate) enum Cause {
     Taken,
     Failure(String),
 }
@@ -53,10 +54,9 @@ enum Cause {
 impl Cause {
     fn of(error: &Error) -> Option<Self> {
         let Error::Store(error) = error else { return None };
-        match (error.downcast_ref(), error.downcast_ref()) {
-            (Some(JournalError::Locked { .. }), _) | (_, Some(SqlError::InUse { .. })) => Some(Self::Taken),
-            (_, Some(failure @ SqlError::Failed { .. })) => Some(Self::Failure(failure.to_string())),
-            _ => None,
+        match error.downcast_ref() {
+            Some(JournalError::Locked { .. }) => Some(Self::Taken),
+            _ => cause_to_wait(error),
         }
     }
 

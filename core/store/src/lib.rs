@@ -2,12 +2,16 @@
 //!
 //! This crate is internal to Crossdock, and promises no stable interface.
 
+// Some of what the stores share has no other user.
+#![cfg_attr(not(feature = "sql"), allow(dead_code, unused_imports))]
+
 mod bodies;
 mod journal;
 mod ledger;
 mod memory;
 mod pieces;
 mod record;
+#[cfg(feature = "sql")]
 mod sql;
 #[cfg(test)]
 mod tests;
@@ -18,6 +22,7 @@ pub use journal::{DiskSettings, EntryLog, EntryReader, Journal, JournalError, No
 pub use journal::{Tuning, disk};
 pub use memory::MemoryStore;
 pub use pieces::{Packer, Piece, Unpacker};
+#[cfg(feature = "sql")]
 pub use sql::{NodeName, SqlError, SqlStore, SqlUrl};
 
 /// Every format that a stored message may be in.

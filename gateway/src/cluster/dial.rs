@@ -11,8 +11,12 @@ use tokio_rustls::TlsConnector;
 use crate::tls::between_nodes;
 use crate::{Config, ConfigError};
 
+pub(crate) fn check(config: &Config) -> Result<(), ConfigError> {
+    directory(config).map(drop)
+}
+
 /// Reads the secret and the certificates, so it blocks.
-pub(crate) fn directory(config: &Config) -> Result<Arc<Directory>, ConfigError> {
+pub(super) fn directory(config: &Config) -> Result<Arc<Directory>, ConfigError> {
     let cluster = config.cluster().ok_or_else(|| ConfigError::unplaced("the settings have no `[cluster]` table"))?;
     let secret = Some(cluster.secret.read()?).filter(|secret| !secret.trim().is_empty());
     let secret = secret.ok_or_else(|| cluster.secret.mistake("the cluster's secret is empty"))?;

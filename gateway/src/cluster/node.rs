@@ -10,7 +10,8 @@ use tokio::task::{JoinHandle, JoinSet, spawn_blocking};
 use tokio::time::timeout;
 use tracing::{Instrument, Span};
 
-use super::{NodeSettings, directory};
+use super::NodeSettings;
+use super::dial::directory;
 use crate::data::FORMATS;
 use crate::embed::Hooks;
 use crate::error::internal;

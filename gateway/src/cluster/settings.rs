@@ -12,6 +12,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
+use super::Seat;
 use crate::config::Origins;
 use crate::embed::Hooks;
 use crate::error::internal;
@@ -19,12 +20,14 @@ use crate::instance::{Instance, Post, memory_share};
 use crate::login::FileHashes;
 use crate::net::{Relay, Server};
 use crate::reload::{EngineReloader, Prepared};
-use crate::{CertificateReloader, Config, ConfigError, Error, Reloaded};
+use crate::tls::CertificateReloader;
+use crate::{Config, ConfigError, Error, Reloaded};
 
 pub(crate) struct NodeSettings {
     /// The broker's, whichever the caller runs on.
     pub(crate) runtime: Handle,
     node: Node,
+    seat: Seat,
     hooks: Hooks,
     certificates: CertificateReloader,
     origins: Arc<RwLock<Origins>>,
@@ -50,6 +53,7 @@ impl NodeSettings {
         let latest = Mutex::new((config.clone(), hashes));
         Arc::new(Self {
             runtime,
+            seat: Seat::new(&node, &config),
             node,
             hooks,
             certificates,
@@ -74,7 +78,7 @@ impl NodeSettings {
         let latest = self.latest.lock().await;
         let (config, hashes) = latest.clone();
         let (config, prepared) = self.prepare(|| Ok(config), hashes).await?;
-        let post = Post::First { relay, ports };
+        let post = Post::First { seat: &self.seat, relay, ports };
         let instance = Instance::start(config, self.hooks.clone(), prepared, tenure.store(), post).await?;
         *self.reloader.write() = Some(instance.reloader.clone());
         self.engines.write().insert(tenure.engine(), instance.engine().clone());
@@ -84,7 +88,7 @@ impl NodeSettings {
     pub(super) async fn start_further(&self, tenure: &Tenure) -> Result<Instance, Error> {
         // Not under the lock, so that several can recover at once.
         let config = self.latest.lock().await.0.clone();
-        let (prepared, post) = (Prepared::bare(&config), Post::Further { node: &self.node });
+        let (prepared, post) = (Prepared::bare(&config), Post::Further { seat: &self.seat });
         let instance = Instance::start(config, Hooks::default(), prepared, tenure.store(), post).await?;
         let latest = self.latest.lock().await;
         self.reconfigure(instance.engine(), &latest.0);
@@ -113,7 +117,7 @@ impl NodeSettings {
 
     fn reconfigure(&self, engine: &Engine, config: &Config) {
         let Options { virtual_hosts, queue_rules, memory_limit, .. } = Prepared::bare(config).options;
-        engine.reconfigure(virtual_hosts, queue_rules, memory_share(memory_limit, Some(&self.node)));
+        engine.reconfigure(virtual_hosts, queue_rules, memory_share(memory_limit, Some(&self.seat)));
     }
 
     fn warn_of_too_few_engines(&self, config: &Config) {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
-use crossdock_cluster::MAX_ENGINES;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::mistake::{Given, Source};
 use super::secret::{Password, Secret};
-use super::{Config, ConfigError, ListenAddress, Listener, StoreKind};
+use super::{Config, ConfigError, Feature, ListenAddress, Listener, StoreKind};
+use crate::cluster::MAX_ENGINES;
 
 const MAX_NAME_BYTES: usize = 64;
 
@@ -41,6 +41,7 @@ pub(crate) struct ClusterSettings {
 
 impl ClusterTable {
     pub(super) fn to_settings(&self, source: &Source<'_>, folder: &Path) -> Result<ClusterSettings, ConfigError> {
+        Feature::CLUSTER.require(&self.node, source)?;
         let (node, mut members) =
             (source.at(&self.node, |name| name.trim().to_owned()), BTreeMap::<String, String>::new());
         for (name, given) in &self.members {
@@ -127,7 +128,7 @@ impl ClusterSettings {
             _ if self.is_tls && config.tls().certificate.is_none() => {
                 "`cluster.tls` needs `tls.certificate` and `tls.key`".into()
             }
-            _ => return crate::cluster::directory(config).map(drop),
+            _ => return crate::cluster::check(config),
         };
         Err(self.node.mistake(mistake))
     }

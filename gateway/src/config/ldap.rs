@@ -9,11 +9,11 @@ use serde::Deserialize;
 use toml::Spanned;
 use url::Url;
 
-use super::ConfigError;
 use super::mistake::{Given, Source};
 use super::secret::{Password, Secret};
 use super::units::{ShortName, Span};
 use super::users::{hosts_or_default, names};
+use super::{ConfigError, Feature};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 const DEFAULT_CACHE_TIME: Duration = Duration::from_secs(60);
@@ -62,6 +62,7 @@ pub(crate) struct LdapSettings {
 
 impl LdapTable {
     pub(super) fn to_settings(&self, source: &Source<'_>, folder: &Path) -> Result<LdapSettings, ConfigError> {
+        Feature::LDAP.require(&self.url, source)?;
         let (url, start_tls) = self.server(source)?;
         if let (Some(alone), None) = (&self.group_filter, &self.group_base) {
             return Err(source.blame(alone, "`group-filter` needs `group-base`"));
@@ -128,8 +129,9 @@ fn filter(
     if !blanks.iter().any(|blank| text.contains(blank)) {
         return Err(source.blame(given, format!("this filter must contain {}", blanks.join(" or "))));
     }
-    match ldap3::parse_filter(text) {
-        Ok(_) => Ok(Some(text.clone())),
-        Err(_) => Err(source.blame(given, "this is not an LDAP filter; write one such as \"(uid={user})\"")),
+    #[cfg(feature = "ldap")]
+    if ldap3::parse_filter(text).is_err() {
+        return Err(source.blame(given, "this is not an LDAP filter; write one such as \"(uid={user})\""));
     }
+    Ok(Some(text.clone()))
 }

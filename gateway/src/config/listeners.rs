@@ -6,18 +6,19 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer};
 
+use super::ConfigError;
 use super::units::deserialize_text;
 
 /// One of a broker's ports. Those that end in `Tls` need a certificate, and are off until given an address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Listener {
-    /// AMQP 0-9-1.
+    /// AMQP 0-9-1 and 1.0.
     Amqp,
     /// STOMP over TCP.
     Stomp,
-    /// STOMP or the native protocol over WebSocket.
+    /// STOMP, AMQP 1.0 or the native protocol over WebSocket.
     #[serde(rename = "websocket")]
     WebSocket,
     /// The console, the HTTP APIs, metrics and health checks.
@@ -93,7 +94,7 @@ impl fmt::Display for Listener {
 }
 
 /// Where a listener listens. Parses from `HOST:PORT`, a bare port on loopback, or `off`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ListenAddress(Option<SocketAddr>);
 
 impl ListenAddress {
@@ -117,9 +118,9 @@ impl From<SocketAddr> for ListenAddress {
 }
 
 impl FromStr for ListenAddress {
-    type Err = String;
+    type Err = ConfigError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
         let text = text.trim();
         if text.eq_ignore_ascii_case("off") {
             return Ok(Self::OFF);
@@ -128,7 +129,9 @@ impl FromStr for ListenAddress {
             return Ok(Self::loopback(port));
         }
         let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
-        found.map(Self::from).ok_or_else(|| format!("{text:?} is not an address; write HOST:PORT, a port, or \"off\""))
+        found.map(Self::from).ok_or_else(|| {
+            ConfigError::unplaced(format!("{text:?} is not an address; write HOST:PORT, a port, or \"off\""))
+        })
     }
 }
 

@@ -4,6 +4,7 @@ mod bridge_end;
 mod bridges;
 mod changes;
 mod cluster;
+mod features;
 mod file;
 mod jwt;
 mod ldap;
@@ -25,10 +26,10 @@ use std::path::{Path, PathBuf};
 pub(crate) use bridge_end::ThisBroker;
 pub(crate) use cluster::ClusterSettings;
 use crossdock_bridge::Bridge;
-use crossdock_cluster::MAX_ENGINES;
 use crossdock_engine::Options;
 use crossdock_engine::access::{self, Account, Quotas};
 use crossdock_session::Limits;
+pub(crate) use features::Feature;
 use file::{File, Nack};
 pub(crate) use jwt::{JwtSettings, KeySource, ProviderSettings};
 pub(crate) use ldap::LdapSettings;
@@ -38,11 +39,13 @@ pub(crate) use logins::{CertificateSettings, NameFrom};
 pub use mistake::ConfigError;
 pub(crate) use mistake::Given;
 pub(crate) use origins::{Origins, is_loopback};
+pub(crate) use secret::Password;
 pub(crate) use store::{StoreKind, StoreSettings};
 pub use tls::ClientCertificates;
 pub(crate) use tls::TlsSettings;
 pub(crate) use users::FileUser;
 
+use crate::cluster::MAX_ENGINES;
 use crate::machine;
 
 /// More would gain little, since what does not fit is paged, and the system caches what was written lately.
@@ -73,7 +76,8 @@ impl Config {
         self
     }
 
-    /// Sets the folder of the journal, or of an SQL store's temporary files.
+    /// Sets the folder of the journal, or of an SQL store's temporary files. A store in memory has none, and stays in
+    /// memory: [`BrokerBuilder::data_dir`](crate::BrokerBuilder::data_dir) also chooses the journal.
     #[must_use]
     pub fn with_data_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.file.store_settings.data_dir = Some(folder.into());
@@ -120,7 +124,7 @@ impl Config {
                 return Err(address.mistake(format!("the listener `{listener}` needs `tls.certificate` and `tls.key`")));
             }
         }
-        self.store().database().map(|database| database.url()).transpose()?;
+        self.store().database().map(|database| database.check()).transpose()?;
         crate::tls::check(self.tls())?;
         self.cluster().map(|cluster| cluster.check(self)).transpose()?;
         if let (Some(login), None) = (&self.logins().certificates, &self.tls().client_ca) {
@@ -132,17 +136,16 @@ impl Config {
     }
 
     /// The bridges, to be run with no broker as `crossdock bridge` does. An end without a `url` is a mistake here, and
-    /// so is having no bridge.
+    /// so is having no bridge. Settings that only a broker uses are logged as a warning.
     pub fn standalone_bridges(&self) -> Result<Vec<Bridge>, ConfigError> {
         if self.file.bridge_settings.is_empty() {
             return Err(self.file.start.mistake("there is no bridge to run; add a `[[bridges]]` table"));
         }
-        self.bridges(None)
-    }
-
-    /// The file's tables other than `[[bridges]]`, which only a broker uses.
-    pub fn broker_tables(&self) -> &[String] {
-        &self.file.broker_tables
+        let (bridges, unused) = (self.bridges(None)?, &self.file.broker_tables);
+        if !unused.is_empty() {
+            tracing::warn!("there is no broker, so these settings are not used: {}", unused.join(", "));
+        }
+        Ok(bridges)
     }
 
     pub(crate) fn bridges(&self, broker: Option<&ThisBroker>) -> Result<Vec<Bridge>, ConfigError> {

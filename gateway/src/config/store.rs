@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use crossdock_store::{DiskSettings, NodeName, SqlUrl};
+use crossdock_store::DiskSettings;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::ConfigError;
-use super::mistake::{Given, Source};
+use super::mistake::Source;
 use super::secret::{Password, Secret};
 use super::units::Size;
+use super::{ConfigError, Feature};
+use crate::database::Database;
 
 const DEFAULT_DATA_DIR: &str = "crossdock-data";
 
@@ -52,16 +53,11 @@ pub(crate) enum StoreKind {
     Sql(Database),
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Database {
-    /// It may hold a password.
-    url: Given<Password>,
-    folder: PathBuf,
-    pub(crate) node: NodeName,
-}
-
 impl StoreTable {
     pub(super) fn to_settings(&self, source: &Source<'_>, folder: &Path) -> Result<StoreSettings, ConfigError> {
+        if let Some(key) = self.kind.as_ref().filter(|kind| *kind.get_ref() == Kind::Sql) {
+            Feature::SQL.require(key, source)?;
+        }
         let given = source.optional(&self.kind, |kind| *kind).unwrap_or_default();
         let url = Password::one_of("url", (&self.url, &self.url_file, &self.url_env), source, folder)?;
         let node = source.optional(&self.node, |name| name.trim().to_owned());
@@ -76,12 +72,7 @@ impl StoreTable {
         }
         let kind = match (given.value, url, node) {
             (Kind::Sql, None, _) => return Err(given.mistake("an SQL store needs `url`, `url-file` or `url-env`")),
-            (Kind::Sql, Some(url), node) => {
-                let parse =
-                    |name: Given<String>| name.value.parse().map_err(|why| name.mistake(format!("`node`: {why}")));
-                let node = node.map(parse).transpose()?.unwrap_or_default();
-                StoreKind::Sql(Database { url, folder: folder.into(), node })
-            }
+            (Kind::Sql, Some(url), node) => StoreKind::Sql(Database::new(url, node, folder)?),
             (_, Some(url), _) => return Err(url.mistake("a `url` needs `kind = \"sql\"`")),
             (_, _, Some(node)) => return Err(node.mistake("a `node` needs `kind = \"sql\"`")),
             (Kind::Journal, ..) => StoreKind::Journal,
@@ -103,12 +94,5 @@ impl StoreSettings {
 
     pub(super) fn database(&self) -> Option<&Database> {
         if let StoreKind::Sql(database) = &self.kind { Some(database) } else { None }
-    }
-}
-
-impl Database {
-    pub(crate) fn url(&self) -> Result<SqlUrl, ConfigError> {
-        let url = self.url.read()?.trim().parse::<SqlUrl>();
-        Ok(url.map_err(|why| self.url.mistake(format!("the store's `url`: {why}")))?.relative_to(&self.folder))
     }
 }

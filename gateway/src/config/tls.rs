@@ -21,13 +21,13 @@ pub enum ClientCertificates {
 }
 
 impl FromStr for ClientCertificates {
-    type Err = String;
+    type Err = ConfigError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
         match text {
             "optional" => Ok(Self::Optional),
             "required" => Ok(Self::Required),
-            _ => Err(format!("{text:?} is neither \"optional\" nor \"required\"")),
+            _ => Err(ConfigError::unplaced(format!("{text:?} is neither \"optional\" nor \"required\""))),
         }
     }
 }

@@ -36,7 +36,7 @@ impl BrokerBuilder {
         self.configure(|config| config.with_listener(listener, address.into()))
     }
 
-    /// Changes any other setting, or replaces them all with those of a file.
+    /// Changes the settings, or replaces them all with those of a file, where a port that is not named has its default.
     pub fn configure(self, change: impl FnOnce(Config) -> Config) -> Self {
         Self { config: change(self.config), ..self }
     }

@@ -36,6 +36,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::Listener;
 use crate::audit::Audit;
+use crate::cluster::Seat;
 use crate::config::Origins;
 use crate::statistics::Statistics;
 use crate::tls::BrowserCertificate;
@@ -59,8 +60,7 @@ pub(crate) struct App {
     pub(crate) browser_certificate: Arc<OnceLock<Arc<BrowserCertificate>>>,
     pub(crate) audit: Arc<Audit>,
     pub(crate) started: std::time::Instant,
-    /// The node that it runs on, and whether the members speak TLS.
-    pub(crate) cluster: Option<(crossdock_cluster::Node, bool)>,
+    pub(crate) cluster: Option<Seat>,
 }
 
 impl App {

@@ -4,6 +4,7 @@
 
 mod accounts;
 mod certificate;
+#[cfg(feature = "ldap")]
 mod directory;
 mod hashing;
 mod memo;
@@ -106,6 +107,7 @@ impl Chain {
             methods.push(Arc::new(token::Tokens::new(settings)?));
         }
         methods.push(Arc::new(accounts::Accounts::new(embedded.is_none())));
+        #[cfg(feature = "ldap")]
         if let Some(settings) = &settings.ldap {
             methods.push(Arc::new(directory::Directory::new(settings)?));
         }

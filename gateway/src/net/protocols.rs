@@ -1,15 +1,14 @@
 //! Runs each connection's protocol: against an engine, or on a cluster's node against whichever engine leads.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use axum::Router;
 use bytes::BytesMut;
 use crossdock_amqp::Amqp;
 use crossdock_amqp1::Amqp1;
-use crossdock_cluster::Role;
 use crossdock_engine::Peer;
-use crossdock_native::{Cluster, Native};
+use crossdock_native::Native;
 use crossdock_quic::Sessions;
 use crossdock_session::{Protocol, Transport};
 use crossdock_stomp::Stomp;
@@ -23,10 +22,9 @@ use super::connections::{Connections, Service};
 use super::driver::{drive, drive_from};
 use super::pacing::Paced;
 use super::relay::Relay;
-use super::rounds;
 use super::sniffing::read_front;
 use super::spread::Spread;
-use super::trunk::{Metered, Trunk};
+use super::{rounds, trunk};
 use crate::config::Origins;
 use crate::http::{self, App};
 
@@ -47,13 +45,14 @@ pub(super) struct Protocols {
 }
 
 enum Server {
-    Engine(Box<App>, Router),
+    /// The router is built for the first HTTP client. A further engine never has one, nor do most embedded brokers.
+    Engine(Box<App>, OnceLock<Router>),
     Leader(Arc<Relay>),
 }
 
 impl Protocols {
     pub(super) fn of_engine(app: App, stomp: crossdock_stomp::Settings) -> Self {
-        let (origins, router) = (Arc::clone(&app.origins), http::router(app.clone()));
+        let (origins, router) = (Arc::clone(&app.origins), OnceLock::new());
         Self { server: Server::Engine(Box::new(app), router), stomp, origins, stewards_turn: Arc::default() }
     }
 
@@ -82,19 +81,15 @@ impl Protocols {
             (Service::Native, Server::Engine(app, _)) => {
                 native(app, all, native_codec(app, all, &peer, accepted), Stream::new(stream), peer);
             }
-            (Service::Http, Server::Engine(_, router)) => {
+            (Service::Http, Server::Engine(app, router)) => {
+                let router = router.get_or_init(|| http::router(App::clone(app)));
                 let peer = Peer { protocol: http::PROTOCOL, ..peer };
                 all.spawn_until_shutdown(http::serve(router.clone(), stream, peer, all.limits.login_timeout))
             }
             (Service::Steward, Server::Engine(app, _)) => {
                 all.spawn_until_shutdown(rounds::obey(app.engine.clone(), Arc::clone(&self.stewards_turn), stream));
             }
-            (Service::Trunk, Server::Engine(app, _)) => {
-                // Boxed, so that the driver is not compiled again for each kind of stream.
-                let stream: Box<dyn crossdock_cluster::Io> = Box::new(stream);
-                let connection = Metered::new(app.engine.connect(peer));
-                all.spawn(drive(Trunk::default(), Stream::new(stream), connection, all.shutdown.child_token()));
-            }
+            (Service::Trunk, Server::Engine(app, _)) => trunk::serve(all, Box::new(stream), app.engine.connect(peer)),
         }
     }
 
@@ -210,12 +205,5 @@ fn native(
 }
 
 fn native_codec(app: &App, all: &Connections, peer: &Peer, accepted: Instant) -> Native {
-    Native::new(accepted, all.limits).telling_of(app.cluster.as_ref().map(|(node, is_tls)| {
-        let members = node.status().members.into_iter().filter(|member| member.role != Role::Joining);
-        Cluster {
-            is_leader: peer.via.is_none(),
-            is_tls: *is_tls,
-            addresses: members.map(|it| it.address.into()).collect(),
-        }
-    }))
+    Native::new(accepted, all.limits).telling_of(app.cluster.as_ref().map(|seat| seat.greeting(peer)))
 }

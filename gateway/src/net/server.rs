@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossdock_cluster::Lease;
 use crossdock_session::Limits;
 use parking_lot::{Mutex, RwLock};
 use quinn::Endpoint;
@@ -14,7 +13,7 @@ use tokio::time::timeout;
 use super::connections::{Connections, Service};
 use super::in_process::InProcess;
 use super::protocols::Protocols;
-use super::relay::{Local, Relay};
+use super::relay::{self, Relay};
 use super::{quic, tcp};
 use crate::config::Origins;
 use crate::http::App;
@@ -49,6 +48,7 @@ impl Server {
     }
 
     /// Opens a node's ports. It passes its connections on to the leader by `relay`.
+    #[cfg(feature = "cluster")]
     pub(crate) fn of_node(
         relay: &Arc<Relay>,
         config: &Config,
@@ -63,8 +63,9 @@ impl Server {
     }
 
     /// For a node's own server to pass connections to.
-    pub(crate) fn as_local(&self, lease: Lease) -> Local {
-        Local { connections: Arc::clone(&self.connections), lease }
+    #[cfg(feature = "cluster")]
+    pub(crate) fn as_local(&self, lease: crossdock_cluster::Lease) -> relay::Local {
+        relay::Local { connections: Arc::clone(&self.connections), lease }
     }
 
     fn with(protocols: Protocols, limits: Limits, grace: Duration) -> Self {

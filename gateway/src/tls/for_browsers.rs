@@ -62,7 +62,7 @@ fn issue(now: SystemTime) -> Result<Issued, Error> {
 }
 
 fn hash_of(identity: &Identity) -> String {
-    Sha256::digest(&identity.cert[0]).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(Sha256::digest(&identity.cert[0]))
 }
 
 /// QUIC's certificates, when none is configured.

@@ -8,11 +8,11 @@ mod for_browsers;
 mod generated;
 mod outgoing;
 
+use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, fs};
 
 use parking_lot::{Mutex, RwLock};
 use tokio::task::spawn_blocking;
@@ -117,24 +117,16 @@ fn fingerprint(hasher: &RandomState, settings: &TlsSettings) -> u64 {
 }
 
 /// Makes a running broker read its TLS files now, instead of within the few seconds that it takes to notice a change.
-///
-/// It comes from [`Broker::certificate_reloader`](crate::Broker::certificate_reloader).
 #[derive(Clone)]
-pub struct CertificateReloader(pub(crate) Option<Arc<Tls>>);
+pub(crate) struct CertificateReloader(pub(crate) Option<Arc<Tls>>);
 
 impl CertificateReloader {
     /// Reads the certificate, the key and the client CA, blocking while it does. On an error the old ones stay in use.
-    pub fn reload(&self) -> Result<(), ConfigError> {
+    pub(crate) fn reload(&self) -> Result<(), ConfigError> {
         match self.0.as_ref().filter(|tls| tls.settings.files().next().is_some()) {
             Some(tls) => return tls.reload(|_| true),
             None => tracing::info!("there are no TLS files to reload"),
         }
         Ok(())
-    }
-}
-
-impl fmt::Debug for CertificateReloader {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CertificateReloader").finish_non_exhaustive()
     }
 }

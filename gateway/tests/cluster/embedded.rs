@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crossdock::{Broker, Cluster, Config, ListenAddress, Listener};
+use crossdock::{Broker, Cluster, Config, ListenAddress, Listener, MemberRole};
 use crossdock_client::Mode;
 
 use crate::fixture::{in_time, ready, send};
@@ -28,7 +28,8 @@ async fn nodes_on_one_thread_take_a_reload_and_free_their_folders_when_they_stop
     in_time(async { while nodes[2].client().connect().await.is_err() {} }).await;
     let session = nodes[2].client().connect().await.unwrap().session(Mode::Auto).await.unwrap();
     send(&session, "q", &["kept"]).await;
-    assert_eq!(Cluster::of(&config(2, "")).unwrap().status().await.unwrap().leader.as_deref(), Some("a"));
+    let status = Cluster::of(&config(2, "")).unwrap().status().await.unwrap();
+    assert_eq!((status.leader.as_deref(), status.members[0].role), (Some("a"), MemberRole::Leader));
     for (node, broker) in nodes.iter().enumerate().skip(1) {
         let reloaded = broker.reloader().reload(config(node, "[[virtual-hosts]]\nname = 'new'")).await.unwrap();
         assert!(reloaded.needs_restart.is_empty());

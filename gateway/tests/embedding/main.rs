@@ -1,5 +1,7 @@
 //! Brokers inside the test's own process.
 
+mod features;
+
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 

@@ -68,11 +68,7 @@ fn serve(arguments: Serve) -> Result<(), Error> {
 
 fn bridge(path: &Path) -> Result<(), Error> {
     process::start_logging().map_err(Error::Internal)?;
-    let config = Config::from_file(path)?;
-    let bridges = config.standalone_bridges()?;
-    if !config.broker_tables().is_empty() {
-        tracing::warn!("there is no broker, so these settings are not used: {}", config.broker_tables().join(", "));
-    }
+    let bridges = Config::from_file(path)?.standalone_bridges()?;
     tokio::runtime::Runtime::new().map_err(internal)?.block_on(async {
         let stop = process::stop_signal().map_err(internal)?;
         let orders = process::BridgeSignals::listen().map_err(internal)?;

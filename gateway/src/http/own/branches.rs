@@ -39,8 +39,7 @@ struct Branch {
 }
 
 fn spell(xid: &Xid) -> String {
-    let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
-    format!("{}:{}:{}", xid.format, hex(&xid.global), hex(&xid.branch))
+    format!("{}:{}:{}", xid.format, hex::encode(&xid.global), hex::encode(&xid.branch))
 }
 
 /// List XA branches that are in doubt

@@ -26,6 +26,6 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 )]
 async fn show_cluster(State(app): State<App>, caller: Caller, _: NoQuery) -> Result<Json<ClusterStatus>> {
     caller.require(Duty::Monitor)?;
-    let Some((node, _)) = &app.cluster else { return Ok(Json(ClusterStatus::default())) };
-    Ok(Json(ClusterStatus::of(node.survey().await)))
+    let Some(seat) = &app.cluster else { return Ok(Json(ClusterStatus::default())) };
+    Ok(Json(seat.status().await))
 }

@@ -4,7 +4,6 @@ use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::get;
-use crossdock_cluster::{Role, Status};
 use crossdock_engine::access::Duty;
 use serde_json::{Value, json};
 
@@ -70,16 +69,8 @@ async fn alarms_of_node(app: State<App>, caller: Caller, Path(name): Path<String
 /// Fails if some engine would have no majority without the node that is asked.
 async fn quorum_critical(State(app): State<App>, caller: Caller) -> Verdict {
     caller.require(Duty::Manage)?;
-    let Some((node, _)) = &app.cluster else { return passed(json!({})) };
-    let asked = caller.peer.via.as_ref().map_or(node.name(), |via| &via.node);
-    let can_spare_it = |Status { members, .. }: &Status| {
-        let others =
-            members.iter().filter(|it| it.name != asked && it.role != Role::Joining && it.reachable == Some(true));
-        2 * others.count() > members.len()
-    };
-    if node.survey().await.iter().all(can_spare_it) {
-        return passed(json!({}));
-    }
+    let Some(seat) = &app.cluster else { return passed(json!({})) };
+    let Some(asked) = seat.indispensable(&caller.peer).await else { return passed(json!({})) };
     failed("The cluster would have no majority without this node", json!({ "node": asked }))
 }
 

@@ -14,12 +14,23 @@ mod tests;
 mod uploads;
 
 pub(super) use codec::{put_cbor, take_cbor, take_frame};
+use crossdock_cluster::Io;
+use crossdock_engine::Connection;
 use crossdock_session::{Event, EventKind, Reply};
+use crossdock_tcp::Stream;
 pub(super) use leader::{Metered, Trunk};
 pub(super) use roaming::Roaming;
 
+use super::connections::Connections;
+use super::driver::drive;
+
 /// How much either end may send that the other has yet to pass on. So both can always read, and hear of a hang-up.
 const WINDOW: u64 = 512 << 10;
+
+/// Runs the leader's end. The stream is boxed, so that the driver is not compiled again for each kind.
+pub(super) fn serve(all: &Connections, stream: Box<dyn Io>, connection: Connection) {
+    all.spawn(drive(Trunk::default(), Stream::new(stream), Metered::new(connection), all.shutdown.child_token()));
+}
 
 /// What an event takes of the [`WINDOW`]. Towards the leader, every byte counts.
 fn cost(event: &Event) -> u64 {
