@@ -5,7 +5,9 @@
 
 use bytes::{Buf, BufMut, Bytes, TryGetError};
 
-use crate::{Annotations, BodyBuilder, BodyKind, Extent, Format, Identity, Message, Name, SHARE_FROM, Timestamp};
+use crate::{
+    Annotations, BodyBuilder, BodyKind, Extent, Extras, Format, Identity, Message, Name, SHARE_FROM, Timestamp,
+};
 
 const PERSISTENT: u8 = 1;
 const HAS_PRIORITY: u8 = 2;
@@ -73,7 +75,7 @@ impl Message {
             routing_key: take_name(input)?,
             extras: match flags & HAS_EXTRAS {
                 0 => None,
-                _ => Some(ciborium::from_reader(take_sized(input)?).map_err(|_| DecodeError::Invalid("annotation"))?),
+                _ => Some(decode_extras(take_sized(input)?)?),
             },
         };
         let properties = take_sized(input)?;
@@ -93,6 +95,12 @@ impl Message {
         };
         Ok(message.with_body_kind(kind))
     }
+}
+
+fn decode_extras(encoded: &[u8]) -> Result<Box<Extras>, DecodeError> {
+    // ciborium refuses a name that is longer than its scratch space, and a client writes those in its `x-death`.
+    let mut scratch = vec![0; encoded.len()];
+    ciborium::from_reader_with_buffer(encoded, &mut scratch).map_err(|_| DecodeError::Invalid("annotation"))
 }
 
 fn put_sized(out: &mut Vec<u8>, bytes: &[u8]) {

@@ -56,6 +56,16 @@ fn a_message_survives_encoding() {
 }
 
 #[test]
+fn a_dead_letter_survives_encoding_however_long_the_names_in_the_history_that_it_came_with() {
+    let death: Table = [("queue", &*"q".repeat(60_000)), ("reason", "rejected")].into_iter().collect();
+    let headers = [("x-death", Value::List(vec![Value::Table(death)]))].into_iter().collect();
+    let mut message = annotated();
+    message.annotations_mut().extras_mut().history = Some(History::from_headers(&headers));
+    let decoded = Message::decode(&mut &encode(&message)[..], &[&Opaque]).unwrap();
+    assert_eq!(decoded.annotations().extras().history.as_ref().unwrap().deaths()[0].queue.len(), 60_000);
+}
+
+#[test]
 fn a_cut_or_foreign_message_is_an_error() {
     let encoded = encode(&annotated());
     for len in 0..encoded.len() {
