@@ -19,6 +19,10 @@ const PURGE: u8 = 6;
 const RESERVE: u8 = 7;
 const ENQUEUE_APART: u8 = 8;
 
+/// Far beyond what any broker reaches, and so far below the end of `u64` that sums of what has been read cannot overflow.
+pub(crate) const MAX_SERIAL: u64 = 1 << 62;
+const MAX_BYTE_COUNT: u64 = 1 << 48;
+
 /// Bytes that match their checksum and still make no sense.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Malformed {
@@ -128,8 +132,8 @@ pub(crate) fn decode<'a>(input: &mut &'a [u8]) -> Result<Stored<'a>, Malformed> 
         kind @ (ENQUEUE | ENQUEUE_APART) => {
             return Ok(Stored::Enqueue(StoredMessage {
                 id: take_message_id(input)?,
-                queues: take_sized(input)?,
-                apart: if kind == ENQUEUE { None } else { Some((input.try_get_u64_le()?, input.try_get_u64_le()?)) },
+                queues: take_object_ids(input)?,
+                apart: if kind == ENQUEUE { None } else { Some((take_serial(input)?, take_byte_count(input)?)) },
                 message: take_sized(input)?,
                 record: &start[..start.len() - input.len()],
             }));
@@ -153,8 +157,8 @@ pub(crate) fn put_ids(out: &mut Vec<u8>, ids: &RoaringTreemap) {
 }
 
 pub(crate) fn take_ids(input: &mut &[u8]) -> Result<RoaringTreemap, Malformed> {
-    let ids = RoaringTreemap::deserialize_from(take_sized(input)?).ok().filter(|ids| !ids.contains(0));
-    ids.ok_or(Malformed::Invalid("set of messages"))
+    let ids = RoaringTreemap::deserialize_from(take_sized(input)?).ok();
+    ids.filter(|ids| !ids.contains(0) && ids.max() <= Some(MAX_SERIAL)).ok_or(Malformed::Invalid("set of messages"))
 }
 
 /// Appends the checksum of what is there.
@@ -202,10 +206,25 @@ pub(crate) fn take_progress(input: &mut &[u8]) -> Result<Progress, Malformed> {
     Ok(Progress { attempts: input.try_get_u32_le()?, not_before: Timestamp::from_millis(input.try_get_u64_le()?) })
 }
 
+/// An id, or the number of a segment, a batch or a body.
+pub(crate) fn take_serial(input: &mut &[u8]) -> Result<u64, Malformed> {
+    Some(input.try_get_u64_le()?).filter(|serial| *serial <= MAX_SERIAL).ok_or(Malformed::Invalid("serial number"))
+}
+
+pub(crate) fn take_byte_count(input: &mut &[u8]) -> Result<u64, Malformed> {
+    Some(input.try_get_u64_le()?).filter(|bytes| *bytes <= MAX_BYTE_COUNT).ok_or(Malformed::Invalid("size"))
+}
+
 pub(crate) fn take_object_id(input: &mut &[u8]) -> Result<ObjectId, Malformed> {
-    Ok(ObjectId(input.try_get_u64_le()?))
+    take_serial(input).map(ObjectId)
+}
+
+/// Leaves them encoded.
+fn take_object_ids<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], Malformed> {
+    let ids = take_sized(input)?;
+    ids.chunks(size_of::<u64>()).try_for_each(|mut id| take_serial(&mut id).map(drop)).map(|()| ids)
 }
 
 pub(crate) fn take_message_id(input: &mut &[u8]) -> Result<MessageId, Malformed> {
-    NonZeroU64::new(input.try_get_u64_le()?).map(MessageId).ok_or(Malformed::Invalid("message id"))
+    NonZeroU64::new(take_serial(input)?).map(MessageId).ok_or(Malformed::Invalid("message id"))
 }

@@ -13,7 +13,7 @@ use super::folder::Folder;
 use super::index::Volume;
 use super::segment::{Segment, SegmentId, SizeClass};
 use crate::ledger::Ledger;
-use crate::record::{self, Malformed, verified, with_checksum};
+use crate::record::{self, Malformed, take_byte_count, take_serial, verified, with_checksum};
 
 pub(super) const FILE: &str = "checkpoint";
 
@@ -71,19 +71,21 @@ impl Checkpoint {
     }
 
     fn decode(input: &mut &[u8]) -> Result<Self, Malformed> {
-        let (log_start, _term, next_index) =
-            (input.try_get_u64_le()?, input.try_get_u64_le()?, input.try_get_u64_le()?);
+        let (log_start, _term, next_index) = (take_serial(input)?, input.try_get_u64_le()?, take_serial(input)?);
+        if next_index == 0 {
+            return Err(Malformed::Invalid("index of a batch"));
+        }
         let mut segments: Vec<_> = take_counted(input, |input| {
-            let id = SegmentId { number: input.try_get_u64_le()?, generation: input.try_get_u64_le()? };
-            let length = input.try_get_u64_le()?;
+            let id = SegmentId { number: take_serial(input)?, generation: take_serial(input)? };
+            let length = take_byte_count(input)?;
             Ok(Segment { id, length, size_classes: BTreeMap::new(), volume: Volume::filed(id, length) })
         })?;
-        let (last_object, last_message) = (input.try_get_u64_le()?, input.try_get_u64_le()?);
+        let (last_object, last_message) = (take_serial(input)?, take_serial(input)?);
         let objects = take_counted(input, |input| Ok((record::take_object_id(input)?, decode_object(input)?)))?;
         let mut bodies = BTreeMap::new();
         // The rest is optional.
         if !input.is_empty() {
-            bodies = take_counted(input, |input| Ok((record::take_message_id(input)?, input.try_get_u64_le()?)))?;
+            bodies = take_counted(input, |input| Ok((record::take_message_id(input)?, take_serial(input)?)))?;
             for segment in &mut segments {
                 segment.size_classes = take_counted(input, decode_size_class)?;
             }
@@ -103,7 +105,7 @@ fn decode_object(input: &mut &[u8]) -> Result<Object, Malformed> {
 }
 
 fn decode_size_class(input: &mut &[u8]) -> Result<(u32, SizeClass), Malformed> {
-    let (power, bytes, messages) = (input.try_get_u32_le()?, input.try_get_u64_le()?, record::take_ids(input)?);
+    let (power, bytes, messages) = (input.try_get_u32_le()?, take_byte_count(input)?, record::take_ids(input)?);
     if messages.is_empty() { Err(Malformed::Invalid("size class")) } else { Ok((power, SizeClass { messages, bytes })) }
 }
 

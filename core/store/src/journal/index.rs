@@ -16,7 +16,7 @@ use super::folder::Folder;
 use super::reader::SegmentReader;
 use super::segment::{Segment, SegmentId};
 use super::{JournalError, Result};
-use crate::record::{verified, with_checksum};
+use crate::record::{take_byte_count, take_serial, verified, with_checksum};
 
 const SPAN_BYTES: u64 = 16 << 10;
 const ENCODED_SPAN_BYTES: usize = 28;
@@ -139,7 +139,7 @@ impl Volume {
     }
 }
 
-/// Gives nothing unless the file is whole, and was made from this very segment.
+/// Gives nothing unless the file is whole and in order, and was made from this very segment.
 pub(super) fn read_index(folder: &Folder, id: SegmentId) -> Result<Option<Vec<Span>>> {
     let contents = match folder.read(&id.index_name()) {
         Err(JournalError::Corrupt { .. }) => return Ok(None),
@@ -147,10 +147,11 @@ pub(super) fn read_index(folder: &Folder, id: SegmentId) -> Result<Option<Vec<Sp
     };
     let salt = SegmentReader::open(folder, id)?.header.salt.to_le_bytes();
     let decode = |encoded: &[u8; ENCODED_SPAN_BYTES]| {
-        let mut input = &encoded[..];
-        let [first, offset, len] = std::array::from_fn(|_| input.get_u64_le());
-        Span { first, offset, len, checksum: input.get_u32_le() }
+        let input = &mut &encoded[..];
+        let (first, offset) = (take_serial(input).ok()?, take_byte_count(input).ok()?);
+        Some(Span { first, offset, len: take_byte_count(input).ok()?, checksum: input.get_u32_le() })
     };
     let spans = verified(&contents).and_then(|contents| contents.strip_prefix(&salt));
-    Ok(spans.map(|spans| spans.as_chunks().0.iter().map(decode).collect()))
+    let spans: Option<Vec<_>> = spans.and_then(|spans| spans.as_chunks().0.iter().map(decode).collect());
+    Ok(spans.filter(|spans| spans.is_sorted_by(|one, next| one.offset + one.len <= next.offset)))
 }

@@ -9,7 +9,7 @@ use bytes::{Buf, BufMut};
 use super::disk::Access;
 use super::folder::{File, Folder};
 use super::{JournalError, Result};
-use crate::record::{verified, with_checksum};
+use crate::record::{take_serial, verified, with_checksum};
 
 pub(super) const FILE: &str = "marker";
 
@@ -37,7 +37,7 @@ impl Marker {
     }
 
     fn decode(mut input: &[u8]) -> Option<Self> {
-        let (segment, synced) = (input.try_get_u64_le().ok()?, input.try_get_u64_le().ok()?);
+        let (segment, synced) = (take_serial(&mut input).ok()?, take_serial(&mut input).ok()?);
         Some(Self { segment, synced, closed: input.try_get_u8().ok()? == 1 })
     }
 

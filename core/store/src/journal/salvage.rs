@@ -15,6 +15,9 @@ use super::{JournalError, Result, format};
 use crate::record::Stored;
 use crate::tools::stand_in_queue;
 
+/// More missing segments in a row are reported together. One stray file can make a gap of billions.
+const MAX_LISTED_GAP: u64 = 16;
+
 struct Salvage<'a> {
     shelves: &'a Shelves,
     state: Checkpoint,
@@ -41,7 +44,7 @@ pub(super) fn salvage(shelves: &Arc<Shelves>) -> Result<(Snapshot, Vec<String>)>
             let last = present.iter().map(|id| id.number).fold(start.max(marker.segment), u64::max);
             salvage.state = checkpoint;
             older.iter().try_for_each(|segment| salvage.stock(segment))?;
-            (start..=last).try_for_each(|number| salvage.replay(SegmentId::in_log(number), number == last))?;
+            salvage.replay_log(start, last, &present)?;
         }
         Err(error @ JournalError::Corrupt { .. }) => {
             salvage.lose_records(&error, "older definitions are gone, and acknowledged messages may come back");
@@ -80,6 +83,21 @@ impl Salvage<'_> {
         self.read(segment.id, segment.length, |_, _| {}).map(drop)
     }
 
+    fn replay_log(&mut self, mut number: u64, last: u64, present: &BTreeSet<SegmentId>) -> Result<()> {
+        while number <= last {
+            self.replay(SegmentId::in_log(number), number == last)?;
+            number += 1;
+            let next_present = present.range(SegmentId::in_log(number)..).next().map_or(last, |id| id.number);
+            if next_present > number + MAX_LISTED_GAP {
+                let cause = format!("the file is missing, as are all before segment {next_present}");
+                let gap = self.shelves.folder.corrupt(&SegmentId::in_log(number).file_name(), 0, cause);
+                self.lose_records(&gap, "all that they held is gone");
+                number = next_present;
+            }
+        }
+        Ok(())
+    }
+
     fn replay(&mut self, id: SegmentId, is_last: bool) -> Result<()> {
         let Some(mut reader) = self.read(id, u64::MAX, Self::apply)? else {
             self.has_lost_records = true;
@@ -88,7 +106,7 @@ impl Salvage<'_> {
         let next = SegmentReader::open(&self.shelves.folder, SegmentId::in_log(id.number + 1));
         let synced = match next {
             _ if id.generation > 0 => 0,
-            Ok(next) => next.next_index - 1,
+            Ok(next) => next.next_index.saturating_sub(1),
             Err(_) if is_last => self.synced.max(reader.examine_tail()?.synced),
             Err(_) => 0,
         };

@@ -16,7 +16,7 @@ use super::disk::BLOCK;
 use super::folder::Folder;
 use super::index::{Span, SpanBuilder, Volume};
 use super::reader::{Batch, SegmentReader};
-use crate::record::{Stored, verified, with_checksum};
+use crate::record::{MAX_SERIAL, Stored, verified, with_checksum};
 
 const SUFFIX: &str = ".segment";
 const INDEX_SUFFIX: &str = ".index";
@@ -50,7 +50,7 @@ impl SegmentId {
     pub(super) fn from_file_name(name: &str) -> Option<Self> {
         let (number, generation) = name.strip_suffix(SUFFIX)?.split_once('-')?;
         Some(Self { number: number.parse().ok()?, generation: generation.parse().ok()? })
-            .filter(|id| id.file_name() == name)
+            .filter(|id| id.file_name() == name && id.number.max(id.generation) <= MAX_SERIAL)
     }
 }
 
@@ -78,7 +78,7 @@ impl SegmentHeader {
     pub(super) fn decode(block: &[u8; BLOCK]) -> Option<Self> {
         let mut fields = verified(block)?.strip_prefix(MAGIC)?;
         let [number, generation, first_index, salt] = std::array::from_fn(|_| fields.get_u64_le());
-        Some(Self { id: SegmentId { number, generation }, first_index, salt })
+        (first_index <= MAX_SERIAL).then_some(Self { id: SegmentId { number, generation }, first_index, salt })
     }
 
     /// A checksum that holds only in this segment.
@@ -127,7 +127,8 @@ impl BatchHeader {
         let (fields, checksum) = bytes.get(..Self::BYTES)?.split_last_chunk()?;
         let mut input = fields;
         let [salt, term, index, synced, records_bytes] = std::array::from_fn(|_| input.get_u64_le());
-        (salt == segment.salt && segment.checksum(fields) == u32::from_le_bytes(*checksum)).then(|| Self {
+        let is_whole = salt == segment.salt && segment.checksum(fields) == u32::from_le_bytes(*checksum);
+        (is_whole && index <= MAX_SERIAL).then(|| Self {
             term,
             index,
             synced,
@@ -203,7 +204,10 @@ impl Segment {
 
     /// Exact when all of its messages are live or none is, and otherwise within a factor of two.
     pub(super) fn live_bytes(&self, live: &RoaringTreemap) -> u64 {
-        let share = |class: &SizeClass| class.bytes * class.messages.intersection_len(live) / class.messages.len();
+        let share = |class: &SizeClass| {
+            let product = u128::from(class.bytes) * u128::from(class.messages.intersection_len(live));
+            (product / u128::from(class.messages.len())) as u64
+        };
         self.size_classes.values().map(share).sum()
     }
 }

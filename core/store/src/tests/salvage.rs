@@ -8,6 +8,7 @@ use crossdock_session::Xid;
 use super::fixtures::*;
 use super::simulated::{Files, SimulatedDisk};
 use crate::journal::disk::BLOCK;
+use crate::record::{verified, with_checksum};
 use crate::tools::{self, Summary};
 use crate::{DiskSettings, Journal, MemoryStore, Tuning};
 
@@ -170,5 +171,45 @@ fn a_damaged_or_missing_index_is_made_again() {
     damaged.get_mut("000000000001-0.index").unwrap()[20] ^= 1;
     for files in [damaged, without("000000000001-0.index", files())] {
         assert_eq!(check(files).unwrap().messages, 7);
+    }
+}
+
+#[test]
+fn a_stray_segment_with_a_far_higher_number_is_reported_in_a_few_lines() {
+    let mut files = files();
+    files.insert("999999999999-0.segment".into(), Vec::new());
+    let (records, report) = salvaged(files);
+    assert_eq!(records.len(), 8);
+    assert!(report.contains("as are all before segment 999999999999") && report.lines().count() < 5, "{report}");
+}
+
+#[test]
+fn no_number_that_matches_its_checksum_causes_a_panic() {
+    let whole = files();
+    for (name, extreme) in
+        ["checkpoint", "marker", "000000000001-0.index"].map(|name| [(name, 0), (name, 0xff)]).concat()
+    {
+        let contents = verified(&whole[name]).unwrap();
+        for start in 0..=contents.len() - size_of::<u64>() {
+            let (mut files, mut contents) = (whole.clone(), contents.to_vec());
+            contents[start..][..size_of::<u64>()].fill(extreme);
+            files.insert(name.into(), with_checksum(contents));
+            let open =
+                || Journal::open_existing_on(Arc::new(SimulatedDisk::with_files(files.clone())), FORMATS).unwrap();
+            if replay(&mut open()).is_err() {
+                let (snapshot, _) = open().salvage().unwrap();
+                let (summary, _) = tools::salvage(snapshot, &mut MemoryStore::default()).unwrap();
+                assert!(summary.messages <= 7, "{name} at {start}");
+            }
+        }
+    }
+}
+
+#[test]
+fn an_id_that_leaves_no_room_for_the_next_is_damage() {
+    for record in [remove(u64::MAX), enqueue(8, &[u64::MAX])] {
+        let disk = SimulatedDisk::with_files(files());
+        start(&disk).commit(&[record]).unwrap();
+        assert_salvages(disk.files(), &[1, 2, 3, 4, 5, 6, 7], "there is an invalid serial number");
     }
 }
