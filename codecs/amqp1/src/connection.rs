@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use std::vec::Drain;
 
 use bytes::{Buf, BytesMut};
+use crossdock_message::Timestamp;
 use crossdock_session::{Command, Event, EventKind, Heartbeat, Limits, Output, Protocol, Pulse, Reply, SessionId};
 
 use crate::encoding::descriptor::CLOSE;
@@ -60,6 +61,13 @@ impl Amqp1 {
     #[must_use]
     pub fn offering_external(self, has_certificate: bool) -> Self {
         Self { has_certificate, ..self }
+    }
+
+    /// Without the time of day, a message's `ttl` is passed on whole. `clock` is asked only for one that has any.
+    #[must_use]
+    pub fn counting_down_by(mut self, clock: fn() -> Timestamp) -> Self {
+        self.sessions.set_clock(clock);
+        self
     }
 
     /// Tells whether it has taken anything.

@@ -1,7 +1,7 @@
 //! Runs each connection's protocol: against an engine, or on a cluster's node against whichever engine leads.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use axum::Router;
 use bytes::BytesMut;
@@ -10,7 +10,7 @@ use crossdock_amqp1::Amqp1;
 use crossdock_engine::Peer;
 use crossdock_native::Native;
 use crossdock_quic::Sessions;
-use crossdock_session::{Protocol, Transport};
+use crossdock_session::{Limits, Protocol, Transport};
 use crossdock_stomp::Stomp;
 use crossdock_tcp::Stream;
 use crossdock_websocket::Carried;
@@ -101,7 +101,7 @@ impl Protocols {
         let reading = async move { read_front(&mut stream).await.map(|front| (front, stream)) };
         all.after_handshake("AMQP", accepted, reading, move |all, ((front, is_amqp1), stream)| {
             if is_amqp1 {
-                let protocol = Amqp1::new(accepted, all.limits).offering_external(has_certificate);
+                let protocol = amqp1(accepted, all.limits, has_certificate);
                 this.run_from(front, all, protocol, Stream::new(Paced::new(stream)), Peer { protocol: AMQP1, ..peer });
             } else {
                 let protocol = Amqp::new(accepted, all.limits).offering_external(has_certificate);
@@ -118,7 +118,7 @@ impl Protocols {
         let upgrade = crossdock_websocket::accept(stream, all.limits, move |page| origins.read().allows(page));
         all.after_handshake("WebSocket", accepted, upgrade, move |all, socket| match &this.server {
             _ if socket.carried() == Carried::Amqp1 => {
-                let protocol = Amqp1::new(accepted, all.limits).offering_external(peer.certificate.is_some());
+                let protocol = amqp1(accepted, all.limits, peer.certificate.is_some());
                 this.run(all, protocol, socket, Peer { protocol: AMQP1, ..peer });
             }
             _ if socket.carried() == Carried::Stomp => {
@@ -206,4 +206,8 @@ fn native(
 
 fn native_codec(app: &App, all: &Connections, peer: &Peer, accepted: Instant) -> Native {
     Native::new(accepted, all.limits).telling_of(app.cluster.as_ref().map(|seat| seat.greeting(peer)))
+}
+
+fn amqp1(accepted: Instant, limits: Limits, has_certificate: bool) -> Amqp1 {
+    Amqp1::new(accepted, limits).offering_external(has_certificate).counting_down_by(|| SystemTime::now().into())
 }

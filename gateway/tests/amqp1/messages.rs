@@ -135,3 +135,15 @@ fn a_number_reaches_other_protocols_as_text() {
     stomp.subscribe("/queue/q", "auto");
     assert_eq!(stomp.texts(), ["5"]);
 }
+
+#[test]
+fn the_time_to_live_counts_down_in_the_queue() {
+    let broker = Broker::start();
+    let mut peer = Peer::tcp(&broker);
+    let sender = peer.sender("q");
+    peer.send(sender, &encode(&[list(HEADER, [Null, Null, Uint(600_000)]), described(VALUE, Null)]));
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    peer.receiver("q", 1);
+    let left = peer.receive().section(HEADER).unwrap().at(2);
+    assert!(matches!(left, Uint(300_000..=599_901)), "{left:?}");
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bytes::{BufMut, BytesMut};
-use crossdock_message::{Amendments, Body, BodyKind, FormatTag, Message, Name, Properties, Table, Value};
+use crossdock_message::{Amendments, Body, BodyKind, FormatTag, Message, Name, Properties, Table, Timestamp, Value};
 use crossdock_session::Delivery;
 use crossdock_stomp::client_side::header_text;
 
@@ -24,11 +24,12 @@ pub(crate) struct Payload<'a> {
 }
 
 impl<'a> Payload<'a> {
-    /// Writes all that comes before the body's own bytes.
+    /// Writes all that comes before the body's own bytes. The header's `ttl` is what is left of it (section 3.2.1).
     #[inline]
-    pub(crate) fn begin(delivery: &'a Delivery, out: &mut BytesMut) -> Self {
+    pub(crate) fn begin(delivery: &'a Delivery, clock: fn() -> Timestamp, out: &mut BytesMut) -> Self {
         let (message, annotations) = (&delivery.message, delivery.message.annotations());
-        let lifetime = annotations.expiry().map(|expiry| expiry.since(annotations.received_at).as_millis());
+        let lifetime =
+            annotations.expiry().map(|expiry| expiry.since(clock().max(annotations.received_at)).as_millis());
         Put::new(out).described(HEADER).list(|put| {
             put.flag(annotations.persistent).optional(annotations.priority, Put::ubyte);
             put.optional(lifetime.and_then(|millis| millis.max(1).try_into().ok()), Put::uint);

@@ -15,6 +15,7 @@ mod transfers;
 use std::collections::BTreeSet;
 
 use asking::{Asker, Awaited, Tag};
+use crossdock_message::Timestamp;
 use crossdock_session::{Command, EventKind, Limits, OnFailure, Output, Reply, SessionId, Wire};
 use foldhash::HashMap;
 use linking::{Link, Role};
@@ -43,6 +44,7 @@ pub(crate) struct Sessions {
 /// What a connection's sessions have in common.
 struct Shared {
     limits: Limits,
+    clock: fn() -> Timestamp,
     terms: Terms,
     links: usize,
     topics: OwnTopics,
@@ -74,8 +76,13 @@ struct Session {
 impl Sessions {
     pub(crate) fn new(limits: Limits) -> Self {
         let (terms, links, topics, unfinished_weight, awaits_engine, last_transaction) = <_>::default();
-        let shared = Shared { limits, terms, links, topics, unfinished_weight, awaits_engine, last_transaction };
+        let clock = Timestamp::default;
+        let shared = Shared { limits, clock, terms, links, topics, unfinished_weight, awaits_engine, last_transaction };
         Self { by_channel: HashMap::default(), touched: Vec::new(), shared }
+    }
+
+    pub(crate) fn set_clock(&mut self, clock: fn() -> Timestamp) {
+        self.shared.clock = clock;
     }
 
     pub(crate) fn agree_to(&mut self, terms: Terms) {

@@ -169,7 +169,7 @@ impl Session {
         let id = self.unsettled.add(handle, presettled.is_none().then_some(delivery.id));
         let scratch = &mut self.backlog.scratch;
         scratch.clear();
-        let Payload { body, footer } = Payload::begin(delivery, scratch);
+        let Payload { body, footer } = Payload::begin(delivery, shared.clock, scratch);
         let len = scratch.len() + body.map_or(0, |body| body.len()) + footer.len();
         let per_frame = shared.terms.max_frame.min(MAX_FRAME_BYTES) - FRONT_BYTES;
         let cutter = Cutter { channel: self.asker.channel, handle, id, is_settled, per_frame, len, written: 0 };
