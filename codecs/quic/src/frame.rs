@@ -1,6 +1,8 @@
-//! The header of a native frame, which is all that this transport knows of the protocol.
+//! Finds native frames by their headers, which are all that this transport knows of the protocol.
 
 use std::io;
+
+use bytes::{Buf, BytesMut};
 
 const HEADER_BYTES: usize = 8;
 const MAX_PAYLOAD_BYTES: u32 = 128 * 1024;
@@ -27,6 +29,52 @@ impl Header {
             return Err(violation(format!("session {session} is over the limit of {}", MAX_SESSIONS - 1)));
         }
         Ok(Some(Self { session, frame_len: HEADER_BYTES + length as usize }))
+    }
+}
+
+/// Makes whole frames of one stream's bytes. They must all be of one session.
+pub(crate) struct Gatherer {
+    /// The broker learns it from the first frame.
+    pub(crate) session: Option<u32>,
+    partial: BytesMut,
+}
+
+impl Gatherer {
+    pub(crate) fn new(session: Option<u32>) -> Self {
+        Self { session, partial: BytesMut::new() }
+    }
+
+    /// Appends to `frames` those that the chunks complete.
+    pub(crate) fn add(&mut self, chunks: &[impl AsRef<[u8]>], frames: &mut BytesMut) -> io::Result<()> {
+        self.partial.reserve(chunks.iter().map(|chunk| chunk.as_ref().len()).sum());
+        chunks.iter().for_each(|chunk| self.partial.extend_from_slice(chunk.as_ref()));
+        let whole = self.whole_frames_len()?;
+        frames.extend_from_slice(&self.partial[..whole]);
+        self.partial.advance(whole);
+        if self.partial.is_empty() {
+            self.partial = BytesMut::new();
+        }
+        Ok(())
+    }
+
+    /// For when the stream has ended.
+    pub(crate) fn finish(&self) -> io::Result<()> {
+        if self.partial.is_empty() { Ok(()) } else { Err(violation("a stream ended in the middle of a frame")) }
+    }
+
+    fn whole_frames_len(&mut self) -> io::Result<usize> {
+        let mut whole = 0;
+        while let Some(Header { session, frame_len }) = Header::parse(&self.partial[whole..])? {
+            let own = *self.session.get_or_insert(session);
+            if session != own {
+                return Err(violation(format!("the stream of session {own} carried a frame of session {session}")));
+            }
+            if self.partial.len() - whole < frame_len {
+                break;
+            }
+            whole += frame_len;
+        }
+        Ok(whole)
     }
 }
 

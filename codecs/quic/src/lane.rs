@@ -7,22 +7,20 @@ use std::mem::take;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker, ready};
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 use quinn::{RecvStream, SendStream};
 
-use crate::frame::{Header, violation};
+use crate::frame::Gatherer;
 
 /// How many packets' worth a lane may read in one turn.
 const CHUNKS_PER_TURN: usize = 32;
 
 pub(crate) struct Lane {
-    /// The broker learns it from the first frame.
-    pub(crate) session: Option<u32>,
     /// `None` while a client waits to be allowed one more stream.
     pub(crate) stream: Option<(SendStream, RecvStream)>,
     pub(crate) read_waker: Waker,
     write_waker: Waker,
-    partial: BytesMut,
+    arriving: Gatherer,
     sending: Bytes,
     /// Frames are joined here, because quinn pays for each piece that it is given.
     queued: BytesMut,
@@ -36,8 +34,8 @@ pub(crate) enum Arrival {
 
 impl Lane {
     pub(crate) fn new(session: Option<u32>, read_waker: Waker, write_waker: Waker) -> Self {
-        let (partial, sending, queued) = Default::default();
-        Self { session, stream: None, read_waker, write_waker, partial, sending, queued }
+        let (sending, queued) = Default::default();
+        Self { stream: None, read_waker, write_waker, arriving: Gatherer::new(session), sending, queued }
     }
 
     /// Takes one turn's worth from the stream, and appends the frames that this completes.
@@ -45,35 +43,14 @@ impl Lane {
         let Some((_, stream)) = &mut self.stream else { return Poll::Pending };
         let mut chunks = [const { Bytes::new() }; CHUNKS_PER_TURN];
         let read = ready!(pin!(stream.read_chunks(&mut chunks)).poll(&mut Context::from_waker(&self.read_waker)));
-        let Some(count) = read? else {
-            let cut_short = || violation("a stream ended in the middle of a frame");
-            return Poll::Ready(if self.partial.is_empty() { Ok(Arrival::Finished) } else { Err(cut_short()) });
-        };
-        self.partial.reserve(chunks[..count].iter().map(Bytes::len).sum());
-        chunks[..count].iter().for_each(|chunk| self.partial.extend_from_slice(chunk));
-
-        let whole = self.whole_frames_len()?;
-        input.extend_from_slice(&self.partial[..whole]);
-        self.partial.advance(whole);
-        if self.partial.is_empty() {
-            self.partial = BytesMut::new();
-        }
-        Poll::Ready(Ok(Arrival::Bytes))
+        Poll::Ready(match read? {
+            Some(count) => self.arriving.add(&chunks[..count], input).map(|()| Arrival::Bytes),
+            None => self.arriving.finish().map(|()| Arrival::Finished),
+        })
     }
 
-    fn whole_frames_len(&mut self) -> io::Result<usize> {
-        let mut whole = 0;
-        while let Some(Header { session, frame_len }) = Header::parse(&self.partial[whole..])? {
-            let own = *self.session.get_or_insert(session);
-            if session != own {
-                return Err(violation(format!("the stream of session {own} carried a frame of session {session}")));
-            }
-            if self.partial.len() - whole < frame_len {
-                break;
-            }
-            whole += frame_len;
-        }
-        Ok(whole)
+    pub(crate) fn session(&self) -> Option<u32> {
+        self.arriving.session
     }
 
     pub(crate) fn unsent_len(&self) -> usize {

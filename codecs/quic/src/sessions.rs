@@ -131,11 +131,11 @@ impl Sessions {
         for _ in 0..READ_BATCH_TURNS {
             let Some(index) = self.readable.pop(cx.waker()) else { return Ok(true) };
             let lane = &mut self.lanes[index];
-            let (was_known, before) = (lane.session.is_some(), input.len());
+            let (was_known, before) = (lane.session().is_some(), input.len());
             match lane.poll_read(input) {
                 Poll::Pending => {}
                 Poll::Ready(Ok(Arrival::Bytes)) => self.readable.push(index),
-                Poll::Ready(Ok(Arrival::Finished)) if lane.session == Some(CONNECTION) => {
+                Poll::Ready(Ok(Arrival::Finished)) if lane.session() == Some(CONNECTION) => {
                     self.ending.get_or_insert(Ok(()));
                 }
                 Poll::Ready(Ok(Arrival::Finished)) => {}
@@ -144,7 +144,7 @@ impl Sessions {
                 Poll::Ready(Err(error)) => return Err(error),
             }
             if !was_known
-                && let Some(session) = self.lanes[index].session
+                && let Some(session) = self.lanes[index].session()
                 && self.lane_of_session.insert(session, index).is_some()
             {
                 input.truncate(before);
@@ -206,7 +206,7 @@ impl Sessions {
 
     /// The task is done when the peer has the whole of the chosen streams, or has gone.
     fn finish_streams(&mut self, chosen: fn(Option<u32>) -> bool) -> Task<()> {
-        let lanes = self.lanes.iter_mut().filter(|lane| chosen(lane.session));
+        let lanes = self.lanes.iter_mut().filter(|lane| chosen(lane.session()));
         let finish = |(stream, _): &mut (SendStream, RecvStream)| stream.finish().ok().map(|()| stream.stopped());
         let receipts: Vec<_> = lanes.filter_map(|lane| lane.stream.as_mut().and_then(finish)).collect();
         Box::pin(async move {

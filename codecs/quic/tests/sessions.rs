@@ -195,6 +195,30 @@ async fn half_a_frame_holds_up_no_other_stream() {
 }
 
 #[tokio::test]
+async fn a_stream_may_be_split_at_any_byte() {
+    let (mut server, client) = Broker::new().with_bare_client().await;
+    let (mut split, mut other) = (client.open_bi().await.unwrap(), client.open_bi().await.unwrap());
+    let bytes = [frame(1, b"one"), frame(1, b""), frame(1, b"three")].concat();
+    let expected = [&b"one"[..], b"", b"three"].map(|payload| (1, payload.to_vec()));
+    let in_two = (1..bytes.len()).map(|at| vec![&bytes[..at], &bytes[at..]]);
+    for pieces in in_two.chain([bytes.chunks(1).collect()]) {
+        let mut arrived = Vec::new();
+        for piece in &pieces {
+            // A whole frame behind each piece shows when that has arrived.
+            split.0.write_all(piece).await.unwrap();
+            other.0.write_all(&frame(2, b"")).await.unwrap();
+            while arrived.extract_if(.., |(session, _): &mut (u32, _)| *session == 2).count() == 0 {
+                arrived.extend(read(&mut server).await.unwrap());
+            }
+        }
+        while arrived.len() < expected.len() {
+            arrived.extend(read(&mut server).await.unwrap());
+        }
+        assert_eq!(arrived, expected, "{pieces:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_breach_of_the_framing_ends_the_connection_and_says_why() {
     let broker = Broker::new();
     for (streams, cause) in [

@@ -90,6 +90,10 @@ async fn read_request(stream: &mut (impl AsyncRead + Unpin), received: &mut Vec<
 fn upgrade(received: &[u8], allows_origin: impl Fn(&[u8]) -> bool) -> Result<Upgrade, Refusal> {
     let refuse = |status, cause| Refusal { status, cause };
     let (request_len, request) = match Request::try_parse(received) {
+        // The parser would skip blank lines in front, but only if the rest had come in the same read.
+        Ok(_) if !received.starts_with(b"GET ") => {
+            return Err(refuse(StatusCode::BAD_REQUEST, "the request is not an HTTP GET".into()));
+        }
         Ok(Some(parsed)) => parsed,
         Ok(None) if received.len() == MAX_REQUEST_BYTES => {
             let cause = format!("the request's headers are over the limit of {MAX_REQUEST_BYTES} bytes");

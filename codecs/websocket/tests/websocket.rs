@@ -1,15 +1,21 @@
 //! The transport against tungstenite's client, over an in-memory pipe.
 
+#[path = "../../test_splits.rs"]
+mod test_splits;
+
 use std::future::poll_fn;
 use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use bytes::{Bytes, BytesMut};
 use crossdock_message::{Blob, CHUNK_BYTES, Extent, Format, FormatTag, Properties};
 use crossdock_session::{Limits, Transport, Wire};
 use crossdock_websocket::{Carried, WebSocket, accept, connect};
 use futures_util::{FutureExt, SinkExt, StreamExt};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
+use test_splits::assert_splits_change_nothing;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, DuplexStream, ReadBuf, duplex};
 use tokio_tungstenite::{WebSocketStream, client_async};
 use tungstenite::Message;
 use tungstenite::protocol::frame::coding::CloseCode;
@@ -97,6 +103,7 @@ async fn any_other_request_is_told_what_the_port_is_for() {
         (format!("GET /stomp HTTP/1.1\r\n{UPGRADE}\r\n"), "404"),
         ("GET /ws HTTP/1.1\r\nHost: h\r\n\r\n".into(), "426"),
         ("CONNECT\n".into(), "400"),
+        (format!("\r\nGET /ws HTTP/1.1\r\n{UPGRADE}\r\n"), "400"),
         (format!("GET /ws HTTP/1.1\r\nCookie: {}", "c".repeat(40_000)), "431"),
     ] {
         let answer = answer_to(&request).await;
@@ -225,4 +232,40 @@ async fn our_client_says_why_an_upgrade_was_refused() {
     assert!(client.unwrap_err().to_string().contains("404"));
     let injected = connect(duplex(1024).0, "h\r\nCookie: x", "/ws").await;
     assert_eq!(injected.unwrap_err().kind(), io::ErrorKind::InvalidInput);
+}
+
+/// Gives no more than one piece to a read.
+struct Pieces<'a>(std::collections::VecDeque<&'a [u8]>);
+
+impl AsyncRead for Pieces<'_> {
+    fn poll_read(mut self: Pin<&mut Self>, _: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        if let Some(piece) = self.0.front_mut() {
+            into.put_slice(piece.split_off(..piece.len().min(into.remaining())).unwrap());
+            self.0.pop_front_if(|piece| piece.is_empty());
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// Nothing if the upgrade is refused. Otherwise also whether the end was in good order.
+fn carried_by(pieces: &[&[u8]]) -> Option<(BytesMut, bool)> {
+    let stream = tokio::io::join(Pieces(pieces.iter().copied().collect()), tokio::io::sink());
+    let mut server = accept(stream, Limits::default(), |_| true).now_or_never().unwrap().ok()?;
+    let mut carried = BytesMut::new();
+    loop {
+        if let ending @ (Ok(0) | Err(_)) = poll_fn(|cx| server.poll_read(cx, &mut carried)).now_or_never().unwrap() {
+            return Some((carried, ending.is_ok()));
+        }
+    }
+}
+
+#[test]
+fn the_upgrade_and_the_frames_may_be_split_at_any_byte() {
+    // Text in two fragments around a ping, binary with a long length, and a close. Each has the mask 1, 1, 1, 1.
+    let frames =
+        [&b"\x01\x82\x01\x01\x01\x01`c\x89\x80\x01\x01\x01\x01\x80\x81\x01\x01\x01\x01b"[..], b"\x82\xfe\0\x80"];
+    let request = format!("GET /ws HTTP/1.1\r\n{UPGRADE}\r\n");
+    let input = [request.as_bytes(), &frames.concat(), &[1; 4 + 128], b"\x88\x80\x01\x01\x01\x01"].concat();
+    let (carried, is_orderly) = assert_splits_change_nothing(&input, carried_by).unwrap();
+    assert!(carried == [&b"abc"[..], &[0; 128]].concat() && is_orderly);
 }

@@ -4,12 +4,13 @@ use std::time::Instant;
 
 use bytes::BytesMut;
 use crossdock_amqp1::Amqp1;
-use crossdock_message::Message;
+use crossdock_message::{BodyKind, MAX_NESTING, Message};
 use crossdock_session::{
     Answer, Command, ConsumerId, Delivery, DeliveryId, Event, EventKind, Limits, Output, Protocol, Reply,
 };
 
 use crate::peer::*;
+use crate::test_splits::{assert_splits_change_nothing, commands};
 
 fn ornate() -> Vec<u8> {
     encode(&[
@@ -92,8 +93,8 @@ fn input_may_be_cut_at_any_byte() {
     let input = conversation(&ornate());
     let whole = play([&input[..]]);
     assert!(matches!(&whole[..], [only] if only.contains("/topic/replies")), "{whole:?}");
-    assert_eq!(play(input.chunks(1)), whole);
-    (0..input.len()).for_each(|cut| assert_eq!(play([&input[..cut], &input[cut..]]), whole, "cut at {cut}"));
+    let outcome = |pieces: &[&[u8]]| commands(|now| Amqp1::new(now, Limits::default()), pieces);
+    assert_eq!(assert_splits_change_nothing(&input, outcome).concat().matches("Send(").count(), 1);
 }
 
 #[test]
@@ -133,4 +134,15 @@ fn keys_within_keys_take_memory_in_proportion() {
     let keys = (0..30).fold(Value::from("\""), |key, _| map([(key, Null)]));
     let message = encode(&[list(PROPERTIES, [Null, Null, "q".into()]), described(VALUE, keys)]);
     assert!(sent_by([&conversation(&message)[..]])[0].body().len() < 10 * message.len());
+}
+
+#[test]
+fn a_body_is_a_stream_only_if_the_native_encoding_can_read_it_back() {
+    for (levels, kind) in [(MAX_NESTING, BodyKind::Stream), (MAX_NESTING + 1, BodyKind::Bytes)] {
+        let nested = (1..levels).fold(Value::List(Vec::new()), |inner, _| Value::List(vec![inner]));
+        let message = encode(&[list(PROPERTIES, [Null, Null, "q".into()]), described(VALUE, nested)]);
+        let message = sent_by([&conversation(&message)[..]]).remove(0);
+        assert_eq!(message.body().kind(), kind);
+        assert!(kind == BodyKind::Bytes || crossdock_native::decode_value(&mut &message.body().to_vec()[..]).is_ok());
+    }
 }

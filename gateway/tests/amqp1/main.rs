@@ -8,6 +8,8 @@ mod authority;
 mod stomp;
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../../../codecs/test_splits.rs"]
+mod test_splits;
 #[path = "../tls/clients.rs"]
 #[allow(dead_code, reason = "the tests of TLS use the rest")]
 mod tls;

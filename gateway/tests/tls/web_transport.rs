@@ -126,6 +126,32 @@ async fn damaged_requests_each_get_a_status() {
 }
 
 #[tokio::test]
+async fn the_request_and_the_stream_may_be_split_at_any_byte() {
+    let site = Site::start("");
+    let frames = b"SUBSCRIBE\nid:1\ndestination:q\n\n\0SEND\ndestination:q\n\nfreight\0";
+    let (headers, stream) = (request("/stomp", None), [STREAM_HEADER, CONNECT, frames].concat());
+    let connection = site.connect().await;
+    let (mut request, mut response) = connection.open_bi().await.unwrap();
+    drip(&mut request, &headers).await;
+    assert_eq!(timeout(PATIENCE, ConnectResponse::read(&mut response)).await.unwrap().unwrap().status, 200);
+    let (mut send, mut receive) = connection.open_bi().await.unwrap();
+    drip(&mut send, &stream).await;
+    let mut heard = Vec::new();
+    while !heard.ends_with(b"\n\nfreight\0") {
+        let chunk = timeout(PATIENCE, receive.read_chunk(usize::MAX, true)).await.unwrap().unwrap();
+        heard.extend(chunk.unwrap_or_else(|| panic!("it has ended after {}", heard.escape_ascii())).bytes);
+    }
+}
+
+/// The pauses give each byte a packet of its own.
+async fn drip(stream: &mut SendStream, bytes: &[u8]) {
+    for byte in bytes.chunks(1) {
+        stream.write_all(byte).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+}
+
+#[tokio::test]
 async fn the_login_timeout_covers_every_step() {
     let site = Site::start("[limits]\nlogin-timeout = '2s'");
     let (no_request, no_stream, no_login) = tokio::join!(site.connect(), site.open_session(), site.open_session());

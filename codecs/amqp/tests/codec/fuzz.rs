@@ -1,11 +1,12 @@
 //! Where input is cut changes nothing, and no input causes a panic or a frame that a client could not parse.
 
-use crossdock_amqp::FORMAT;
+use crossdock_amqp::{Amqp, FORMAT};
 use crossdock_session::{Command, Limits};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
 use crate::fixture::{Fixture, NO_PROPERTIES, encode, frame, method, publish, start_ok, with_headers};
+use crate::test_splits::{assert_splits_change_nothing, commands};
 
 fn opening() -> Vec<Vec<u8>> {
     let methods = [start_ok(&[]), method!(Connection, connection::TuneOk), method!(Connection, connection::Open)];
@@ -44,13 +45,8 @@ fn play<'a>(client: &mut Fixture, pieces: impl IntoIterator<Item = &'a [u8]>) ->
 #[test]
 fn input_may_be_cut_at_any_byte() {
     let input = [opening(), work()].concat().concat();
-    let commands = |pieces: Vec<&[u8]>| format!("{:?}", play(&mut Fixture::new(Limits::default()), pieces));
-    let whole = commands(vec![&input]);
-    assert_eq!(whole.matches("Send(").count(), 2);
-    assert_eq!(commands(input.chunks(1).collect()), whole);
-    for cut in 0..input.len() {
-        assert_eq!(commands(vec![&input[..cut], &input[cut..]]), whole, "cut at {cut}");
-    }
+    let outcome = |pieces: &[&[u8]]| commands(|now| Amqp::new(now, Limits::default()), pieces);
+    assert_eq!(assert_splits_change_nothing(&input, outcome).concat().matches("Send(").count(), 2);
 }
 
 proptest! {

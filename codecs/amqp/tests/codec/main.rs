@@ -8,5 +8,7 @@ mod fuzz;
 mod jms;
 mod large_bodies;
 mod publishing;
+#[path = "../../../test_splits.rs"]
+mod test_splits;
 #[path = "../../../test_spool.rs"]
 mod test_spool;

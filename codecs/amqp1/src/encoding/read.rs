@@ -219,6 +219,7 @@ impl<'a> Item<'a> {
                 self.fields()?.try_for_each(|item| item?.check_within(levels))
             }
             STRING => self.text().map(drop),
+            _ if self.code == EMPTY_LIST && levels == 0 => Err(Malformed::TooDeep),
             _ => Ok(()),
         }
     }

@@ -20,7 +20,12 @@ impl Item<'_> {
 
     fn to_value_within(self, levels: usize) -> Result<Value> {
         let number = || unsigned(self.content);
-        let inner = |item: Self| item.to_value_within(levels.checked_sub(1).ok_or(Malformed::TooDeep)?);
+        let is_list = self.is(LIST) || self.is(ARRAY) || self.code == EMPTY_LIST;
+        // An empty one is a level too, as it is to whoever reads the value next.
+        if levels == 0 && (is_list || self.is(MAP)) {
+            return Err(Malformed::TooDeep);
+        }
+        let inner = |item: Self| item.to_value_within(levels - 1);
         Ok(match self.code {
             NULL => Value::Null,
             0x41 | 0x42 | 0x56 => Value::Bool(self.flag()?),
@@ -48,9 +53,7 @@ impl Item<'_> {
                     |entry: Result<(Self, Self)>| entry.and_then(|(key, value)| Ok((key.to_name()?, inner(value)?)));
                 Value::Table(self.entries()?.map(entry).collect::<Result<Table>>()?)
             }
-            _ if self.is(LIST) || self.is(ARRAY) || self.code == EMPTY_LIST => {
-                Value::List(self.fields()?.map(|item| inner(item?)).collect::<Result<_>>()?)
-            }
+            _ if is_list => Value::List(self.fields()?.map(|item| inner(item?)).collect::<Result<_>>()?),
             _ => Value::Bytes(self.content.into()),
         })
     }

@@ -10,10 +10,34 @@ use proptest::sample::Index;
 
 use crate::fixture::*;
 use crate::round_trips::{events, requests};
+use crate::test_splits::assert_splits_change_nothing;
 
 fn damaged(mut bytes: Vec<u8>, damage: &[(Index, u8)]) -> Vec<u8> {
     damage.iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = *byte);
     bytes
+}
+
+#[test]
+fn even_damaged_requests_are_read_alike_however_they_are_split() {
+    let arrived = assert_splits_change_nothing(&Pair::attached().frames(requests()).concat(), |pieces| {
+        let mut pair = Pair::attached();
+        shown(pieces.iter().flat_map(|piece| pair.feed(piece)))
+    });
+    assert_eq!(arrived, shown(requests()));
+}
+
+#[test]
+fn even_damaged_events_are_read_alike_however_they_are_split() {
+    let heard = assert_splits_change_nothing(&Pair::attached().event_frames(events()).concat(), |pieces| {
+        let (mut pair, mut input, mut heard) = (Pair::attached(), BytesMut::new(), Vec::new());
+        pair.frames(requests());
+        let outcome = pieces.iter().try_for_each(|piece| {
+            input.extend_from_slice(piece);
+            pair.client.decode(&mut input, &mut heard)
+        });
+        (shown(heard), outcome.is_ok())
+    });
+    assert_eq!((heard.0.len(), heard.1), (events().len(), true));
 }
 
 proptest! {

@@ -8,5 +8,7 @@ mod large_bodies;
 mod lifecycle;
 mod messages;
 mod round_trips;
+#[path = "../../../test_splits.rs"]
+mod test_splits;
 #[path = "../../../test_spool.rs"]
 mod test_spool;

@@ -4,6 +4,8 @@ use bytes::BytesMut;
 use crossdock_stomp::client_side::{BrokerFrame, BrokerReader, ClientFrame, Unreadable, Version, connect};
 use proptest::prelude::*;
 
+use crate::test_splits::assert_splits_change_nothing;
+
 /// The frames that follow a CONNECTED, with the bytes dripped one at a time.
 fn read(version: &str, bytes: &[u8]) -> Result<Vec<BrokerFrame>, Unreadable> {
     let (mut reader, mut input, mut frames) = (BrokerReader::new(16), BytesMut::new(), Vec::new());
@@ -12,6 +14,23 @@ fn read(version: &str, bytes: &[u8]) -> Result<Vec<BrokerFrame>, Unreadable> {
         frames.extend(reader.read(&mut input)?);
     }
     Ok(frames.split_off(1))
+}
+
+#[test]
+fn a_brokers_frames_may_be_split_at_any_byte() {
+    let input = b"CONNECTED\nversion:1.2\n\n\0\r\nMESSAGE\r\na:x\\cy\r\ncontent-length:3\r\n\r\na\0b\0ERROR\n\nwhy\0";
+    let frames = assert_splits_change_nothing(input, |pieces| {
+        let (mut reader, mut input, mut frames) = (BrokerReader::new(16), BytesMut::new(), Vec::new());
+        let _: Result<(), Unreadable> = pieces.iter().try_for_each(|piece| {
+            input.extend_from_slice(piece);
+            while let Some(frame) = reader.read(&mut input)? {
+                frames.push(frame);
+            }
+            Ok(())
+        });
+        frames
+    });
+    assert_eq!(Vec::from_iter(frames.into_iter().map(|frame| frame.body)), ["", "a\0b", "why"]);
 }
 
 #[test]

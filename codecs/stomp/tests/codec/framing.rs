@@ -1,12 +1,14 @@
 //! Frames in any pieces, and input that is no frame.
 
 use crossdock_message::BodyKind;
-use crossdock_session::Command;
+use crossdock_session::{Command, Limits};
+use crossdock_stomp::{Settings, Stomp};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
 use crate::fixture::{Fixture, MAX_BODY, header};
+use crate::test_splits::{assert_splits_change_nothing, commands};
 
 const CONVERSATION: &str = "CONNECT\r\naccept-version:1.2\r\n\r\n\0\n\
     SEND\ndestination:/queue/a\nk\\c:v\\n\nreceipt:1\n\nżółw\0\r\n\n\
@@ -30,6 +32,12 @@ fn a_split_at_any_byte_changes_nothing() {
     for at in 0..bytes.len() {
         assert_eq!(outcome([&bytes[..at], &bytes[at..]]), whole, "split at {at}");
     }
+}
+
+#[test]
+fn even_damaged_input_gives_the_same_commands_however_it_is_split() {
+    let outcome = |pieces: &[&[u8]]| commands(|now| Stomp::new(now, Limits::default(), Settings::default()), pieces);
+    assert_eq!(assert_splits_change_nothing(CONVERSATION.as_bytes(), outcome).concat().matches("Send(").count(), 2);
 }
 
 #[test]
