@@ -1,4 +1,4 @@
-//! Who is asking. A route that takes a [`Caller`] needs a login.
+//! Who is asking, and what they may see. A route that takes a [`Caller`] needs a login.
 
 use std::sync::Arc;
 
@@ -10,6 +10,8 @@ use axum::middleware::Next;
 use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use crossdock_engine::access::{Duty, Principal};
+use crossdock_engine::admin::ExchangeView;
+use crossdock_engine::roster::ConnectionView;
 use crossdock_engine::{Engine, GUEST, Peer};
 use crossdock_session::{Credentials, Secret};
 use tokio::time::timeout;
@@ -98,6 +100,17 @@ impl Caller {
     pub(super) fn require_sight(&self, host: &str) -> Result<()> {
         self.require(Duty::Manage)?;
         self.sees(host).then_some(()).ok_or_else(|| Failure::forbidden(format!("no access to vhost '{host}'")))
+    }
+
+    /// Without `monitoring`, only its own.
+    pub(super) fn visible_connections(&self) -> impl Iterator<Item = ConnectionView> {
+        let sees_all = self.has(Duty::Monitor);
+        self.engine.connections().into_iter().filter(move |view| sees_all || view.user == self.who.name)
+    }
+
+    pub(super) fn find_exchange(&self, host: &str, name: &str) -> Result<ExchangeView> {
+        let found = self.engine.exchanges(host)?.into_iter().find(|exchange| exchange.spec.name == name);
+        found.ok_or_else(|| Failure::not_found(format!("no exchange '{name}' in vhost '{host}'")))
     }
 
     /// Call it once a change has been made.

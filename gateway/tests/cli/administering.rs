@@ -83,6 +83,18 @@ fn an_import_lists_what_it_did_not_apply() {
 }
 
 #[test]
+fn an_import_takes_a_byte_order_mark_but_not_a_saved_error() {
+    let broker = Broker::start();
+    let definitions = json!({ "queues": [{ "name": "orders", "vhost": "/", "durable": true }] });
+    broker.call("import -").input(format!("\u{feff}{definitions}\r\n")).text();
+    assert_eq!(broker.queue("orders")["durable"], true);
+
+    let refusal = json!({ "error": "not_authorised", "reason": "User can only log in via localhost" });
+    broker.call("import -").input(refusal.to_string()).fails(FAILED, "not definitions: the file has only error");
+    broker.call("import -").input("").fails(FAILED, "expected a JSON object");
+}
+
+#[test]
 fn connections_are_listed_and_closed() {
     let broker = Broker::start();
     let mut client = Client::identified(&broker, "packer-7");

@@ -132,3 +132,18 @@ fn names_and_bodies_stay_text() {
     assert_eq!(broker.bodies(".."), ["dots"]);
     broker.call("users delete ..").fails(USAGE, "cannot be written in a URL");
 }
+
+#[test]
+fn queues_are_sorted_by_the_rate_that_is_shown_and_not_by_the_total() {
+    let broker = Broker::start();
+    let is_flowing = |queue| broker.queue(queue)["rates"]["published"].as_f64().unwrap() > 0.0;
+    broker.fill("earlier", &"a\n".repeat(20));
+    eventually(|| is_flowing("earlier").then_some(()));
+    eventually(|| {
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        (!is_flowing("earlier")).then_some(())
+    });
+    broker.fill("now", "a");
+    eventually(|| is_flowing("now").then_some(()));
+    assert_eq!(column(&broker.call("queues list --sort in").json(), "name"), ["now", "earlier"]);
+}

@@ -4,8 +4,7 @@ mod families;
 mod snapshot;
 
 use axum::Router;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
@@ -19,6 +18,8 @@ use snapshot::Snapshot;
 use super::App;
 use super::caller::Caller;
 use super::error::{Failure, Result};
+use super::extract::Query;
+use super::tasks::aside;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -33,20 +34,13 @@ pub(super) fn router() -> Router<App> {
     Router::new().route("/metrics", get(scrape))
 }
 
-async fn scrape(
-    State(app): State<App>,
-    caller: Caller,
-    detail: std::result::Result<Query<Detail>, QueryRejection>,
-) -> Result<impl IntoResponse> {
+async fn scrape(State(app): State<App>, caller: Caller, Query(detail): Query<Detail>) -> Result<impl IntoResponse> {
     caller.require(Duty::Monitor)?;
-    let Query(detail) = detail.map_err(|mistake| Failure::bad_request(mistake.body_text()))?;
-    // Ten thousand queues make megabytes of text, which traffic should not wait for.
-    let writing = tokio::task::spawn_blocking(move || {
+    let text = aside(move || {
         let (mut registry, mut text) = (Registry::with_prefix("crossdock"), String::new());
         registry.register_collector(Box::new(Snapshot::take(&app, detail.destinations.unwrap_or(true))));
-        encode(&mut text, &registry).ok().map(|()| text)
+        let written = encode(&mut text, &registry).map(|()| text);
+        written.map_err(|_| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "cannot write the metrics"))
     });
-    let text = writing.await.ok().flatten();
-    let text = text.ok_or_else(|| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "cannot write the metrics"))?;
-    Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
+    Ok(([(CONTENT_TYPE, OPEN_METRICS)], text.await?))
 }

@@ -11,11 +11,11 @@ use utoipa_axum::routes;
 
 use super::document::Failures;
 use super::extract::{InHost, NoQuery, Path};
-use super::to_the_end;
 use crate::http::App;
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
 use crate::http::session::Session;
+use crate::http::tasks::to_the_end;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(list_branches)).routes(routes!(commit_branch)).routes(routes!(roll_back_branch))

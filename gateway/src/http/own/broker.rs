@@ -10,7 +10,6 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::connections;
 use super::counts::millis;
 use super::document::Failures;
 use super::extract::NoQuery;
@@ -61,10 +60,8 @@ struct Overview {
     /// The bytes that messages take.
     memory: usize,
     memory_limit: usize,
-    /// The bytes that may yet be written before only `store.min-free-disk` is left. Absent with no disk.
+    /// The bytes that may yet be written before only `store.min-free-disk` is left. Null with no disk.
     disk_room: Option<i64>,
-    /// Whether there are any `alarms`.
-    is_alarmed: bool,
     alarms: Vec<Alarm>,
     listeners: Vec<Listener>,
     /// How many of each protocol, of those that the user may see.
@@ -95,7 +92,7 @@ struct Listener {
 async fn get_overview(State(app): State<App>, caller: Caller, _: NoQuery) -> Result<Json<Overview>> {
     caller.require(Duty::Manage)?;
     let mut by_protocol = BTreeMap::new();
-    for connection in connections::visible_to(&caller) {
+    for connection in caller.visible_connections() {
         *by_protocol.entry(connection.protocol.to_owned()).or_default() += 1;
     }
     let listeners = app.listeners.read().clone().into_iter();
@@ -106,7 +103,6 @@ async fn get_overview(State(app): State<App>, caller: Caller, _: NoQuery) -> Res
         memory: app.engine.memory_used(),
         memory_limit: app.engine.memory_limit(),
         disk_room: app.engine.disk_room(),
-        is_alarmed: !alarms.is_empty(),
         alarms: alarms.iter().map(|alarm| Alarm { resource: resource(alarm), cause: cause(alarm) }).collect(),
         listeners: listeners.map(|(kind, at)| Listener { protocol: kind.name(), address: at.to_string() }).collect(),
         connections: by_protocol,

@@ -11,10 +11,11 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::document::Failures;
-use super::extract::{NoQuery, Page, Path, Query};
+use super::extract::{NoQuery, Page, Path};
 use crate::http::App;
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
+use crate::http::extract::Query;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(list_connections)).routes(routes!(close_connection))
@@ -65,11 +66,6 @@ impl From<ConnectionView> for Connection {
     }
 }
 
-pub(super) fn visible_to(caller: &Caller) -> impl Iterator<Item = ConnectionView> {
-    let sees_all = caller.has(Duty::Monitor);
-    caller.engine.connections().into_iter().filter(move |view| sees_all || view.user == caller.who.name)
-}
-
 /// List connections, the oldest first
 ///
 /// The role `management` shows the user's own, and `monitoring` all.
@@ -79,7 +75,7 @@ pub(super) fn visible_to(caller: &Caller) -> impl Iterator<Item = ConnectionView
 )]
 async fn list_connections(caller: Caller, Query(page): Query<Page>) -> Result<Json<Vec<Connection>>> {
     caller.require(Duty::Manage)?;
-    Ok(Json(page.of(visible_to(&caller))?.map(Connection::from).collect()))
+    Ok(Json(page.of(caller.visible_connections())?.map(Connection::from).collect()))
 }
 
 /// Close a connection

@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
+use crossdock_message::Name;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
@@ -9,10 +10,11 @@ use utoipa_axum::routes;
 
 use super::counts::{self, Sample};
 use super::document::Failures;
-use super::extract::{InHost, NoQuery, Page, Path, Query};
+use super::extract::{InHost, NoQuery, Page, Path};
 use crate::http::App;
 use crate::http::caller::Caller;
-use crate::http::error::{Failure, Result};
+use crate::http::error::Result;
+use crate::http::extract::{Query, exchange_in_path};
 use crate::statistics::{Rates, Subject};
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -66,13 +68,10 @@ async fn list_exchanges(
 async fn get_exchange_history(
     State(app): State<App>,
     caller: Caller,
-    Path((vhost, exchange)): Path<(String, String)>,
+    Path((vhost, exchange)): Path<(String, Name)>,
     _: NoQuery,
 ) -> Result<Json<Vec<Sample>>> {
     caller.require_sight(&vhost)?;
-    let name = if exchange == "amq.default" { "" } else { &exchange };
-    if !app.engine.exchanges(&vhost)?.iter().any(|view| view.spec.name == name) {
-        return Err(Failure::not_found(format!("no exchange '{name}' in vhost '{vhost}'")));
-    }
-    Ok(counts::history(&app, Subject::Exchange { host: &vhost, name }))
+    let name = caller.find_exchange(&vhost, &exchange_in_path(exchange))?.spec.name;
+    Ok(counts::history(&app, Subject::Exchange { host: &vhost, name: &name }))
 }

@@ -1,17 +1,15 @@
-//! A request's path, query and JSON, read strictly: what is not understood is refused, in the form of every failure.
+//! The paths and queries that these routes share. Every query and body here must deny unknown fields.
 
-use axum::Json;
-use axum::body::Bytes;
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::extract::FromRequestParts;
 use axum::http::Uri;
 use axum::http::request::Parts;
-use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
 use crate::http::App;
 use crate::http::error::{Failure, Result};
+use crate::http::extract::{Query, parse_query};
 
 /// The most that one answer lists of anything but messages.
 pub(super) const MAX_ITEMS: usize = 10_000;
@@ -34,33 +32,11 @@ pub(super) struct InHost {
     pub(super) vhost: String,
 }
 
-/// `T` must deny unknown fields.
-pub(super) struct Query<T>(pub(super) T);
-
-impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
-    type Rejection = Failure;
-
-    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self> {
-        parse_query(parts.uri.query().unwrap_or_default()).map(Self)
-    }
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Nothing {}
 
 pub(super) type NoQuery = Query<Nothing>;
-
-fn parse_query<T: DeserializeOwned>(query: &str) -> Result<T> {
-    // The parser would put in replacement characters.
-    if percent_decode_str(query).decode_utf8().is_err() {
-        return Err(Failure::bad_request("the query is not UTF-8 once it is percent-decoded"));
-    }
-    let uri = Uri::try_from(format!("/?{query}"));
-    let uri = uri.map_err(|mistake| Failure::bad_request(format!("the query is invalid: {mistake}")))?;
-    let parsed = axum::extract::Query::try_from_uri(&uri);
-    parsed.map(|query| query.0).map_err(|mistake| Failure::bad_request(mistake.body_text()))
-}
 
 /// Reads the pairs that start with `prefix` apart from the others.
 pub(super) fn split_query<A: DeserializeOwned, B: DeserializeOwned>(uri: &Uri, prefix: &str) -> Result<(A, B)> {
@@ -99,23 +75,6 @@ impl<T: DeserializeOwned> FromRequestParts<App> for AtQueue<T> {
         let Path(QueuePath { vhost, queue }) = Path::from_request_parts(parts, app).await?;
         let (QueueOverride { queue: instead }, query) = split_query(&parts.uri, "queue=")?;
         Ok(Self { vhost, queue: instead.unwrap_or(queue), query })
-    }
-}
-
-/// JSON, whatever its `Content-Type`, since `curl -d` sends another. `T` must deny unknown fields.
-pub(super) struct Payload<T>(pub(super) T);
-
-impl<T: DeserializeOwned> FromRequest<App> for Payload<T> {
-    type Rejection = Failure;
-
-    async fn from_request(request: Request, app: &App) -> Result<Self> {
-        let bytes = Bytes::from_request(request, app).await;
-        let bytes = bytes.map_err(|mistake| Failure::new(mistake.status(), mistake.body_text()))?;
-        // Serde would take an array for the fields in order.
-        if !bytes.trim_ascii_start().starts_with(b"{") {
-            return Err(Failure::bad_request("the body must be a JSON object"));
-        }
-        Json::from_bytes(&bytes).map(|json| Self(json.0)).map_err(|mistake| Failure::bad_request(mistake.body_text()))
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::http::error::Result;
-use crate::http::messages::Excerpt;
+use crate::http::excerpt::Excerpt;
 use crate::http::values::{table_to_json, value_to_json};
 
 #[derive(Serialize, ToSchema)]

@@ -23,14 +23,12 @@ mod target;
 mod traces;
 mod waiting;
 
-use axum::http::StatusCode;
 use axum::{Extension, Router};
 pub(crate) use leases::Leases;
 use utoipa_axum::router::OpenApiRouter;
 
 use self::document::Document;
 use super::App;
-use super::error::{Failure, Result};
 
 pub(super) fn router() -> Router<App> {
     let parts = [
@@ -54,10 +52,4 @@ pub(super) fn router() -> Router<App> {
     let all = parts.into_iter().fold(OpenApiRouter::with_openapi(document::outline()), OpenApiRouter::merge);
     let (router, description) = all.split_for_parts();
     router.layer(Extension(Document::of(&description)))
-}
-
-/// Runs `work` in a task, so that a client that hangs up cannot leave it half done and out of the audit log.
-async fn to_the_end<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    let outcome = tokio::spawn(work).await;
-    outcome.unwrap_or_else(|error| Err(Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())))
 }

@@ -11,10 +11,11 @@ use utoipa_axum::routes;
 
 use super::counts::{self, Sample, Totals, millis};
 use super::document::Failures;
-use super::extract::{AtQueue, InHost, Page, Path, Query, QueueOverride, QueuePath};
+use super::extract::{AtQueue, InHost, Page, Path, QueueOverride, QueuePath};
 use crate::http::App;
 use crate::http::caller::Caller;
 use crate::http::error::Result;
+use crate::http::extract::Query;
 use crate::http::values::table_to_json;
 use crate::statistics::{Rates, Subject};
 
@@ -41,9 +42,9 @@ struct Queue {
     is_paused: bool,
     ready: u64,
     ready_bytes: u64,
-    /// Waiting to be redelivered.
     /// Of the ready ones, those that are on disk only.
     paged: u64,
+    /// Waiting to be redelivered.
     delayed: u64,
     unacknowledged: u64,
     consumers: u64,
@@ -53,10 +54,18 @@ struct Queue {
     rates: Rates,
 }
 
+/// Its rates are read once, so that they hold still while a list is sorted.
+type Rated = (QueueView, Rates);
+
+fn rated(app: &App, view: QueueView) -> Rated {
+    let rates = app.statistics.rates(Subject::Queue { host: &view.host, name: &view.spec.name });
+    (view, rates)
+}
+
 impl Queue {
-    fn of(app: &App, QueueView { host, spec, policy, counts, .. }: QueueView) -> Self {
+    fn of((QueueView { spec, policy, counts, .. }, rates): Rated) -> Self {
         Self {
-            rates: app.statistics.rates(Subject::Queue { host: &host, name: &spec.name }),
+            rates,
             name: spec.name.into(),
             durable: spec.durable,
             exclusive: spec.exclusive,
@@ -101,12 +110,12 @@ enum Sort {
     Unacknowledged,
     Consumers,
     OldestAgeMs,
-    Published,
-    Delivered,
+    PublishedRate,
+    DeliveredRate,
 }
 
 impl Sort {
-    fn compare(self, first: &QueueView, second: &QueueView) -> std::cmp::Ordering {
+    fn compare(self, (first, our_rates): &Rated, (second, their_rates): &Rated) -> std::cmp::Ordering {
         let (ours, theirs) = (&first.counts, &second.counts);
         match self {
             Self::Name => first.spec.name.cmp(&second.spec.name),
@@ -114,8 +123,8 @@ impl Sort {
             Self::Unacknowledged => ours.unacknowledged.cmp(&theirs.unacknowledged),
             Self::Consumers => ours.consumers.cmp(&theirs.consumers),
             Self::OldestAgeMs => ours.oldest_age.cmp(&theirs.oldest_age),
-            Self::Published => ours.totals.published.cmp(&theirs.totals.published),
-            Self::Delivered => ours.totals.delivered.cmp(&theirs.totals.delivered),
+            Self::PublishedRate => our_rates.published.total_cmp(&their_rates.published),
+            Self::DeliveredRate => our_rates.delivered.total_cmp(&their_rates.delivered),
         }
     }
 }
@@ -145,11 +154,12 @@ async fn list_queues(
     if let Some(search) = listing.search.filter(|search| !search.is_empty()).map(|search| search.to_lowercase()) {
         views.retain(|view| view.spec.name.to_lowercase().contains(&search));
     }
+    let mut views: Vec<_> = views.into_iter().map(|view| rated(&app, view)).collect();
     // They come by name, which a stable sort keeps among equals.
     let (sort, descending) = (listing.sort.unwrap_or_default(), listing.descending.unwrap_or(false));
     views.sort_by(|first, second| if descending { sort.compare(second, first) } else { sort.compare(first, second) });
     let (total, page) = (views.len(), Page { offset: listing.offset, limit: listing.limit.or(Some(DEFAULT_LIMIT)) });
-    Ok(Json(QueueList { total, items: page.of(views)?.map(|view| Queue::of(&app, view)).collect() }))
+    Ok(Json(QueueList { total, items: page.of(views)?.map(Queue::of).collect() }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -179,7 +189,7 @@ struct Consumer {
 )]
 async fn get_queue(State(app): State<App>, caller: Caller, at: AtQueue) -> Result<Json<QueueDetails>> {
     caller.require_sight(&at.vhost)?;
-    let queue = Queue::of(&app, app.engine.queue(&at.vhost, &at.queue)?);
+    let queue = Queue::of(rated(&app, app.engine.queue(&at.vhost, &at.queue)?));
     let mut consumer_details = Vec::new();
     for connection in app.engine.connections().iter().filter(|connection| connection.host == at.vhost) {
         let consumers = connection.channels.iter().flat_map(|channel| &channel.consumers);

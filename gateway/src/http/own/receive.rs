@@ -17,14 +17,15 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::document::{Error, Failures};
-use super::extract::{InHost, Path, Query, within};
+use super::extract::{InHost, Path, within};
 use super::leases::{self, CONSUMER};
 use super::message::Message;
 use super::target;
 use crate::http::App;
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
-use crate::http::messages::ANSWER_BYTES;
+use crate::http::excerpt::ANSWER_BYTES;
+use crate::http::extract::Query;
 use crate::http::session::{Session, settlement};
 
 const MAX_WAIT_MS: u64 = 60_000;

@@ -20,7 +20,7 @@ use super::target;
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
 use crate::http::session::Session;
-use crate::http::{App, messages};
+use crate::http::{App, sending};
 
 const HEADER_PREFIX: &str = "header.";
 const DELAY_HEADER: &str = "x-delay";
@@ -91,10 +91,10 @@ async fn send_message(
     let properties = envelope.into_properties(&head, read_headers(headers)?)?;
 
     let mut session = Session::open(&caller, &vhost).await?;
-    messages::check_room(&app.engine)?;
+    sending::check_room(&app.engine)?;
     let (mut body, mut upload) = (BodyBuilder::default(), app.uploads.begin(&caller.who.name, &app.limits));
-    messages::read_body(request, app.limits.max_message_size, &mut upload, |piece| body.copy(piece)).await?;
-    let message = messages::compose(annotations, &properties, body, &app.limits)?;
+    sending::read_body(request, app.limits.max_message_size, &mut upload, |piece| body.copy(piece)).await?;
+    let message = sending::compose(annotations, &properties, body, &app.limits)?;
 
     let create = match &destination {
         Destination::Queue(name) => Some(QueueSpec::on_demand(name.clone())),
@@ -102,7 +102,7 @@ async fn send_message(
     };
     // A topic may have no subscriber now, and one by the time that a delayed message is due.
     let mandatory = !matches!(destination, Destination::Topic(_));
-    if messages::send(&mut session, message, mandatory, create).await? {
+    if sending::send(&mut session, message, mandatory, create).await? {
         return Ok(StatusCode::NO_CONTENT);
     }
     let cause = match &destination {

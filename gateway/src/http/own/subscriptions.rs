@@ -8,10 +8,11 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::document::Failures;
-use super::extract::{AtQueue, InHost, Page, Path, Query, QueueOverride, QueuePath};
+use super::extract::{AtQueue, InHost, Page, Path, QueueOverride, QueuePath};
 use crate::http::App;
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
+use crate::http::extract::Query;
 
 pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(list_subscriptions)).routes(routes!(delete_subscription))

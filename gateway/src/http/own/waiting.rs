@@ -10,13 +10,14 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::document::Failures;
-use super::extract::{AtQueue, InHost, NoQuery, Path, Payload, Query, QueueOverride, QueuePath, within};
+use super::extract::{AtQueue, InHost, NoQuery, Path, QueueOverride, QueuePath, within};
 use super::message::Message;
-use super::to_the_end;
 use crate::http::App;
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
-use crate::http::messages::ANSWER_BYTES;
+use crate::http::excerpt::ANSWER_BYTES;
+use crate::http::extract::{Payload, Query};
+use crate::http::tasks::to_the_end;
 
 const DEFAULT_LIMIT: u64 = 100;
 const MAX_LIMIT: u64 = 1000;

@@ -7,7 +7,7 @@ use crossdock_engine::access::Duty;
 
 use super::Routes;
 use super::listing::Listing;
-use super::request::Scope;
+use super::scope::Scope;
 use crate::http::App;
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};

@@ -14,12 +14,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::exchanges::{self, name_in_path};
-use super::listing::{Listing, aside};
-use super::request::{Body, Scope, or_default, require_host, table};
+use super::lenient::{or_default, table};
+use super::listing::Listing;
+use super::scope::{Scope, require_host};
 use super::{Routes, change};
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
+use crate::http::extract::{Payload, exchange_in_path};
+use crate::http::tasks::aside;
 use crate::http::values::table_to_json;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
@@ -65,7 +67,7 @@ impl Kind {
     fn named(self, name: Name) -> Bound {
         match self {
             Self::Queue => Bound::Queue(name),
-            Self::Exchange => Bound::Exchange(name_in_path(name)),
+            Self::Exchange => Bound::Exchange(exchange_in_path(name)),
         }
     }
 }
@@ -82,7 +84,7 @@ struct Place {
 
 impl Place {
     fn joins(&self) -> impl Fn(&Binding) -> bool + Send + use<> {
-        let (source, destination) = (name_in_path(self.source.clone()), self.kind.named(self.destination.clone()));
+        let (source, destination) = (exchange_in_path(self.source.clone()), self.kind.named(self.destination.clone()));
         move |binding| binding.source == source && binding.destination == destination
     }
 
@@ -188,12 +190,12 @@ async fn list_from_exchange(
     Path((host, name)): Path<(Name, Name)>,
     listing: Listing,
 ) -> Result<Response> {
-    let source = exchanges::find(&scope.caller, &host, &name_in_path(name))?.spec.name;
+    let source = scope.caller.find_exchange(&host, &exchange_in_path(name))?.spec.name;
     list_where(scope, listing, move |binding| binding.source == source).await
 }
 
 async fn list_to_exchange(scope: Scope, Path((host, name)): Path<(Name, Name)>, listing: Listing) -> Result<Response> {
-    let end = Bound::Exchange(exchanges::find(&scope.caller, &host, &name_in_path(name))?.spec.name);
+    let end = Bound::Exchange(scope.caller.find_exchange(&host, &exchange_in_path(name))?.spec.name);
     list_where(scope, listing, move |binding| binding.destination == end).await
 }
 
@@ -206,9 +208,9 @@ async fn show(scope: Scope, Path(place): Path<Place>, listing: Listing) -> Resul
     aside(move || Ok(listing.one(render(&place.vhost, &place.find(&scope.caller.engine)?)))).await
 }
 
-async fn bind(caller: Caller, Path(place): Path<Place>, Body(fields): Body<BindingFields>) -> Result<Response> {
+async fn bind(caller: Caller, Path(place): Path<Place>, Payload(fields): Payload<BindingFields>) -> Result<Response> {
     require_host(&caller, &place.vhost)?;
-    let binding = fields.into_binding(name_in_path(place.source), place.kind, place.destination.clone());
+    let binding = fields.into_binding(exchange_in_path(place.source), place.kind, place.destination.clone());
     let location = format!("{}/{}", escape(&place.destination), escape(&properties_key(&binding)));
     let object = describe(&binding);
     change::carry_out(&caller, &place.vhost, Command::Bind(Box::new(binding)), "bind", &object).await?;

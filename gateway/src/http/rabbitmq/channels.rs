@@ -8,11 +8,12 @@ use crossdock_engine::roster::{ChannelView, ConnectionView, ConsumerView};
 use serde_json::{Value, json};
 
 use super::figures::merged;
-use super::listing::{Listing, aside};
-use super::request::Scope;
+use super::listing::Listing;
+use super::scope::Scope;
 use super::{Routes, connections, node};
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
+use crate::http::tasks::aside;
 use crate::http::values::table_to_json;
 
 pub(super) fn routes() -> Routes {

@@ -8,7 +8,7 @@ use crossdock_engine::access::Duty;
 use serde_json::{Value, json};
 
 use super::figures::merged;
-use super::request::require_host;
+use super::scope::require_host;
 use super::{Routes, node};
 use crate::http::caller::Caller;
 use crate::http::error::Result;

@@ -10,11 +10,12 @@ use crossdock_message::Name;
 use serde_json::{Value, json};
 
 use super::figures::merged;
-use super::listing::{Listing, aside};
-use super::request::Scope;
+use super::listing::Listing;
+use super::scope::Scope;
 use super::{Routes, node};
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
+use crate::http::tasks::aside;
 use crate::http::values::table_to_json;
 
 pub(super) fn routes() -> Routes {
@@ -27,10 +28,7 @@ pub(super) fn routes() -> Routes {
 }
 
 pub(super) fn visible(scope: &Scope) -> Vec<ConnectionView> {
-    let sees_all = scope.caller.has(Duty::Monitor);
-    let mut connections = scope.caller.engine.connections();
-    connections.retain(|it| scope.includes(&it.host) && (sees_all || it.user == scope.caller.who.name));
-    connections
+    scope.caller.visible_connections().filter(|connection| scope.includes(&connection.host)).collect()
 }
 
 /// Another user's needs `duty`.

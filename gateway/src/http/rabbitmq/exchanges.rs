@@ -11,12 +11,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::figures::{details, merged};
-use super::listing::{Listing, aside};
-use super::request::{Body, Parameters, Scope, flag, require_host, table};
+use super::lenient::{flag, table};
+use super::listing::Listing;
+use super::scope::{Scope, require_host};
 use super::{Routes, change};
 use crate::http::App;
 use crate::http::caller::Caller;
-use crate::http::error::{Failure, Result};
+use crate::http::error::Result;
+use crate::http::extract::{Payload, Query, exchange_in_path};
+use crate::http::tasks::aside;
 use crate::http::values::table_to_json;
 use crate::statistics::Subject;
 
@@ -47,16 +50,6 @@ impl ExchangeFields {
         let Self { kind, durable, auto_delete, internal, arguments } = self;
         ExchangeSpec { name, kind, durable, auto_delete, internal, arguments }
     }
-}
-
-/// A path cannot hold the default exchange's empty name.
-pub(super) fn name_in_path(name: Name) -> Name {
-    if name == "amq.default" { Name::default() } else { name }
-}
-
-pub(super) fn find(caller: &Caller, host: &str, name: &str) -> Result<ExchangeView> {
-    let found = caller.engine.exchanges(host)?.into_iter().find(|exchange| exchange.spec.name == name);
-    found.ok_or_else(|| Failure::not_found(format!("no exchange '{name}' in vhost '{host}'")))
 }
 
 pub(super) fn definition(exchange: &ExchangeView) -> Value {
@@ -98,17 +91,17 @@ async fn show(
     listing: Listing,
 ) -> Result<Response> {
     require_host(&caller, &host)?;
-    Ok(listing.one(render(&app, &find(&caller, &host, &name_in_path(name))?)))
+    Ok(listing.one(render(&app, &caller.find_exchange(&host, &exchange_in_path(name))?)))
 }
 
 async fn put(
     caller: Caller,
     Path((host, name)): Path<(Name, Name)>,
-    Body(fields): Body<ExchangeFields>,
+    Payload(fields): Payload<ExchangeFields>,
 ) -> Result<StatusCode> {
     require_host(&caller, &host)?;
-    let name = name_in_path(name);
-    let is_new = find(&caller, &host, &name).is_err();
+    let name = exchange_in_path(name);
+    let is_new = caller.find_exchange(&host, &name).is_err();
     let command = Command::DeclareExchange(Box::new(fields.into_spec(name.clone())));
     change::carry_out(&caller, &host, command, "declare exchange", &name).await?;
     Ok(change::stored(&caller, is_new).await)
@@ -123,10 +116,10 @@ struct Guard {
 async fn delete(
     caller: Caller,
     Path((host, name)): Path<(Name, Name)>,
-    Parameters(Guard { if_unused }): Parameters<Guard>,
+    Query(Guard { if_unused }): Query<Guard>,
 ) -> Result<StatusCode> {
     require_host(&caller, &host)?;
-    let name = find(&caller, &host, &name_in_path(name))?.spec.name;
+    let name = caller.find_exchange(&host, &exchange_in_path(name))?.spec.name;
     let command = Command::DeleteExchange { name: name.clone(), if_unused };
     change::carry_out(&caller, &host, command, "delete exchange", &name).await?;
     Ok(change::removed(&caller).await)

@@ -11,12 +11,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::figures::{Figures, merged};
-use super::listing::{Listing, aside};
-use super::request::{Body, Scope, Tags, flag};
+use super::lenient::{Tags, flag};
+use super::listing::Listing;
+use super::scope::Scope;
 use super::{Routes, change, node};
 use crate::http::App;
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
+use crate::http::extract::Payload;
+use crate::http::tasks::aside;
 
 pub(super) fn routes() -> Routes {
     vec![("vhosts", get(list)), ("vhosts/{vhost}", get(show).put(put).delete(delete))]
@@ -107,7 +110,7 @@ async fn show(State(app): State<App>, caller: Caller, Path(name): Path<Name>, li
     aside(move || Ok(listing.one(render(&app, &host)))).await
 }
 
-async fn put(caller: Caller, Path(name): Path<Name>, Body(fields): Body<HostFields>) -> Result<StatusCode> {
+async fn put(caller: Caller, Path(name): Path<Name>, Payload(fields): Payload<HostFields>) -> Result<StatusCode> {
     caller.require(Duty::Administer)?;
     if let Some(reason) = fields.unsupported().next() {
         return Err(Failure::bad_request(reason));

@@ -5,7 +5,6 @@
 use std::cmp::Ordering;
 
 use axum::extract::FromRequestParts;
-use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
@@ -13,9 +12,10 @@ use crossdock_engine::NamePattern;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use super::request::{Parameters, flag};
+use super::lenient::flag;
 use crate::http::App;
 use crate::http::error::{Failure, Result};
+use crate::http::extract::Query;
 
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 500;
@@ -40,7 +40,7 @@ impl FromRequestParts<App> for Listing {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let Parameters(listing) = Parameters::<Self>::from_request_parts(parts, app).await?;
+        let Query(listing) = Query::<Self>::from_request_parts(parts, app).await?;
         if listing.page == Some(0) || listing.page_size.is_some_and(|size| !(1..=MAX_PAGE_SIZE).contains(&size)) {
             return Err(Failure::bad_request(format!("page counts from 1, and page_size is 1 to {MAX_PAGE_SIZE}")));
         }
@@ -115,12 +115,6 @@ impl Listing {
         }
         kept
     }
-}
-
-/// Runs work that grows with the number of queues or connections away from the threads that carry traffic.
-pub(super) async fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let failed = |_| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "the request failed; see the broker's log");
-    tokio::task::spawn_blocking(work).await.map_err(failed)?
 }
 
 pub(super) fn json(value: &impl Serialize) -> Response {

@@ -11,15 +11,17 @@ mod connections;
 mod definitions;
 mod exchanges;
 mod figures;
+mod get;
 mod hosts;
+mod lenient;
 mod listing;
-mod messages;
 mod node;
 mod overview;
 mod permissions;
 mod policies;
+mod publish;
 mod queues;
-mod request;
+mod scope;
 mod users;
 
 use axum::Router;
@@ -46,12 +48,13 @@ pub(super) fn router() -> Router<App> {
         connections::routes(),
         definitions::routes(),
         exchanges::routes(),
+        get::routes(),
         hosts::routes(),
-        messages::routes(),
         node::routes(),
         overview::routes(),
         permissions::routes(),
         policies::routes(),
+        publish::routes(),
         queues::routes(),
         users::routes(),
     ];

@@ -11,12 +11,13 @@ use crossdock_engine::access::Duty;
 use rustix::process::{Resource, getrlimit};
 use serde_json::{Value, json};
 
-use super::listing::{Listing, aside};
+use super::listing::Listing;
 use super::{RABBITMQ_VERSION, Routes};
 use crate::Listener;
 use crate::http::App;
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
+use crate::http::tasks::aside;
 
 pub(super) fn routes() -> Routes {
     vec![("nodes", get(list)), ("nodes/{node}", get(show))]

@@ -8,12 +8,13 @@ use crossdock_engine::access::Duty;
 use serde_json::{Value, json};
 
 use super::figures::{Figures, merged};
-use super::listing::{Listing, aside};
-use super::request::Scope;
+use super::listing::Listing;
+use super::scope::Scope;
 use super::{RABBITMQ_VERSION, Routes, absent, connections, node};
 use crate::http::App;
 use crate::http::caller::Caller;
 use crate::http::error::Result;
+use crate::http::tasks::aside;
 
 const EXCHANGE_TYPES: [(&str, &str); 5] = [
     ("direct", "Routes by the whole routing key"),

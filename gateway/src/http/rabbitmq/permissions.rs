@@ -10,10 +10,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::listing::Listing;
-use super::request::Body;
 use super::{Routes, change, hosts, users};
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
+use crate::http::extract::Payload;
 
 pub(super) fn routes() -> Routes {
     vec![
@@ -84,7 +84,7 @@ async fn show(caller: Caller, Path((host, user)): Path<(Name, Name)>, listing: L
 async fn put(
     caller: Caller,
     Path((host, user)): Path<(Name, Name)>,
-    Body(fields): Body<PermissionFields>,
+    Payload(fields): Payload<PermissionFields>,
 ) -> Result<StatusCode> {
     caller.require(Duty::Administer)?;
     let is_new = save(&caller, fields.into_permission(host, user))?;

@@ -12,11 +12,13 @@ use crossdock_session::argument;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::lenient::{or_default, table};
 use super::listing::Listing;
-use super::request::{Body, Scope, or_default, require_host, table};
+use super::scope::{Scope, require_host};
 use super::{Routes, change};
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
+use crate::http::extract::Payload;
 use crate::http::values::table_to_json;
 
 /// Keys of RabbitMQ's that are no queue's argument here. Any other unknown key is taken for a misspelling.
@@ -118,7 +120,7 @@ async fn show(caller: Caller, Path((host, name)): Path<(Name, Name)>, listing: L
 async fn put(
     caller: Caller,
     Path((host, name)): Path<(Name, Name)>,
-    Body(fields): Body<PolicyFields>,
+    Payload(fields): Payload<PolicyFields>,
 ) -> Result<Response> {
     require_policymaker(&caller, &host)?;
     check_keys(&fields.definition)?;

@@ -11,12 +11,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::figures::{Figures, merged};
-use super::listing::{Listing, aside};
-use super::request::{Body, Parameters, Scope, flag, require_host, table};
+use super::lenient::{flag, table};
+use super::listing::Listing;
+use super::scope::{Scope, require_host};
 use super::{Routes, change, channels, node};
 use crate::http::App;
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
+use crate::http::extract::{Payload, Query};
+use crate::http::tasks::aside;
 use crate::http::values::table_to_json;
 
 pub(super) fn routes() -> Routes {
@@ -121,7 +124,7 @@ async fn show(
 async fn put(
     caller: Caller,
     Path((host, name)): Path<(Name, Name)>,
-    Body(fields): Body<QueueFields>,
+    Payload(fields): Payload<QueueFields>,
 ) -> Result<StatusCode> {
     require_host(&caller, &host)?;
     let is_new = caller.engine.queue(&host, &name).is_err();
@@ -141,7 +144,7 @@ struct Guard {
 async fn delete(
     caller: Caller,
     Path((host, name)): Path<(Name, Name)>,
-    Parameters(guard): Parameters<Guard>,
+    Query(guard): Query<Guard>,
 ) -> Result<StatusCode> {
     require_host(&caller, &host)?;
     caller.engine.queue(&host, &name)?;

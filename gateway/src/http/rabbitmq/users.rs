@@ -13,11 +13,12 @@ use crossdock_session::ErrorKind;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::lenient::Tags;
 use super::listing::Listing;
-use super::request::{Body, Tags};
 use super::{Routes, change};
 use crate::http::caller::Caller;
 use crate::http::error::{Failure, Result};
+use crate::http::extract::Payload;
 use crate::login;
 
 pub(super) fn routes() -> Routes {
@@ -102,7 +103,7 @@ async fn show(caller: Caller, Path(name): Path<Name>, listing: Listing) -> Resul
     Ok(listing.one(render(&find(&caller, &name)?)))
 }
 
-async fn put(caller: Caller, Path(name): Path<Name>, Body(fields): Body<UserFields>) -> Result<StatusCode> {
+async fn put(caller: Caller, Path(name): Path<Name>, Payload(fields): Payload<UserFields>) -> Result<StatusCode> {
     caller.require(Duty::Administer)?;
     let is_new = save(&caller, &name, &fields).await?;
     Ok(change::stored(&caller, is_new).await)
@@ -121,7 +122,7 @@ struct Several {
 }
 
 /// Passes over those that do not exist.
-async fn delete_several(caller: Caller, Body(Several { users }): Body<Several>) -> Result<StatusCode> {
+async fn delete_several(caller: Caller, Payload(Several { users }): Payload<Several>) -> Result<StatusCode> {
     caller.require(Duty::Administer)?;
     let is_fixed = |name: &&Name| caller.engine.account(name).is_some_and(|account| account.origin == Origin::File);
     if let Some(name) = users.iter().find(is_fixed) {

@@ -11,7 +11,9 @@ use crossdock_client::{Client, Consumer, Message, Mode, Producer, Session};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::report::{Flow, Latencies, Progress};
+use super::latencies::Latencies;
+use super::progress::Progress;
+use super::report::Flow;
 use super::tally::{Receipts, Stamp, Tally};
 use super::throttle::{Metronome, Traffic};
 use super::{Failure, Options, PATIENCE};

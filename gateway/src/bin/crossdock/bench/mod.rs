@@ -3,8 +3,10 @@
 //! Each run has a queue of its own, which it deletes however it ends, and which expires if it is killed.
 
 mod flow;
+mod latencies;
 mod opening;
 mod options;
+mod progress;
 mod report;
 mod tally;
 mod throttle;

@@ -8,7 +8,9 @@ use std::time::Instant;
 
 use crossdock_client::{ClientBuilder, Mode, Result, Session};
 
-use super::report::{Latencies, Opening, Progress, Stages};
+use super::latencies::Latencies;
+use super::progress::Progress;
+use super::report::{Opening, Stages};
 use super::{Failure, Options, PATIENCE};
 
 const DEFAULT_COUNT: u64 = 500;

@@ -1,15 +1,13 @@
-//! A run's figures, for people and as JSON. Only they go to standard output; progress goes to a terminal.
+//! A run's figures, for people and as JSON. Only they go to standard output.
 
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use hdrhistogram::Histogram;
-use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::HumanCount;
 use serde_json::{Value, json};
 
 use super::Options;
-
-const PERCENTILES: [(&str, f64); 5] = [("p50", 50.0), ("p90", 90.0), ("p99", 99.0), ("p99.9", 99.9), ("max", 100.0)];
+use super::latencies::Latencies;
 
 pub(super) trait Report {
     fn to_json(&self, options: &Options) -> Value;
@@ -123,51 +121,5 @@ impl Report for Opening {
             format!("that request alone, on an open session\n  round trip  {}", self.request.to_text()),
         ]
         .join("\n")
-    }
-}
-
-/// Durations, to three significant figures.
-pub(super) struct Latencies(Histogram<u64>);
-
-impl Latencies {
-    pub(super) fn new() -> Self {
-        Self(Histogram::new(3).expect("three figures are within the five allowed"))
-    }
-
-    pub(super) fn record(&mut self, latency: Duration) {
-        self.0.record(latency.as_nanos() as u64).expect("the histogram grows to fit");
-    }
-
-    pub(super) fn merge(&mut self, other: &Self) {
-        self.0.add(&other.0).expect("the histogram grows to fit");
-    }
-
-    fn at(&self, percentile: f64) -> Duration {
-        Duration::from_nanos(self.0.value_at_percentile(percentile))
-    }
-
-    fn to_json(&self) -> Value {
-        PERCENTILES.into_iter().map(|(name, percentile)| (name, self.at(percentile).as_nanos() as f64 / 1e3)).collect()
-    }
-
-    fn to_text(&self) -> String {
-        PERCENTILES.map(|(name, percentile)| format!("{name} {:.1?}", self.at(percentile))).join("  ")
-    }
-}
-
-/// A bar on standard error, if that is a terminal. It clears itself when dropped.
-pub(super) struct Progress(ProgressBar);
-
-impl Progress {
-    pub(super) fn new(length: u64) -> Self {
-        let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {msg}").expect("the template is valid");
-        Self(ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear))
-    }
-
-    /// `count` is of what the run measures the rate of.
-    pub(super) fn show(&self, position: u64, count: u64) {
-        let rate = count as f64 / self.0.elapsed().as_secs_f64();
-        self.0.set_position(position);
-        self.0.set_message(format!("{} a second", HumanCount(rate as u64)));
     }
 }

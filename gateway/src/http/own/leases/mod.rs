@@ -16,10 +16,11 @@ use utoipa_axum::routes;
 
 use self::holder::Wish;
 use super::document::Failures;
-use super::extract::{NoQuery, Path, Query, within};
+use super::extract::{NoQuery, Path, within};
 use crate::http::App;
 use crate::http::caller::Caller;
 use crate::http::error::Result;
+use crate::http::extract::Query;
 
 /// The one consumer of a session that holds leases.
 pub(super) const CONSUMER: ConsumerId = ConsumerId(1);

@@ -10,10 +10,10 @@ use super::topics::TopicPermission;
 use crate::http::rabbitmq::bindings::{BindingFields, Kind};
 use crate::http::rabbitmq::exchanges::ExchangeFields;
 use crate::http::rabbitmq::hosts::HostFields;
+use crate::http::rabbitmq::lenient::or_default;
 use crate::http::rabbitmq::permissions::PermissionFields;
 use crate::http::rabbitmq::policies::PolicyFields;
 use crate::http::rabbitmq::queues::QueueFields;
-use crate::http::rabbitmq::request::or_default;
 use crate::http::rabbitmq::users::UserFields;
 
 #[derive(Default, Deserialize)]
@@ -45,6 +45,17 @@ pub(super) struct File {
 }
 
 impl File {
+    /// Whether it has nothing that a broker would export, as when an error was saved in its place.
+    pub(super) fn is_something_else(&mut self) -> bool {
+        let is_global = !(self.vhosts.is_empty()
+            && self.users.is_empty()
+            && self.permissions.is_empty()
+            && self.topic_permissions.is_empty()
+            && self.global_parameters.is_empty());
+        let has_version = ["rabbit_version", "rabbitmq_version"].iter().any(|key| self.rest.contains_key(*key));
+        !(is_global || has_version || self.rest.is_empty() || self.places().next().is_some())
+    }
+
     /// The virtual host of each thing that is in one.
     pub(super) fn places(&mut self) -> impl Iterator<Item = &mut Option<Name>> {
         (self.parameters.iter_mut().map(|entry| &mut entry.vhost))

@@ -19,6 +19,7 @@ use crate::http::session::Session;
 
 /// Declarations that share a sync.
 const BATCH: usize = 256;
+const KEYS_SHOWN: usize = 5;
 
 #[derive(Serialize)]
 pub(super) struct NotApplied {
@@ -30,6 +31,10 @@ pub(super) struct NotApplied {
 
 /// With `only_host`, all that belongs in a virtual host goes into that one, and nothing else is loaded.
 pub(super) async fn apply(caller: &Caller, mut file: File, only_host: Option<Name>) -> Result<Vec<NotApplied>> {
+    if file.is_something_else() {
+        let keys = file.rest.keys().take(KEYS_SHOWN).map(String::as_str).collect::<Vec<_>>().join(", ");
+        return Err(Failure::bad_request(format!("these are not definitions: the file has only {keys}")));
+    }
     let mut import = Import { caller, not_applied: Vec::new() };
     if let Some(host) = &only_host {
         file.places().for_each(|place| *place = Some(host.clone()));

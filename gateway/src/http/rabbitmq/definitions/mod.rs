@@ -6,8 +6,7 @@ mod import;
 mod topics;
 
 use axum::Json;
-use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, FromRequest, Path, Request, State};
+use axum::extract::{DefaultBodyLimit, Path, Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -16,11 +15,13 @@ use crossdock_message::Name;
 use serde_json::json;
 
 use super::Routes;
-use super::listing::{aside, json};
-use super::request::{parse, require_host};
+use super::listing::json;
+use super::scope::require_host;
 use crate::http::App;
 use crate::http::caller::Caller;
-use crate::http::error::{Failure, Result};
+use crate::http::error::Result;
+use crate::http::extract::{parse_json, whole_body};
+use crate::http::tasks::aside;
 
 const MAX_FILE_BYTES: usize = 64 << 20;
 
@@ -51,8 +52,8 @@ async fn import(
 ) -> Result<Response> {
     // Before the body, so that only an administrator can have so much read.
     let host = authorize(&caller, host)?;
-    let text = Bytes::from_request(request, &app).await.map_err(|it| Failure::new(it.status(), it.body_text()))?;
-    let file = aside(move || parse(&text)).await?;
+    let text = whole_body(request, &app).await?;
+    let file = aside(move || parse_json(&text)).await?;
     let not_applied = import::apply(&caller, file, host).await?;
     caller.engine.synced().await;
     if not_applied.is_empty() {

@@ -1,14 +1,12 @@
 //! `crossdock export` and `crossdock import`, in the format of RabbitMQ's definitions.
 
-use std::fs::{self, OpenOptions};
+use std::fs;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use reqwest::Method;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::Run;
@@ -18,6 +16,7 @@ use crate::remote::progress;
 use crate::remote::table::{self, Column, Form};
 use crate::remote::target::Target;
 use crate::remote::text::counted;
+use crate::whole_file::WholeFile;
 
 const NOT_APPLIED: &[Column] = &[
     Column("NOT APPLIED", "/kind", Form::Text),
@@ -55,15 +54,13 @@ impl Run for Export {
             remark(&format!("These are of the virtual host {host} alone, without users or permissions."));
         }
         let Some(path) = self.file.filter(|path| path != "-") else { return output.json(&definitions) };
-        let written = write_privately(&path, &format!("{definitions:#}\n"));
+        let written = WholeFile::begin(&path).and_then(|mut whole| {
+            whole.draft.write_all(format!("{definitions:#}\n").as_bytes())?;
+            whole.finish()
+        });
         written.map_err(|error| Failure::system(format!("write {}", path.display()), &error))?;
         output.outcome(&json!({ "file": path.to_string_lossy() }), &format!("Exported to {}", path.display()))
     }
-}
-
-/// They hold the hashes of passwords.
-fn write_privately(path: &Path, text: &str) -> io::Result<()> {
-    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?.write_all(text.as_bytes())
 }
 
 impl Run for Import {
@@ -93,10 +90,6 @@ impl Import {
         } else {
             (self.file.display().to_string(), fs::read(&self.file))
         };
-        let bytes = read.map_err(|error| Failure::system(format!("read {name}"), &error))?;
-        match serde_json::from_slice(&bytes) {
-            Ok(IgnoredAny) => Ok(bytes),
-            Err(error) => Err(Exit::Failed.because(format!("{name} is not JSON: {error}"))),
-        }
+        read.map_err(|error| Failure::system(format!("read {name}"), &error))
     }
 }

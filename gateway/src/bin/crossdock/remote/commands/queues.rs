@@ -130,8 +130,8 @@ impl List {
             Order::Unacked => "unacknowledged",
             Order::Consumers => "consumers",
             Order::Oldest => "oldest_age_ms",
-            Order::In => "published",
-            Order::Out => "delivered",
+            Order::In => "published_rate",
+            Order::Out => "delivered_rate",
         };
         let (mut queues, limit) = (Vec::new(), self.limit.unwrap_or(usize::MAX));
         let total = loop {
