@@ -24,7 +24,7 @@ pub(super) struct ClusterTable {
     secret_env: Option<Spanned<String>>,
     #[serde(default)]
     tls: bool,
-    ca: Option<Spanned<PathBuf>>,
+    ca_file: Option<Spanned<PathBuf>>,
     engines: Option<Spanned<i64>>,
 }
 
@@ -64,8 +64,8 @@ impl ClusterTable {
         }
         let secret = Password::one_of("secret", (&self.secret, &self.secret_file, &self.secret_env), source, folder)?;
         let secret = secret.ok_or_else(|| node.mistake("a cluster needs `secret`, `secret-file` or `secret-env`"))?;
-        if let (Some(key), false) = (&self.ca, self.tls) {
-            return Err(source.blame(key, "`cluster.ca` needs `cluster.tls = true`"));
+        if let (Some(key), false) = (&self.ca_file, self.tls) {
+            return Err(source.blame(key, "`cluster.ca-file` needs `cluster.tls = true`"));
         }
         let engines = self.engines.as_ref().map(|given| {
             let count = usize::try_from(*given.get_ref()).ok().filter(|count| (1..=MAX_ENGINES).contains(count));
@@ -77,7 +77,7 @@ impl ClusterTable {
             members,
             secret,
             is_tls: self.tls,
-            ca: source.optional(&self.ca, |it| folder.join(it)),
+            ca: source.optional(&self.ca_file, |it| folder.join(it)),
         })
     }
 }

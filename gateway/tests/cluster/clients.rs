@@ -234,7 +234,8 @@ fn a_node_with_another_secret_is_refused_and_says_why() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn nodes_link_over_tls_and_show_their_certificates() {
     let (authority, mut nodes) = (Authority::new("ours"), Nodes::planned(3));
-    let more = "tls = true\nca = 'ca.pem'\n[tls]\ncertificate = 'broker.pem'\nkey = 'broker.key'\nclient-ca = 'ca.pem'";
+    let more =
+        "tls = true\nca-file = 'ca.pem'\n[tls]\ncertificate = 'broker.pem'\nkey = 'broker.key'\nclient-ca = 'ca.pem'";
     for node in 0..3 {
         let (folder, toml) = (tempfile::tempdir().unwrap(), settings(node, "localhost", &nodes.ports, more));
         authority.write_files(folder.path());

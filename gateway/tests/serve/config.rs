@@ -33,7 +33,10 @@ fn each_kind_of_mistake_gets_its_line_and_its_cause() {
         (b"[cluster]\nnode = 'a'\nsecret = ' '\nmembers = { a = 'h:1' }", ":3: the cluster's secret is empty"),
         (b"[cluster]\nnode = 'a'\nsecret = 's'\nmembers = { a = '0.0.0.0:1' }", ":4: \"0.0.0.0:1\" is no address"),
         (b"[cluster]\nnode = 'a'\nsecret = 's'\nmembers = { a = 'h:1', b = 'H:1' }", ":4: the members \"a\" and \"b\""),
-        (b"[cluster]\nnode = 'a'\nsecret = 's'\nmembers = { a = 'h:1' }\nca = 'ca.pem'", ":5: `cluster.ca` needs"),
+        (
+            b"[cluster]\nnode = 'a'\nsecret = 's'\nmembers = { a = 'h:1' }\nca-file = 'ca.pem'",
+            ":5: `cluster.ca-file` needs",
+        ),
         (b"[cluster]\nnode = 'a'\nsecret = 's'\nmembers = { a = 'h:1' }\ntls = true", ":2: `cluster.tls` needs"),
         (b"[cluster]\nnode = 'a'\nsecret = 's'\nmembers = { a = 'h:1' }\nengines = 9", ":5: `cluster.engines` must"),
         (
