@@ -25,8 +25,18 @@ const COLUMNS = [
     class: "number extra",
     cell: (queue) => (queue.oldest_age_ms == null ? nothing() : duration(queue.oldest_age_ms)),
   },
-  { title: "In/s", sort: "published_rate", class: "number extra", cell: (queue) => number(queue.rates.published, rate) },
-  { title: "Out/s", sort: "delivered_rate", class: "number extra", cell: (queue) => number(queue.rates.delivered, rate) },
+  {
+    title: "In/s",
+    sort: "published_rate",
+    class: "number extra",
+    cell: (queue) => number(queue.rates.published, rate),
+  },
+  {
+    title: "Out/s",
+    sort: "delivered_rate",
+    class: "number extra",
+    cell: (queue) => number(queue.rates.delivered, rate),
+  },
 ];
 
 /** @param {Queue} queue */

@@ -8,7 +8,7 @@ use crossdock::{ClientCertificates, Config, ConfigError, ListenAddress, Listener
 const RUNNING: &str = "CROSSDOCK_LOG sets the log level.\n\
                        SIGUSR1 pauses the bridges, SIGUSR2 resumes them, and SIGHUP logs their status.";
 
-/// A fast, durable message broker for AMQP 0-9-1, STOMP and WebSocket clients.
+/// A fast, durable message broker for AMQP, JMS, STOMP, browser and Rust clients.
 #[derive(Parser)]
 #[command(version)]
 pub(crate) struct Cli {
@@ -50,13 +50,13 @@ pub(crate) struct Serve {
     /// The journal's folder [default: ./crossdock-data]
     #[arg(long, env = "CROSSDOCK_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// AMQP 0-9-1 [default: 127.0.0.1:5672]
+    /// AMQP 0-9-1 and 1.0 [default: 127.0.0.1:5672]
     #[arg(long, env = "CROSSDOCK_AMQP", value_name = "ADDR")]
     amqp: Option<ListenAddress>,
     /// STOMP [default: 127.0.0.1:61613]
     #[arg(long, env = "CROSSDOCK_STOMP", value_name = "ADDR")]
     stomp: Option<ListenAddress>,
-    /// STOMP or the native protocol over WebSocket, at /ws [default: 127.0.0.1:15674]
+    /// STOMP, AMQP 1.0 or the native protocol over WebSocket, at /ws [default: 127.0.0.1:15674]
     #[arg(long, env = "CROSSDOCK_WEBSOCKET", value_name = "ADDR")]
     websocket: Option<ListenAddress>,
     /// The console, the HTTP API, /metrics and /health [default: 127.0.0.1:15672]
@@ -65,10 +65,10 @@ pub(crate) struct Serve {
     /// The native protocol over TCP [default: 127.0.0.1:4747]
     #[arg(long, env = "CROSSDOCK_NATIVE", value_name = "ADDR")]
     native: Option<ListenAddress>,
-    /// The native protocol or STOMP over QUIC, on UDP [default: 127.0.0.1:4747]
+    /// The native protocol or STOMP over QUIC, and WebTransport, on UDP [default: 127.0.0.1:4747]
     #[arg(long, env = "CROSSDOCK_QUIC", value_name = "ADDR")]
     quic: Option<ListenAddress>,
-    /// AMQP 0-9-1 over TLS [default: off]
+    /// AMQP over TLS [default: off]
     #[arg(long, env = "CROSSDOCK_AMQP_TLS", value_name = "ADDR", help_heading = "TLS")]
     amqp_tls: Option<ListenAddress>,
     /// STOMP over TLS [default: off]
