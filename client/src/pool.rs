@@ -62,7 +62,7 @@ impl Pool {
         if state.is_closed {
             return Err(Error::closed("client"));
         }
-        state.spare.retain(|channel| channel.state.lock().check_open().is_ok());
+        state.spare.retain(|channel| channel.state.lock().is_open());
         let channel = if state.spare.is_empty() { self.open(&state) } else { Some(state.spare.remove(0)) };
         self.replenish(&mut state);
         Ok(channel)

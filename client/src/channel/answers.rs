@@ -86,9 +86,10 @@ impl State {
             Op::Open | Op::Identify => match outcome_of(reply) {
                 Ok(Reply::Resumed { last, failed }) => self.resume(last, failed),
                 Ok(_) => {}
-                Err(error) => self.fail(&error.within("the session could not be opened")),
+                Err(error) => self.handle_refusal(&error.within("the session could not be opened")),
             },
             Op::Close => self.end(Ok(())),
+            Op::Abandoned => {}
             Op::Settle(..) | Op::Note(_) => unreachable!("these await no answer"),
         }
         Ok(())

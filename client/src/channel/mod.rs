@@ -174,6 +174,10 @@ impl State {
         self.closed.clone().map_or(Ok(()), Err)
     }
 
+    pub(crate) fn is_open(&self) -> bool {
+        self.closed.is_none()
+    }
+
     pub(crate) fn has_ended(&self) -> bool {
         self.ended.borrow().is_some()
     }

@@ -27,6 +27,8 @@ pub(super) enum Op {
     Open,
     Identify,
     Close,
+    /// It was written to a session that the broker then refused, so its answer is only counted.
+    Abandoned,
 }
 
 /// A message, and what to do if it has nowhere to go.

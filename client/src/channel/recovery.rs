@@ -63,7 +63,7 @@ impl State {
                 self.deciding -= usize::from(matches!(fence.0, Fence::GiveBack(_)));
                 self.skip_fence(&fence.0, fence.1);
             }
-            Op::Settle(..) | Op::Note(_) | Op::Start(..) | Op::Open | Op::Identify | Op::Close => {}
+            Op::Settle(..) | Op::Note(_) | Op::Start(..) | Op::Open | Op::Identify | Op::Close | Op::Abandoned => {}
         }
     }
 
@@ -145,6 +145,20 @@ impl State {
         if self.has_ended() {
             return;
         }
+        self.fail_ops(cause);
+        self.end(Err(cause.clone()));
+    }
+
+    /// The broker will not have the session. It still answers what was written behind the opening, so the session
+    /// keeps its id until it has closed as any other does.
+    pub(super) fn handle_refusal(&mut self, cause: &Error) {
+        let owed = self.unanswered.len();
+        self.fail_ops(cause);
+        self.unanswered.resize_with(owed, || Op::Abandoned);
+        self.phase = Phase::Online;
+    }
+
+    fn fail_ops(&mut self, cause: &Error) {
         let (unknown, not_done) = (cause.with_retry(Retry::OutcomeUnknown), cause.clone());
         let error = |may_have_happened| if may_have_happened { unknown.clone() } else { not_done.clone() };
         self.phase = Phase::Offline;
@@ -165,7 +179,6 @@ impl State {
         }
         self.epoch += 1;
         self.refuse_more(cause.clone());
-        self.end(Err(cause.clone()));
     }
 
     pub(super) fn end(&mut self, outcome: Result<()>) {

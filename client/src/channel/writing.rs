@@ -126,7 +126,7 @@ impl State {
                 Some(command) => writer.ask(0, command),
                 None => return,
             },
-            Op::Open | Op::Identify | Op::Close => unreachable!("these are never queued"),
+            Op::Open | Op::Identify | Op::Close | Op::Abandoned => unreachable!("these are never queued"),
         }
         self.unanswered.push_back(op);
     }

@@ -183,7 +183,12 @@ impl<'a> Driver<'a> {
                 continue;
             };
             let mut state = channel.state.lock();
-            state.handle_events(run, patience)?;
+            let (was_open, handled) = (state.is_open(), state.handle_events(run, patience));
+            // The broker has refused it.
+            if was_open && !state.is_open() {
+                self.link.vacate(session);
+            }
+            handled?;
             if state.has_refused_consumers() {
                 self.retry_at.get_or_insert(now + RETRY_AFTER);
             }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crossdock_client::{Message, Mode};
+use crossdock_client::{ErrorKind, Message, Mode};
 use futures_util::future::try_join_all;
 use tokio::time::timeout;
 
@@ -11,6 +11,7 @@ use crate::fixture::{Transport, next, ready, send, texts, until};
 over_every_transport! {
     sessions_fill_one_connection_before_another_is_opened,
     a_dedicated_session_has_a_connection_for_as_long_as_it_lasts,
+    a_session_that_the_broker_refuses_takes_no_room_and_harms_no_other,
     a_slow_consumer_does_not_stall_its_neighbours,
     a_blocked_producer_does_not_stall_its_neighbours,
 }
@@ -45,6 +46,24 @@ async fn a_dedicated_session_has_a_connection_for_as_long_as_it_lasts(transport:
 
     until(async || client.connection_count() == 1).await;
     assert_eq!(ready(&client.session(Mode::Auto).await.unwrap(), "q").await, 1);
+}
+
+async fn a_session_that_the_broker_refuses_takes_no_room_and_harms_no_other(transport: Transport) {
+    let broker = transport.start_with("[limits]\nmax-channels = 1").await;
+    let builder = broker.builder().sessions_per_connection(2).spare_sessions(0).reconnect_limit(Duration::ZERO);
+    let client = builder.connect().await.unwrap();
+    let admitted = client.session(Mode::Auto).await.unwrap();
+    send(&admitted, "q", &["first"]).await;
+
+    for _ in 0..5 {
+        let refused = client.session(Mode::Auto).await.unwrap();
+        let sent = async { refused.send("q", "refused").await?.await };
+        assert_eq!(sent.await.unwrap_err().kind(), ErrorKind::LimitExceeded);
+        assert_eq!(client.connection_count(), 1);
+    }
+
+    assert_eq!(ready(&admitted, "q").await, 1);
+    client.close().await.unwrap();
 }
 
 async fn a_slow_consumer_does_not_stall_its_neighbours(transport: Transport) {
