@@ -3,11 +3,13 @@
 //! An endpoint never reconnects or retries by itself: the bridge does, because only it knows what a break has cost.
 //! Each source and target has a connection of its own, which it keeps alive even while the bridge does not call it.
 
+use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use futures_util::future::BoxFuture;
-
 use crate::Parcel;
+
+/// What `Box::pin(async { .. })` gives, for the methods of the traits here.
+pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// A broker, and the way to log in to it. Destinations are written as in STOMP: `/queue/Q`, `/amq/queue/Q`,
 /// `/topic/T` or `/exchange/X/KEY`.

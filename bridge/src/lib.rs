@@ -14,8 +14,16 @@
 //!
 //! A broken connection is retried, and costs no message anything. A message that the target refuses is retried on its
 //! own, and in the end dead-lettered. Implement [`Endpoint`] to reach a broker that speaks something else.
-#![warn(missing_docs)]
+//!
+//! # Stability
+//!
+//! What is documented here is kept by every later release. A type that may gain variants or fields is
+//! `#[non_exhaustive]`, a trait gains only methods that have defaults, and the words of errors and statuses may change.
+//! Of other crates, the interface names only [`Bytes`] and the [`client`].
 
+#![warn(missing_docs, missing_debug_implementations, unnameable_types)]
+
+mod address;
 mod endpoint;
 mod endpoints;
 mod handle;
@@ -24,10 +32,11 @@ mod pump;
 mod remote;
 mod settings;
 
-pub use crossdock_client::{BodyKind, Value};
-pub use endpoint::{Abilities, Confirmation, Endpoint, Failure, Received, Source, SourceOptions, Target, Token};
+pub use crossdock_client::{self as client, BodyKind, Bytes, Value};
+pub use endpoint::{
+    Abilities, BoxFuture, Confirmation, Endpoint, Failure, Received, Source, SourceOptions, Target, Token,
+};
 pub use endpoints::crossdock::CrossdockEndpoint;
-pub use futures_util::future::BoxFuture;
 pub use handle::{BridgeHandle, Place, State, Status};
 pub use parcel::Parcel;
 pub use remote::Remote;

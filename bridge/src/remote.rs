@@ -1,25 +1,14 @@
-//! A broker that is reached by a URL, and the login and trust that go with it.
-//!
-//! The password lives only in [`Address`], whose `Debug` and `Display` leave it out.
+//! Reads a broker's URL, login and trust, and chooses the endpoint that speaks its protocol.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
-use std::{fmt, io};
 
-use crossdock_tcp::tls;
 use percent_encoding::percent_decode_str;
-use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, RootCertStore};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
 use url::Url;
 
+use crate::address::Address;
 use crate::endpoints::{amqp10, amqp091, crossdock, stomp};
 use crate::{Endpoint, SettingsError};
-
-const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Protocol {
@@ -53,26 +42,6 @@ pub struct Remote {
     address: Address,
 }
 
-#[derive(Clone)]
-pub(crate) struct Address {
-    pub(crate) scheme: &'static str,
-    /// An IPv6 address has no brackets.
-    pub(crate) host: String,
-    pub(crate) port: u16,
-    pub(crate) user: Option<String>,
-    pub(crate) password: Option<String>,
-    pub(crate) virtual_host: Option<String>,
-    pub(crate) is_encrypted: bool,
-    pub(crate) ca_file: Option<PathBuf>,
-    /// The chain and its key.
-    pub(crate) client_certificate: Option<(PathBuf, PathBuf)>,
-    pub(crate) detects_duplicates: bool,
-}
-
-pub(crate) trait Socket: AsyncRead + AsyncWrite + Unpin + Send + Sync + fmt::Debug + 'static {}
-
-impl<S: AsyncRead + AsyncWrite + Unpin + Send + Sync + fmt::Debug + 'static> Socket for S {}
-
 impl Remote {
     /// Reads a URL. An error never quotes it, since it may have a password.
     pub fn new(url: &str) -> Result<Self, SettingsError> {
@@ -105,18 +74,19 @@ impl Remote {
         Ok(Self { protocol, address })
     }
 
-    /// Who it logs in as, if that was given.
+    /// Who it logs in as, if that was given. It is for the broker's own settings, and promises nothing.
+    #[doc(hidden)]
     pub fn user_name(&self) -> Option<&str> {
         self.address.user.as_deref()
     }
 
-    /// In place of the URL's.
+    /// Who to log in as, in place of the URL's user.
     pub fn user(mut self, user: impl Into<String>) -> Self {
         self.address.user = Some(user.into());
         self
     }
 
-    /// In place of the URL's.
+    /// The password, in place of the URL's.
     pub fn password(mut self, password: impl Into<String>) -> Self {
         self.address.password = Some(password.into());
         self
@@ -157,61 +127,6 @@ impl Remote {
             Protocol::Amqp10 => Arc::new(amqp10::endpoint(address)),
             Protocol::Stomp => Arc::new(stomp::endpoint(address)),
         })
-    }
-}
-
-impl Address {
-    /// As [`Endpoint::addresses`] wants it.
-    pub(crate) fn place(&self) -> String {
-        let host = self.virtual_host.as_ref().filter(|host| *host != "/");
-        host.map_or_else(|| self.authority(), |host| format!("{}/{host}", self.authority()))
-    }
-
-    pub(crate) fn authority(&self) -> String {
-        let Self { host, port, .. } = self;
-        if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
-    }
-
-    /// Connects, with TLS if the scheme asks for it.
-    pub(crate) async fn dial(&self) -> io::Result<Box<dyn Socket>> {
-        let connect = async {
-            let socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
-            socket.set_nodelay(true)?;
-            if !self.is_encrypted {
-                return Ok(Box::new(socket) as Box<dyn Socket>);
-            }
-            let name = ServerName::try_from(self.host.clone()).map_err(io::Error::other)?;
-            Ok(Box::new(TlsConnector::from(Arc::new(self.tls_config()?)).connect(name, socket).await?) as _)
-        };
-        tokio::time::timeout(DIAL_TIMEOUT, connect).await?
-    }
-
-    pub(crate) fn tls_config(&self) -> io::Result<ClientConfig> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        for certificate in self.ca_file.as_deref().map(tls::read_certificates).transpose()?.into_iter().flatten() {
-            roots.add(certificate).map_err(io::Error::other)?;
-        }
-        let builder = ClientConfig::builder_with_provider(tls::provider()).with_safe_default_protocol_versions();
-        let builder = builder.map_err(io::Error::other)?.with_root_certificates(roots);
-        let Some((chain, key)) = &self.client_certificate else { return Ok(builder.with_no_client_auth()) };
-        let identity =
-            |chain: &Path, key: &Path| io::Result::Ok((tls::read_certificates(chain)?, tls::read_private_key(key)?));
-        let (chain, key) = identity(chain, key)?;
-        builder.with_client_auth_cert(chain, key).map_err(io::Error::other)
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}", self.scheme, self.authority())?;
-        self.virtual_host.iter().filter(|host| *host != "/").try_for_each(|host| write!(f, "/{}", host.escape_debug()))
-    }
-}
-
-impl fmt::Debug for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 

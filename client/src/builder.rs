@@ -72,14 +72,6 @@ impl Default for ClientBuilder {
 }
 
 impl ClientBuilder {
-    /// Whether to use the members that a cluster tells of, beside the URLs given here. By default it does.
-    ///
-    /// Turn it off behind a load balancer, or to stay on one node.
-    pub fn learn_members(mut self, learns: bool) -> Self {
-        self.learns_members = learns;
-        self
-    }
-
     /// Adds a broker to try. They are tried in order, starting from the one that last worked.
     ///
     /// | Form | Default port |
@@ -100,6 +92,14 @@ impl ClientBuilder {
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         self.targets.push(Target::Custom(custom_dialer(dial)));
+        self
+    }
+
+    /// Whether to use the members that a cluster tells of, beside the URLs given here. By default it does.
+    ///
+    /// Turn it off behind a load balancer, or to stay on one node.
+    pub fn learn_members(mut self, learns: bool) -> Self {
+        self.learns_members = learns;
         self
     }
 

@@ -76,6 +76,13 @@ impl Drop for Consumer {
 #[derive(Debug)]
 pub struct Browser(pub(crate) Consumer);
 
+impl Browser {
+    /// Waits for the next copy, and gives `None` once it has shown them all. It is cancel-safe.
+    pub async fn receive(&mut self) -> Result<Option<Message>> {
+        self.next().await.transpose()
+    }
+}
+
 impl Stream for Browser {
     type Item = Result<Message>;
 

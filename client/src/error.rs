@@ -20,7 +20,7 @@ struct Details {
     cause: String,
 }
 
-/// Whether to do again what failed.
+/// Whether to do again what failed. There will only ever be these three answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retry {
     /// Nothing was done, and the cause may pass. Trying again is safe.

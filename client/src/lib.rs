@@ -24,10 +24,19 @@
 //! a message or leaves a session unusable. Every [`Error`] says whether to [`Retry`].
 //!
 //! The client needs a Tokio runtime with I/O and time, on which it spawns one task for each socket.
+//!
+//! # Stability
+//!
+//! What is documented here is kept by every later release. A type that may gain variants or fields is
+//! `#[non_exhaustive]`, and the words of errors and of `Debug` may change. Of other crates, the interface names only
+//! [`Bytes`], [`Stream`], Tokio 1's `AsyncRead` and `AsyncWrite`, and Serde 1's two traits.
 
-#![warn(missing_docs)]
+#![warn(missing_docs, missing_debug_implementations, unnameable_types)]
 
 pub mod blocking;
+#[doc(hidden)]
+pub mod internal;
+
 mod builder;
 mod channel;
 mod client;
@@ -51,6 +60,7 @@ mod worker;
 mod xa;
 
 pub use builder::ClientBuilder;
+pub use bytes::Bytes;
 pub use client::Client;
 pub use confirmation::Confirmation;
 pub use consumer::{Browser, Consumer};
@@ -58,6 +68,7 @@ pub use delivery::Delivery;
 pub use destination::{Destination, IntoDestination};
 pub use download::{Download, Downloads};
 pub use error::{Error, ErrorKind, Result, Retry};
+pub use futures_util::Stream;
 pub use message::{BodyKind, Message, MessageParts};
 pub use producer::Producer;
 pub use session::{Mode, Session};

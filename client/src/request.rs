@@ -7,7 +7,6 @@ use crossdock_session::{Destination as Part, QueueSpec, unique_name};
 use tokio::sync::oneshot;
 
 use crate::channel::{Channel, Declaration, Plan, Purpose, State};
-use crate::topology::temporary_queue;
 use crate::{Confirmation, Destination, Error, ErrorKind, IntoDestination, Message, Producer, Result, Session};
 
 /// Replies are handed on as they arrive, so this bounds only those on their way.
@@ -64,9 +63,10 @@ fn reply_queue(state: &mut State) -> Result<Name> {
     if let Some(queue) = state.reply_consumer.and_then(|consumer| state.consumer_queue(consumer)) {
         return Ok(queue);
     }
-    let queue = unique_name(Part::GENERATED_QUEUE_PREFIX);
+    let spec = QueueSpec { auto_delete: true, ..QueueSpec::temporary() };
+    let queue = spec.name.clone();
     state.reply_consumer = Some(state.add_consumer(Plan {
-        declarations: vec![Declaration::Queue(QueueSpec { auto_delete: true, ..temporary_queue(queue.clone()) })],
+        declarations: vec![Declaration::Queue(spec)],
         queue: queue.clone(),
         sole: false,
         private_queue: Some(queue.clone()),

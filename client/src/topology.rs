@@ -12,10 +12,6 @@ use crate::source::subscription_queue;
 use crate::value::{check_arguments, checked_name};
 use crate::{Destination, Error, Result, Session, Value};
 
-pub(crate) fn temporary_queue(name: Name) -> QueueSpec {
-    QueueSpec { generated_name: true, durable: false, exclusive: true, ..QueueSpec::on_demand(name) }
-}
-
 /// Describes a queue for [`Session::declare_queue`]. By default it is durable, and orders by JMS's priorities.
 ///
 /// ```
@@ -173,9 +169,8 @@ impl Session {
     /// Makes a queue that anyone who is told of it can send to, and only this client can consume from. It lasts until
     /// the client closes or [deletes](Session::delete_queue) it. A break may empty it.
     pub async fn temporary_queue(&self) -> Result<Destination> {
-        let (name, registry) =
-            (unique_name(Part::GENERATED_QUEUE_PREFIX), &self.client().pool.profile.temporary_queues);
-        let spec = temporary_queue(name.clone());
+        let (spec, registry) = (QueueSpec::temporary(), &self.client().pool.profile.temporary_queues);
+        let name = spec.name.clone();
         // First, so that a reconnection cannot fall between the two.
         registry.lock().insert(name.clone());
         let declare = move || Command::DeclareQueue(Box::new(spec.clone()), IfExists::UseAsItIs);

@@ -47,7 +47,7 @@ impl fmt::Display for Xid {
     }
 }
 
-/// The broker's answer to [`XaSession::prepare`].
+/// The broker's answer to [`XaSession::prepare`]. XA has only these two: a vote against is an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vote {
     /// The branch would survive a crash, and awaits its commit or rollback.

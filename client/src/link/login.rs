@@ -8,14 +8,13 @@ use std::time::{Duration, Instant};
 
 use crossdock_message::Name;
 use crossdock_session::{
-    Answer, ClientKey, Command, Credentials, EventKind, IfExists, IfUnknown, OnFailure, Reply, Request, RequestId,
-    SessionId,
+    Answer, ClientKey, Command, Credentials, EventKind, IfExists, IfUnknown, OnFailure, QueueSpec, Reply, Request,
+    RequestId, SessionId,
 };
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use super::{Endpoint, Routes, Socket};
-use crate::topology::temporary_queue;
 use crate::{Error, ErrorKind, Result, Retry};
 
 /// What it takes to connect, and to connect again.
@@ -80,7 +79,8 @@ impl Profile {
         converse(&mut socket, SessionId::CONNECTION, commands).await?;
 
         // They went with the client's last connection, and no session may go on without them.
-        let declare = |name: &Name| Command::DeclareQueue(Box::new(temporary_queue(name.clone())), IfExists::UseAsItIs);
+        let spec = |name: &Name| Box::new(QueueSpec { name: name.clone(), ..QueueSpec::temporary() });
+        let declare = |name| Command::DeclareQueue(spec(name), IfExists::UseAsItIs);
         let mut commands: Vec<_> = self.temporary_queues.lock().iter().map(declare).collect();
         if !commands.is_empty() {
             commands.insert(0, Command::Open(OnFailure::Continue));

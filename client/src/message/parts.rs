@@ -20,11 +20,13 @@ const FEW: usize = 16;
 ///
 /// ```
 /// # use crossdock_client::{Message, MessageParts};
-/// let parts = MessageParts { app_id: Some("billing".into()), ..Message::text("two pallets").to_parts() };
+/// let mut parts = MessageParts::new("two pallets");
+/// parts.app_id = Some("billing".into());
 /// assert_eq!(parts.priority, None);
 /// assert_eq!(Message::from(parts.clone()).to_parts(), parts);
 /// ```
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct MessageParts {
     /// The body. A map or a stream is in the native protocol's encoding.
     pub body: Bytes,
@@ -52,6 +54,27 @@ pub struct MessageParts {
     pub timestamp: Option<SystemTime>,
     /// The application's properties, in order. If a name repeats, the first counts.
     pub properties: Vec<(String, Value)>,
+}
+
+impl MessageParts {
+    /// Those of [`Message::bytes`]: a persistent message with no properties.
+    pub fn new(body: impl Into<Bytes>) -> Self {
+        Self {
+            body: body.into(),
+            kind: BodyKind::Bytes,
+            persistent: true,
+            priority: None,
+            id: None,
+            correlation_id: None,
+            reply_to: None,
+            content_type: None,
+            content_encoding: None,
+            message_type: None,
+            app_id: None,
+            timestamp: None,
+            properties: Vec::new(),
+        }
+    }
 }
 
 /// Lends out a body that is held in one piece with its properties.

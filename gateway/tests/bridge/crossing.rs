@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use crossdock::bridge::State;
-use crossdock_client::{Message, MessageParts, Mode, Value};
+use crossdock_client::{Message, Mode, Value};
 use rustix::process::Signal;
 
 use crate::authority::Authority;
@@ -38,20 +38,18 @@ async fn messages_cross_in_order_over_tcp_tls_and_quic() {
 #[tokio::test]
 async fn properties_and_the_remaining_lifetime_cross_and_nothing_is_made_up() {
     let (source, target) = (Broker::start(), Broker::start());
-    let full = MessageParts {
-        persistent: false,
-        priority: Some(7),
-        id: Some("order-1".into()),
-        correlation_id: Some(vec![0xff_u8, 0].into()),
-        reply_to: Some("replies".into()),
-        content_type: Some("application/x-pallets".into()),
-        content_encoding: Some("identity".into()),
-        message_type: Some("order".into()),
-        app_id: Some("billing".into()),
-        timestamp: Some(UNIX_EPOCH + Duration::from_secs(1000)),
-        properties: vec![("weight".into(), 740_i16.into()), ("fragile".into(), true.into())],
-        ..Message::map([("pallets", 2)]).unwrap().to_parts()
-    };
+    let mut full = Message::map([("pallets", 2)]).unwrap().to_parts();
+    full.persistent = false;
+    full.priority = Some(7);
+    full.id = Some("order-1".into());
+    full.correlation_id = Some(vec![0xff_u8, 0].into());
+    full.reply_to = Some("replies".into());
+    full.content_type = Some("application/x-pallets".into());
+    full.content_encoding = Some("identity".into());
+    full.message_type = Some("order".into());
+    full.app_id = Some("billing".into());
+    full.timestamp = Some(UNIX_EPOCH + Duration::from_secs(1000));
+    full.properties = vec![("weight".into(), 740_i16.into()), ("fragile".into(), true.into())];
     let bare = Message::bytes(vec![7; 300_000]);
     send(&source, "out", [Message::from(full.clone()).with_time_to_live(Duration::from_secs(600)), bare.clone()]).await;
     let sent_by = std::time::SystemTime::now();

@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 
 use super::wire::{self, Lifeline};
 use crate::Failure;
-use crate::remote::Address;
+use crate::address::Address;
 
 /// A silent broker is given up after twice this.
 const HEARTBEAT_SECONDS: u16 = 10;

@@ -20,7 +20,7 @@ use self::connection::Link;
 use self::publisher::Publisher;
 use self::source::AmqpSource;
 use self::topology::Route;
-use crate::remote::Address;
+use crate::address::Address;
 use crate::{Abilities, Confirmation, Endpoint, Failure, Parcel, Source, SourceOptions, Target};
 
 /// For the socket, the login and the declarations together.

@@ -20,7 +20,7 @@ use tokio::io::{AsyncReadExt, AsyncWrite};
 use tokio::sync::oneshot;
 
 use super::inbound::Inbound;
-use crate::remote::Socket;
+use crate::address::Socket;
 
 pub(super) type Lifeline = oneshot::Sender<()>;
 

@@ -19,7 +19,7 @@ use super::outage;
 use super::reader::{self, Reader};
 use super::wire::{FRAME_HEADER_BYTES, IDLE_TIMEOUT, Layer, MAX_FRAME_BYTES, Wire, encode};
 use crate::Failure;
-use crate::remote::Address;
+use crate::address::Address;
 
 /// The handle of the link that carries the bridge's messages.
 pub(super) const LINK: u32 = 0;

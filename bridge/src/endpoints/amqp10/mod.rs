@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use crossdock_session::Destination;
 
-use crate::remote::Address;
+use crate::address::Address;
 use crate::{Abilities, BoxFuture, Endpoint, Failure, Source, SourceOptions, Target};
 
 /// From dialling to an attached link.

@@ -2,13 +2,14 @@
 //!
 //! `serde_amqp` has neither bound, and deep input overflows its stack. So it never sees a message, and sees a frame
 //! only after this has read it. That is why it is stricter than the broker's codec, which passes over what it has no
-//! use for.
+//! use for. That codec converts the scalars, apart from those that it would round or mend.
 
 use std::fmt::Write;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use crossdock_amqp1::encoding::code::{DESCRIBED, UUID};
-use crossdock_amqp1::encoding::{take_content, take_length, unsigned};
+use crossdock_amqp1::encoding::{Item, take_content, take_length, unsigned};
+use crossdock_client::internal::value_of;
 use crossdock_message::MAX_NESTING;
 
 use crate::Value;
@@ -90,25 +91,12 @@ impl<'a> Reader<'a> {
 
     fn of_type(&mut self, code: u8, depth: usize) -> Result<Value> {
         let bytes = self.content(code)?;
-        let number = || unsigned(bytes);
         Ok(match code {
-            0x40 => Value::Null,
-            0x41 | 0x42 | 0x56 => Value::Bool(code == 0x41 || number() != 0),
-            0x50 => Value::I16(number() as i16),
-            0x60 => Value::I32(number() as i32),
-            0x43 | 0x52 | 0x70 => Value::I64(number() as i64),
-            0x44 | 0x53 | 0x80 => Value::U64(number()),
-            0x51 => Value::I8(number() as i8),
-            0x61 => Value::I16(number() as i16),
-            0x54 => Value::I32((number() as i8).into()),
-            0x71 => Value::I32(number() as i32),
-            0x55 => Value::I64((number() as i8).into()),
-            0x81 => Value::I64(number() as i64),
-            0x72 => Value::F32(f32::from_bits(number() as u32)),
-            0x82 => Value::F64(f64::from_bits(number())),
-            0x73 => Value::String(char::from_u32(number() as u32).ok_or(Unreadable::Malformed)?.into()),
-            0x83 => time(number() as i64),
-            UUID => Value::String(uuid(bytes)),
+            0x73 => Value::String(char::from_u32(unsigned(bytes) as u32).ok_or(Unreadable::Malformed)?.into()),
+            0x40..=0x44 | 0x50..=0x56 | 0x60 | 0x61 | 0x70..=0x72 | 0x80..=0x83 | UUID => {
+                let scalar = Item { descriptor: None, code, content: bytes, whole: bytes }.to_value();
+                value_of(&scalar.map_err(|_| Unreadable::Malformed)?)
+            }
             0x74 | 0x84 | 0x94 | 0xa0 | 0xb0 => Value::Bytes(bytes.to_vec()),
             0xa1 | 0xb1 | 0xa3 | 0xb3 => {
                 String::from_utf8(bytes.to_vec()).map_or_else(|error| Value::Bytes(error.into_bytes()), Value::String)
@@ -144,16 +132,6 @@ impl<'a> Reader<'a> {
         // Or a decoder that goes by the count would read what this one passed over.
         if self.0.is_empty() { Ok(items) } else { Err(Unreadable::Malformed) }
     }
-}
-
-/// A time before 1970 stays a number, since not every protocol has one.
-fn time(millis: i64) -> Value {
-    let time = u64::try_from(millis).ok().and_then(|millis| UNIX_EPOCH.checked_add(Duration::from_millis(millis)));
-    time.map_or(Value::I64(millis), Value::Time)
-}
-
-fn uuid(bytes: &[u8]) -> String {
-    [&bytes[..4], &bytes[4..6], &bytes[6..8], &bytes[8..10], &bytes[10..]].map(hex).join("-")
 }
 
 fn hex(bytes: &[u8]) -> String {

@@ -22,8 +22,8 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::connection::{Connection, Event, LINK, blameless, link, unique_name};
 use super::dialect::{Dialect, capabilities};
 use super::{inbound, outage, parse_destination, rabbitmq};
+use crate::address::Address;
 use crate::endpoints::MAX_BODY_BYTES;
-use crate::remote::Address;
 use crate::{BoxFuture, Failure, Received, Source, SourceOptions, Token};
 
 const SELECTOR_KEY: &str = "jms-selector";

@@ -18,7 +18,7 @@ use tokio::time::{Instant, Interval, MissedTickBehavior};
 use super::outage;
 use super::reader::Reader;
 use crate::Failure;
-use crate::remote::Socket;
+use crate::address::Socket;
 
 pub(super) const MAX_FRAME_BYTES: usize = 128 * 1024;
 /// Transfers wait for room well below this.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use crossdock_client::{Client, ClientBuilder, Error, ErrorKind, Mode, Session};
 use futures_util::future::BoxFuture;
 
-use crate::remote::Address;
+use crate::address::Address;
 use crate::{Abilities, Endpoint, Failure, Source, SourceOptions, Target};
 use source::CrossdockSource;
 use target::CrossdockTarget;

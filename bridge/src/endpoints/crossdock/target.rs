@@ -48,20 +48,18 @@ fn sending_failure(error: Error) -> Failure {
 
 fn message_of(parcel: Parcel) -> Message {
     let lifetime = parcel.remaining_lifetime();
-    let message = Message::from(MessageParts {
-        body: parcel.body,
-        kind: parcel.kind,
-        persistent: parcel.persistent,
-        priority: parcel.priority,
-        id: parcel.message_id,
-        correlation_id: parcel.correlation_id,
-        reply_to: parcel.reply_to,
-        content_type: parcel.content_type,
-        content_encoding: parcel.content_encoding,
-        message_type: parcel.message_type,
-        app_id: parcel.app_id,
-        timestamp: parcel.timestamp,
-        properties: parcel.headers,
-    });
-    lifetime.into_iter().fold(message, Message::with_time_to_live)
+    let mut parts = MessageParts::new(parcel.body);
+    parts.kind = parcel.kind;
+    parts.persistent = parcel.persistent;
+    parts.priority = parcel.priority;
+    parts.id = parcel.message_id;
+    parts.correlation_id = parcel.correlation_id;
+    parts.reply_to = parcel.reply_to;
+    parts.content_type = parcel.content_type;
+    parts.content_encoding = parcel.content_encoding;
+    parts.message_type = parcel.message_type;
+    parts.app_id = parcel.app_id;
+    parts.timestamp = parcel.timestamp;
+    parts.properties = parcel.headers;
+    lifetime.into_iter().fold(parts.into(), Message::with_time_to_live)
 }

@@ -17,8 +17,8 @@ use tokio::time::{Instant, timeout};
 
 use super::dialect::Dialect;
 use super::driver::{Driver, HangUps, Outgoing, Waiter, cause_of};
+use crate::address::{Address, Socket};
 use crate::endpoints::MAX_BODY_BYTES;
-use crate::remote::{Address, Socket};
 use crate::{Confirmation, Failure, SourceOptions};
 
 /// For a login or a subscription. A send may take any time, since a full broker makes it wait.

@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::dialect::Dialect;
 use crate::Failure;
-use crate::remote::Socket;
+use crate::address::Socket;
 
 const BUFFER_BYTES: usize = 64 * 1024;
 /// How long the broker's last words may take, once the connection is known to be ending.

@@ -22,7 +22,7 @@ use self::dialect::Dialect;
 use self::driver::HangUps;
 use self::source::StompSource;
 use self::target::StompTarget;
-use crate::remote::Address;
+use crate::address::Address;
 use crate::{Abilities, Endpoint, Failure, Source, SourceOptions, Target};
 
 pub(crate) fn endpoint(address: Address) -> impl Endpoint {
