@@ -91,7 +91,7 @@ fn places(endpoint: &dyn Endpoint, destination: &str) -> Vec<String> {
 
 fn mark(parts: &[&str]) -> String {
     let digest = Sha256::digest(parts.join("\0"));
-    format!("[{}]", digest[..5].iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+    format!("[{}]", hex::encode(&digest[..5]))
 }
 
 /// Stands for a message that may have no id, when its refusals are counted across reconnections.

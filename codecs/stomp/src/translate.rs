@@ -51,7 +51,7 @@ pub fn text(value: &Value) -> Cow<'_, str> {
         Value::String(text) | Value::Untyped(text) => text.into(),
         Value::Bytes(bytes) => match str::from_utf8(bytes) {
             Ok(text) if !text.contains('\0') => text.into(),
-            _ => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+            _ => hex::encode(bytes).into(),
         },
         Value::Timestamp(time) => time.as_secs().to_string().into(),
         Value::U64(number) => number.to_string().into(),

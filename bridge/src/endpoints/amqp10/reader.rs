@@ -4,7 +4,6 @@
 //! only after this has read it. That is why it is stricter than the broker's codec, which passes over what it has no
 //! use for. That codec converts the scalars, apart from those that it would round or mend.
 
-use std::fmt::Write;
 use std::time::UNIX_EPOCH;
 
 use crossdock_amqp1::encoding::code::{DESCRIBED, UUID};
@@ -134,18 +133,11 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
-}
-
 /// A value where only text will do: text as it is, bytes in hexadecimal, and the rest as JSON.
 pub(super) fn text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
-        Value::Bytes(bytes) => hex(bytes),
+        Value::Bytes(bytes) => hex::encode(bytes),
         Value::Bool(flag) => flag.to_string(),
         Value::U64(number) => number.to_string(),
         Value::F32(number) => number.to_string(),

@@ -119,7 +119,7 @@ fn with_deaths(id: String, parcel: &Parcel) -> String {
         let count = death.get("count").and_then(Value::as_i64).unwrap_or_default();
         digest.update(format!("{}\0{}\0{count}\0", text("queue"), text("reason")));
     }
-    digest.finalize()[..8].iter().fold(id + "+", |id, byte| format!("{id}{byte:02x}"))
+    format!("{id}+{}", hex::encode(&digest.finalize()[..8]))
 }
 
 fn parcel_of(message: &Message) -> Parcel {
