@@ -5,6 +5,8 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
@@ -27,7 +29,7 @@ const FRAGMENT_BYTES: usize = 64 * 1024;
 const READ_BATCH_BYTES: usize = 128 * 1024;
 /// Bounds a read of pings or empty messages, which add no bytes.
 const READ_BATCH_MESSAGES: usize = 4096;
-/// STOMP's limit until the broker has first spoken, which it does to answer the login.
+/// Until the login is answered, which in STOMP is when the broker first speaks.
 const MAX_LOGIN_MESSAGE_BYTES: usize = 64 * 1024;
 /// Room for a frame's headers beside the largest body.
 const HEADER_ALLOWANCE: usize = 128 * 1024;
@@ -52,6 +54,8 @@ pub struct WebSocket<S> {
     carried: Carried,
     /// The limit on messages that takes effect with the first write.
     limit_after_login: Option<usize>,
+    /// If there is one, only a write after it has been set counts.
+    has_logged_in: Option<Arc<AtomicBool>>,
     /// The rest of a message that did not fit a batch.
     unread: Bytes,
     /// Why nothing more will arrive, to report after what came before it.
@@ -88,11 +92,25 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
             context: WebSocketContext::from_partially_read(received, role, Some(config)),
             carried: Carried::Native,
             limit_after_login: None,
+            has_logged_in: None,
             unread: Bytes::new(),
             ending: None,
             unwritten: Bytes::new(),
             is_partial: false,
         }
+    }
+
+    /// Keeps messages small until the flag is set, for a protocol in which the broker speaks before the login.
+    #[must_use]
+    pub fn awaiting_login(mut self, has_logged_in: Arc<AtomicBool>) -> Self {
+        (self.limit_after_login, self.has_logged_in) =
+            (self.context.get_config().max_message_size, Some(has_logged_in));
+        self.set_limit(MAX_LOGIN_MESSAGE_BYTES);
+        self
+    }
+
+    fn set_limit(&mut self, bytes: usize) {
+        self.context.set_config(|config| (config.max_message_size, config.max_frame_size) = (Some(bytes), Some(bytes)));
     }
 
     pub fn carried(&self) -> Carried {
@@ -178,10 +196,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Transport for WebSocket<S> {
 
     fn poll_write(&mut self, cx: &mut Context<'_>, wire: &mut Wire) -> Poll<io::Result<()>> {
         if !wire.is_empty()
+            && self.has_logged_in.as_ref().is_none_or(|it| it.load(Relaxed))
             && let Some(limit) = self.limit_after_login.take()
         {
-            self.context
-                .set_config(|config| (config.max_message_size, config.max_frame_size) = (Some(limit), Some(limit)));
+            self.set_limit(limit);
         }
         // Starting from an empty buffer, and stopping when the peer does, keeps the buffer within its limit.
         ready!(self.poll_flush(cx))?;

@@ -19,6 +19,7 @@ use tokio::time::timeout;
 use super::error::{Failure, Result};
 use super::{App, origin};
 use crate::audit::Audit;
+use crate::net::Arrival;
 
 #[derive(Clone)]
 pub(super) struct Caller {
@@ -50,6 +51,7 @@ impl FromRequestParts<App> for Caller {
         let verdict = timeout(app.limits.login_timeout, app.engine.authenticate(credentials, &peer)).await;
         let too_slow = |_| Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the login took too long; try again");
         let who = verdict.map_err(too_slow)?.map_err(refused)?;
+        parts.extensions.get::<Arrival>().inspect(|arrival| arrival.admit());
         Ok(Self { who, peer, engine: app.engine.clone(), audit: Arc::clone(&app.audit) })
     }
 }

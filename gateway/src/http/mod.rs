@@ -41,6 +41,7 @@ use crate::Listener;
 use crate::audit::Audit;
 use crate::cluster::Seat;
 use crate::config::Origins;
+use crate::net::Arrival;
 use crate::statistics::Statistics;
 use crate::tls::BrowserCertificate;
 
@@ -96,12 +97,19 @@ pub(crate) fn router(app: App) -> Router {
 }
 
 /// A client gets `patience` to send each request's head, and may fall as far behind with its body.
-pub(crate) async fn serve(router: Router, socket: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, patience: Duration) {
+pub(crate) async fn serve(
+    router: Router,
+    socket: impl AsyncRead + AsyncWrite + Unpin,
+    peer: Peer,
+    arrival: Arrival,
+    patience: Duration,
+) {
     let mut server = http1::Builder::new();
     server.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(MAX_HEAD_BYTES);
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(peer.clone());
+        request.extensions_mut().insert(arrival.clone());
         router.call(request.map(|body| PacedBody::new(body, patience)))
     });
     if let Err(error) = server.serve_connection(TokioIo::new(PacedSocket::new(socket)), service).await {

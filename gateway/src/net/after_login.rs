@@ -1,54 +1,63 @@
-//! Wraps a protocol, to act once its client has logged in.
+//! Wraps a backend, to act once its client has logged in.
 //!
 //! The engine grants nothing before a login, so its first answer that is not a failure is the sign.
 
-use std::time::Instant;
+use std::sync::Arc;
+use std::task::Context;
 use std::vec::Drain;
 
-use bytes::BytesMut;
-use crossdock_session::{Event, EventKind, Output, Protocol, Reply};
+use crossdock_message::Spool;
+use crossdock_session::{Event, EventKind, Reply, Request};
 
-pub(super) struct AfterLogin<P, F> {
-    protocol: P,
+use super::backend::{Backend, Dismissal};
+
+pub(super) struct AfterLogin<B, F> {
+    backend: B,
     action: Option<F>,
 }
 
-impl<P, F: FnOnce()> AfterLogin<P, F> {
-    pub(super) fn new(protocol: P, action: F) -> Self {
-        Self { protocol, action: Some(action) }
+impl<B, F: FnOnce()> AfterLogin<B, F> {
+    pub(super) fn new(backend: B, action: F) -> Self {
+        Self { backend, action: Some(action) }
     }
 }
 
-impl<P: Protocol, F: FnOnce()> Protocol for AfterLogin<P, F> {
-    fn handle_events(&mut self, now: Instant, events: Drain<'_, Event>, out: &mut Output) {
+impl<B: Backend, F: FnOnce()> Backend for AfterLogin<B, F> {
+    fn spool(&self) -> Option<Arc<dyn Spool>> {
+        self.backend.spool()
+    }
+
+    #[inline]
+    fn execute(&mut self, requests: Drain<'_, Request>, events: &mut Vec<Event>) {
+        self.backend.execute(requests, events);
+    }
+
+    #[inline]
+    fn poll(&mut self, cx: &mut Context<'_>, budget: usize, events: &mut Vec<Event>) {
+        self.backend.poll(cx, budget, events);
         let is_granted = |event: &Event| matches!(event.kind, EventKind::Reply(_, Reply::Done));
-        if let Some(action) = self.action.take_if(|_| events.as_slice().iter().any(is_granted)) {
+        if let Some(action) = self.action.take_if(|_| events.iter().any(is_granted)) {
             action();
         }
-        self.protocol.handle_events(now, events, out);
     }
 
-    fn handle_input(&mut self, now: Instant, input: &mut BytesMut, out: &mut Output) {
-        self.protocol.handle_input(now, input, out);
+    #[inline]
+    fn has_deliveries(&self) -> bool {
+        self.backend.has_deliveries()
     }
 
-    fn wants_input(&self) -> bool {
-        self.protocol.wants_input()
+    #[inline]
+    fn take_dismissal(&mut self) -> Option<Dismissal> {
+        self.backend.take_dismissal()
     }
 
-    fn handle_timeout(&mut self, now: Instant, out: &mut Output) {
-        self.protocol.handle_timeout(now, out);
+    #[inline]
+    fn wants_requests(&self) -> bool {
+        self.backend.wants_requests()
     }
 
-    fn poll_timeout(&self) -> Option<Instant> {
-        self.protocol.poll_timeout()
-    }
-
-    fn handle_shutdown(&mut self, now: Instant, out: &mut Output) {
-        self.protocol.handle_shutdown(now, out);
-    }
-
-    fn handle_eviction(&mut self, now: Instant, cause: &str, out: &mut Output) {
-        self.protocol.handle_eviction(now, cause, out);
+    #[inline]
+    fn is_closed(&self) -> bool {
+        self.backend.is_closed()
     }
 }

@@ -4,17 +4,18 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
-use std::time::Instant;
 
 use crossdock_engine::Peer;
 use crossdock_session::Limits;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::task::AbortHandle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
+use super::lobby::{Arrival, Lobby};
 use super::protocols::Protocols;
 
 /// What a stream of bytes carries, once any TLS is off it. Nodes tell each other by these names.
@@ -35,6 +36,7 @@ pub(super) enum Service {
 pub(super) struct Connections {
     protocols: Arc<Protocols>,
     pub(super) limits: Limits,
+    pub(super) lobby: Arc<Lobby>,
     pub(super) tasks: TaskTracker,
     /// Asks tasks to end. Each polls a child of it, because polling a token takes its lock.
     pub(super) shutdown: CancellationToken,
@@ -48,39 +50,40 @@ impl Connections {
         Self {
             protocols: Arc::new(protocols),
             limits,
+            lobby: Arc::default(),
             tasks: TaskTracker::new(),
             shutdown: cut_off.child_token(),
             cut_off,
         }
     }
 
-    pub(super) fn serve<S>(self: &Arc<Self>, service: Service, stream: S, peer: Peer, accepted: Instant)
+    pub(super) fn serve<S>(self: &Arc<Self>, service: Service, stream: S, peer: Peer, arrival: Arrival)
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
-        self.protocols.serve(self, service, stream, peer, accepted);
+        self.protocols.serve(self, service, stream, peer, arrival);
     }
 
-    pub(super) fn serve_native_on_quic(&self, quic: quinn::Connection, peer: Peer, accepted: Instant) {
-        self.protocols.native_on_quic(self, quic, peer, accepted);
+    pub(super) fn serve_native_on_quic(&self, quic: quinn::Connection, peer: Peer, arrival: Arrival) {
+        self.protocols.native_on_quic(self, quic, peer, arrival);
     }
 
-    pub(super) fn serve_web_transport(self: &Arc<Self>, quic: quinn::Connection, peer: Peer, accepted: Instant) {
-        self.protocols.web_transport(self, quic, peer, accepted);
+    pub(super) fn serve_web_transport(self: &Arc<Self>, quic: quinn::Connection, peer: Peer, arrival: Arrival) {
+        self.protocols.web_transport(self, quic, peer, arrival);
     }
 
     /// Runs a handshake in a task that ends with it, so that a connection does not go on holding its memory.
     pub(super) fn after_handshake<T: Send, E: Display + Send>(
         self: &Arc<Self>,
         kind: &'static str,
-        accepted: Instant,
+        arrival: Arrival,
         handshake: impl Future<Output = Result<T, E>> + Send + 'static,
-        proceed: impl FnOnce(&Arc<Self>, T) + Send + 'static,
+        proceed: impl FnOnce(&Arc<Self>, T, Arrival) + Send + 'static,
     ) {
-        let (this, patience) = (Arc::clone(self), self.limits.login_timeout.saturating_sub(accepted.elapsed()));
-        self.spawn_until_shutdown(async move {
+        let (this, patience) = (Arc::clone(self), self.limits.login_timeout.saturating_sub(arrival.at.elapsed()));
+        self.spawn_stranger_until_shutdown(&arrival.clone(), async move {
             match timeout(patience, handshake).await {
-                Ok(Ok(outcome)) => proceed(&this, outcome),
+                Ok(Ok(outcome)) => proceed(&this, outcome, arrival),
                 Ok(Err(error)) => tracing::info!(error = error.to_string(), "the {kind} handshake failed"),
                 Err(_) => tracing::info!("the {kind} handshake took too long"),
             }
@@ -96,8 +99,21 @@ impl Connections {
         self.spawn_until(&self.shutdown, task);
     }
 
-    fn spawn_until(&self, end: &CancellationToken, task: impl Future<Output = ()> + Send + 'static) {
+    /// As [`Connections::spawn`], but the task also ends if its connection has to make way in the lobby.
+    pub(super) fn spawn_stranger(&self, arrival: &Arrival, task: impl Future<Output = ()> + Send + 'static) {
+        arrival.watch(self.spawn_until(&self.cut_off, task));
+    }
+
+    pub(super) fn spawn_stranger_until_shutdown(
+        &self,
+        arrival: &Arrival,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) {
+        arrival.watch(self.spawn_until(&self.shutdown, task));
+    }
+
+    fn spawn_until(&self, end: &CancellationToken, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
         // Boxed, or each wrapper around it would hold a copy of its own.
-        self.tasks.spawn(end.child_token().run_until_cancelled_owned(Box::pin(task)).in_current_span());
+        self.tasks.spawn(end.child_token().run_until_cancelled_owned(Box::pin(task)).in_current_span()).abort_handle()
     }
 }

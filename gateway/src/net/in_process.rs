@@ -2,7 +2,6 @@
 
 use std::io;
 use std::sync::{Arc, Weak};
-use std::time::Instant;
 
 use crossdock_client::{Client, ClientBuilder};
 use crossdock_engine::Peer;
@@ -10,6 +9,7 @@ use tokio::io::DuplexStream;
 use tokio::runtime::Handle;
 
 use super::connections::{Connections, Service};
+use super::lobby::Arrival;
 
 /// In each direction: as much as the driver writes at once.
 const PIPE_BYTES: usize = 256 * 1024;
@@ -39,7 +39,7 @@ impl InProcess {
         let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
         let _on_runtime = self.runtime.enter();
         let _in_span = tracing::error_span!(parent: None, "connection", protocol = "in-process").entered();
-        connections.serve(Service::Native, ours, Peer { is_broker, ..Peer::default() }, Instant::now());
+        connections.serve(Service::Native, ours, Peer { is_broker, ..Peer::default() }, Arrival::exempt());
         Ok(theirs)
     }
 }

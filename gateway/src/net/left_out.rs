@@ -2,20 +2,19 @@
 //! passes on a trunk or a steward's stream.
 
 pub(super) mod relay {
-    use std::time::Instant;
-
     use crossdock_engine::Peer;
 
     use crate::net::connections::{Connections, Service};
+    use crate::net::lobby::Arrival;
 
     pub(crate) enum Relay {}
 
     impl Relay {
-        pub(in crate::net) fn serve<S>(&self, _: &Connections, _: Service, _: S, _: Peer, _: Instant) {
+        pub(in crate::net) fn serve<S>(&self, _: &Connections, _: Service, _: S, _: Peer, _: Arrival) {
             match *self {}
         }
 
-        pub(in crate::net) fn serve_framed<T>(&self, _: &Connections, _: T, _: Peer, _: Instant) {
+        pub(in crate::net) fn serve_framed<T>(&self, _: &Connections, _: T, _: Peer, _: Arrival) {
             match *self {}
         }
     }

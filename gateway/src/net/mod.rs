@@ -3,10 +3,12 @@
 mod after_login;
 mod backend;
 mod connections;
+mod descriptors;
 mod driver;
 mod in_process;
 #[cfg(not(feature = "cluster"))]
 mod left_out;
+mod lobby;
 mod outflow;
 mod pacing;
 mod protocols;
@@ -26,6 +28,7 @@ mod trunk;
 
 #[cfg(not(feature = "cluster"))]
 use left_out::{relay, rounds, spread, trunk};
+pub(crate) use lobby::Arrival;
 pub(crate) use protocols::NAMES as PROTOCOLS;
 #[cfg(feature = "cluster")]
 pub(crate) use relay::Locals;

@@ -20,6 +20,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use super::after_login::AfterLogin;
 use super::connections::{Connections, Service};
 use super::driver::{drive, drive_from};
+use super::lobby::Arrival;
 use super::pacing::Paced;
 use super::relay::Relay;
 use super::sniffing::read_front;
@@ -66,25 +67,26 @@ impl Protocols {
         service: Service,
         stream: S,
         peer: Peer,
-        accepted: Instant,
+        arrival: Arrival,
     ) where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         match (service, &self.server) {
-            (Service::Amqp, _) => self.serve_either_amqp(all, stream, peer, accepted),
+            (Service::Amqp, _) => self.serve_either_amqp(all, stream, peer, arrival),
             (Service::Stomp, _) => {
-                let protocol = Stomp::new(accepted, all.limits, self.stomp);
-                self.run(all, protocol, Stream::new(stream), Peer { protocol: STOMP, ..peer });
+                let protocol = Stomp::new(arrival.at, all.limits, self.stomp);
+                self.run(all, protocol, Stream::new(stream), Peer { protocol: STOMP, ..peer }, arrival);
             }
-            (Service::WebSocket, _) => self.upgrade(all, stream, peer, accepted),
-            (_, Server::Leader(relay)) => relay.serve(all, service, Box::new(stream), peer, accepted),
+            (Service::WebSocket, _) => self.upgrade(all, stream, peer, arrival),
+            (_, Server::Leader(relay)) => relay.serve(all, service, Box::new(stream), peer, arrival),
             (Service::Native, Server::Engine(app, _)) => {
-                native(app, all, native_codec(app, all, &peer, accepted), Stream::new(stream), peer);
+                native(app, all, Stream::new(stream), peer, arrival, || {});
             }
             (Service::Http, Server::Engine(app, router)) => {
                 let router = router.get_or_init(|| http::router(App::clone(app)));
                 let peer = Peer { protocol: http::PROTOCOL, ..peer };
-                all.spawn_until_shutdown(http::serve(router.clone(), stream, peer, all.limits.login_timeout))
+                let serving = http::serve(router.clone(), stream, peer, arrival.clone(), all.limits.login_timeout);
+                all.spawn_stranger_until_shutdown(&arrival, serving);
             }
             (Service::Steward, Server::Engine(app, _)) => {
                 all.spawn_until_shutdown(rounds::obey(app.engine.clone(), Arc::clone(&self.stewards_turn), stream));
@@ -93,56 +95,63 @@ impl Protocols {
         }
     }
 
-    fn serve_either_amqp<S>(self: &Arc<Self>, all: &Arc<Connections>, mut stream: S, peer: Peer, accepted: Instant)
+    fn serve_either_amqp<S>(self: &Arc<Self>, all: &Arc<Connections>, mut stream: S, peer: Peer, arrival: Arrival)
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         let (this, has_certificate) = (Arc::clone(self), peer.certificate.is_some());
         let reading = async move { read_front(&mut stream).await.map(|front| (front, stream)) };
-        all.after_handshake("AMQP", accepted, reading, move |all, ((front, is_amqp1), stream)| {
+        all.after_handshake("AMQP", arrival, reading, move |all, ((front, is_amqp1), stream), arrival| {
             if is_amqp1 {
-                let protocol = amqp1(accepted, all.limits, has_certificate);
-                this.run_from(front, all, protocol, Stream::new(Paced::new(stream)), Peer { protocol: AMQP1, ..peer });
+                let protocol = amqp1(arrival.at, all.limits, has_certificate);
+                this.run_from(
+                    front,
+                    all,
+                    protocol,
+                    Stream::new(Paced::new(stream)),
+                    Peer { protocol: AMQP1, ..peer },
+                    arrival,
+                );
             } else {
-                let protocol = Amqp::new(accepted, all.limits).offering_external(has_certificate);
-                this.run_from(front, all, protocol, Stream::new(stream), Peer { protocol: AMQP, ..peer });
+                let protocol = Amqp::new(arrival.at, all.limits).offering_external(has_certificate);
+                this.run_from(front, all, protocol, Stream::new(stream), Peer { protocol: AMQP, ..peer }, arrival);
             }
         });
     }
 
-    fn upgrade<S>(self: &Arc<Self>, all: &Arc<Connections>, stream: S, peer: Peer, accepted: Instant)
+    fn upgrade<S>(self: &Arc<Self>, all: &Arc<Connections>, stream: S, peer: Peer, arrival: Arrival)
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         let (this, origins) = (Arc::clone(self), Arc::clone(&self.origins));
         let upgrade = crossdock_websocket::accept(stream, all.limits, move |page| origins.read().allows(page));
-        all.after_handshake("WebSocket", accepted, upgrade, move |all, socket| match &this.server {
+        all.after_handshake("WebSocket", arrival, upgrade, move |all, socket, arrival| match &this.server {
             _ if socket.carried() == Carried::Amqp1 => {
-                let protocol = amqp1(accepted, all.limits, peer.certificate.is_some());
-                this.run(all, protocol, socket, Peer { protocol: AMQP1, ..peer });
+                let protocol = amqp1(arrival.at, all.limits, peer.certificate.is_some());
+                let socket = socket.awaiting_login(arrival.admission());
+                this.run(all, protocol, socket, Peer { protocol: AMQP1, ..peer }, arrival);
             }
             _ if socket.carried() == Carried::Stomp => {
                 this.run(
                     all,
-                    Stomp::new(accepted, all.limits, this.stomp),
+                    Stomp::new(arrival.at, all.limits, this.stomp),
                     socket,
                     Peer { protocol: WEB_STOMP, ..peer },
+                    arrival,
                 );
             }
-            Server::Engine(app, _) => native(app, all, native_codec(app, all, &peer, accepted), socket, peer),
-            Server::Leader(relay) => relay.serve_framed(all, (socket, || {}), peer, accepted),
+            Server::Engine(app, _) => native(app, all, socket, peer, arrival, || {}),
+            Server::Leader(relay) => relay.serve_framed(all, (socket, || {}), peer, arrival),
         });
     }
 
-    pub(super) fn native_on_quic(&self, all: &Connections, quic: quinn::Connection, peer: Peer, accepted: Instant) {
+    pub(super) fn native_on_quic(&self, all: &Connections, quic: quinn::Connection, peer: Peer, arrival: Arrival) {
         let sessions = Sessions::accept(quic.clone());
         // Until then a stranger can fill the buffers of one stream only.
         let after_login = move || Sessions::allow_all(&quic);
         match &self.server {
-            Server::Engine(app, _) => {
-                native(app, all, AfterLogin::new(native_codec(app, all, &peer, accepted), after_login), sessions, peer);
-            }
-            Server::Leader(relay) => relay.serve_framed(all, (sessions, after_login), peer, accepted),
+            Server::Engine(app, _) => native(app, all, sessions, peer, arrival, after_login),
+            Server::Leader(relay) => relay.serve_framed(all, (sessions, after_login), peer, arrival),
         }
     }
 
@@ -151,14 +160,14 @@ impl Protocols {
         all: &Arc<Connections>,
         quic: quinn::Connection,
         peer: Peer,
-        accepted: Instant,
+        arrival: Arrival,
     ) {
         let (this, origins) = (Arc::clone(self), Arc::clone(&self.origins));
         let opening = crossdock_quic::accept_web_transport(quic, move |page| origins.read().allows(page));
-        all.after_handshake("WebTransport", accepted, opening, move |all, (stream, session)| {
+        all.after_handshake("WebTransport", arrival, opening, move |all, (stream, session), arrival| {
             all.spawn(session);
-            let protocol = Stomp::new(accepted, all.limits, this.stomp);
-            this.run(all, protocol, Stream::new(stream), Peer { protocol: WEB_TRANSPORT_STOMP, ..peer });
+            let protocol = Stomp::new(arrival.at, all.limits, this.stomp);
+            this.run(all, protocol, Stream::new(stream), Peer { protocol: WEB_TRANSPORT_STOMP, ..peer }, arrival);
         });
     }
 
@@ -168,8 +177,9 @@ impl Protocols {
         protocol: impl Protocol + Send + 'static,
         transport: impl Transport + Send + 'static,
         peer: Peer,
+        arrival: Arrival,
     ) {
-        self.run_from(BytesMut::new(), all, protocol, transport, peer);
+        self.run_from(BytesMut::new(), all, protocol, transport, peer, arrival);
     }
 
     /// `front` has been read from the transport already.
@@ -180,14 +190,18 @@ impl Protocols {
         protocol: impl Protocol + Send + 'static,
         transport: impl Transport + Send + 'static,
         peer: Peer,
+        arrival: Arrival,
     ) {
-        let shutdown = all.shutdown.child_token();
+        let (shutdown, guest) = (all.shutdown.child_token(), arrival.clone());
+        let admit = move || guest.admit();
         match &self.server {
             Server::Engine(app, _) => {
-                all.spawn(drive_from(front, protocol, transport, app.engine.connect(peer), shutdown))
+                let backend = AfterLogin::new(app.engine.connect(peer), admit);
+                all.spawn_stranger(&arrival, drive_from(front, protocol, transport, backend, shutdown));
             }
             Server::Leader(relay) => {
-                all.spawn(drive_from(front, protocol, transport, Spread::new(relay, peer), shutdown))
+                let backend = AfterLogin::new(Spread::new(relay, peer), admit);
+                all.spawn_stranger(&arrival, drive_from(front, protocol, transport, backend, shutdown));
             }
         }
     }
@@ -196,16 +210,21 @@ impl Protocols {
 fn native(
     app: &App,
     all: &Connections,
-    protocol: impl Protocol + Send + 'static,
     transport: impl Transport + Send + 'static,
     peer: Peer,
+    arrival: Arrival,
+    after_login: impl FnOnce() + Send + 'static,
 ) {
-    let connection = app.engine.connect(Peer { protocol: NATIVE, ..peer }).multiplexed();
-    all.spawn(drive(protocol, transport, connection, all.shutdown.child_token()));
+    let (protocol, guest) = (native_codec(app, all, &peer, &arrival), arrival.clone());
+    let connection = AfterLogin::new(app.engine.connect(Peer { protocol: NATIVE, ..peer }).multiplexed(), move || {
+        guest.admit();
+        after_login();
+    });
+    all.spawn_stranger(&arrival, drive(protocol, transport, connection, all.shutdown.child_token()));
 }
 
-fn native_codec(app: &App, all: &Connections, peer: &Peer, accepted: Instant) -> Native {
-    Native::new(accepted, all.limits).telling_of(app.cluster.as_ref().map(|seat| seat.greeting(peer)))
+fn native_codec(app: &App, all: &Connections, peer: &Peer, arrival: &Arrival) -> Native {
+    Native::new(arrival.at, all.limits).telling_of(app.cluster.as_ref().map(|seat| seat.greeting(peer)))
 }
 
 fn amqp1(accepted: Instant, limits: Limits, has_certificate: bool) -> Amqp1 {

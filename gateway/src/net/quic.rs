@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crossdock_engine::Peer;
 use crossdock_quic::{ALPN_STOMP, ALPN_WEB_TRANSPORT};
 use quinn::crypto::rustls::HandshakeData;
-use quinn::{Connection, Endpoint};
+use quinn::{Connection, ConnectionError, Endpoint};
 use rustls::pki_types::CertificateDer;
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
@@ -17,6 +17,7 @@ use tokio_util::io::InspectReader;
 use tokio_util::task::TaskTracker;
 
 use super::connections::{Connections, Service};
+use super::lobby::Arrival;
 use crate::Listener;
 use crate::tls::Tls;
 
@@ -31,7 +32,7 @@ pub(super) async fn accept(connections: Arc<Connections>, endpoint: Endpoint, tl
     let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     let local_address = endpoint.local_addr().ok();
     while let Some(incoming) = endpoint.accept().await {
-        let (address, accepted) = (incoming.remote_address(), Instant::now());
+        let (address, unproven) = (incoming.remote_address(), Arrival::exempt());
         let _in_span = tracing::error_span!("connection", protocol = Listener::Quic.name(), peer = %address).entered();
         let is_busy = MAX_HANDSHAKES - handshakes.available_permits() >= MAX_UNPROVEN_HANDSHAKES;
         if is_busy && !incoming.remote_address_validated() {
@@ -39,12 +40,16 @@ pub(super) async fn accept(connections: Arc<Connections>, endpoint: Endpoint, tl
             let _ = incoming.retry();
         } else if let Ok(permit) = Arc::clone(&handshakes).try_acquire_owned() {
             tracing::debug!("accepted");
-            let config = Arc::clone(&tls.current().quic);
+            let (config, lobby) = (Arc::clone(&tls.current().quic), Arc::clone(&connections.lobby));
             let handshake = async move {
                 let _permit = permit;
-                incoming.accept_with(config)?.await
+                let connection = incoming.accept_with(config)?.await?;
+                // Only now, or a packet in another's name could push a stranger out.
+                lobby.wait_for_room().await;
+                Ok::<_, ConnectionError>(connection)
             };
-            connections.after_handshake("QUIC", accepted, handshake, move |connections, connection| {
+            connections.after_handshake("QUIC", unproven, handshake, move |connections, connection, unproven| {
+                let arrival = connections.lobby.enter(unproven.at);
                 let (address, certificate) = (Some(address), client_certificate(&connection));
                 let peer = Peer {
                     address,
@@ -56,10 +61,11 @@ pub(super) async fn accept(connections: Arc<Connections>, endpoint: Endpoint, tl
                 };
                 match chosen_protocol(&connection).as_deref() {
                     Some(ALPN_STOMP) => {
-                        connections.spawn_until_shutdown(serve_stomp(Arc::clone(connections), connection, peer));
+                        let serving = serve_stomp(Arc::clone(connections), connection, peer, arrival.clone());
+                        connections.spawn_stranger_until_shutdown(&arrival, serving);
                     }
-                    Some(ALPN_WEB_TRANSPORT) => connections.serve_web_transport(connection, peer, accepted),
-                    _ => connections.serve_native_on_quic(connection, peer, accepted),
+                    Some(ALPN_WEB_TRANSPORT) => connections.serve_web_transport(connection, peer, arrival),
+                    _ => connections.serve_native_on_quic(connection, peer, arrival),
                 }
             });
         } else {
@@ -91,7 +97,7 @@ fn client_certificate(connection: &Connection) -> Option<Vec<u8>> {
 }
 
 /// Keep-alives would hold an unused connection for ever, so one with no stream is closed after a login timeout.
-async fn serve_stomp(connections: Arc<Connections>, connection: Connection, peer: Peer) {
+async fn serve_stomp(connections: Arc<Connections>, connection: Connection, peer: Peer, arrival: Arrival) {
     connection.set_max_concurrent_bi_streams(MAX_STOMP_STREAMS.into());
     crossdock_quic::widen_window(&connection);
     let streams = TaskTracker::new();
@@ -109,6 +115,6 @@ async fn serve_stomp(connections: Arc<Connections>, connection: Connection, peer
         // The stream holds this until it is dropped.
         let in_use = streams.token();
         let receive = InspectReader::new(receive, move |_| _ = in_use.task_tracker());
-        connections.serve(Service::Stomp, tokio::io::join(receive, send), peer.clone(), Instant::now());
+        connections.serve(Service::Stomp, tokio::io::join(receive, send), peer.clone(), arrival.renewed());
     }
 }

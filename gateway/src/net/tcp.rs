@@ -1,5 +1,6 @@
 //! Accepts TCP connections, with TLS or without. The loop itself never waits for a peer.
 
+use std::fmt::Display;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -11,12 +12,14 @@ use tokio::time::sleep;
 use tokio_rustls::TlsAcceptor;
 
 use super::connections::{Connections, Service};
+use super::descriptors;
 use crate::Listener;
 use crate::tls::Tls;
 
 const BACKLOG: u32 = 4096;
 /// Accepting fails for want of descriptors, which only time can mend.
 const ACCEPT_RETRY: Duration = Duration::from_millis(200);
+const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
 
 pub(super) struct Port {
     pub(super) listener: Listener,
@@ -36,11 +39,24 @@ pub(super) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 
 impl Port {
     pub(super) async fn accept(self, connections: Arc<Connections>) {
+        let mut last_complaint = None::<Instant>;
+        let mut complain = |cause: &dyn Display| {
+            if last_complaint.is_none_or(|then| then.elapsed() >= COMPLAIN_EVERY) {
+                last_complaint = Some(Instant::now());
+                tracing::warn!(listener = self.listener.name(), error = %cause, "cannot accept a connection");
+            }
+        };
         loop {
             match self.socket.accept().await.and_then(|accepted| accepted.0.set_nodelay(true).map(|()| accepted)) {
-                Ok((stream, address)) => self.serve(&connections, stream, address),
+                Ok((stream, _)) if !descriptors::can_spare(&stream, self.service) => {
+                    complain(&"the last descriptors are kept for the store; raise the limit on open files");
+                }
+                Ok((stream, address)) => {
+                    connections.lobby.wait_for_room().await;
+                    self.serve(&connections, stream, address);
+                }
                 Err(error) => {
-                    tracing::warn!(listener = self.listener.name(), %error, "cannot accept a connection");
+                    complain(&error);
                     sleep(ACCEPT_RETRY).await;
                 }
             }
@@ -50,16 +66,16 @@ impl Port {
     fn serve(&self, connections: &Arc<Connections>, stream: TcpStream, address: SocketAddr) {
         let _in_span = tracing::error_span!("connection", protocol = self.listener.name(), peer = %address).entered();
         tracing::debug!("accepted");
-        let (service, accepted) = (self.service, Instant::now());
+        let (service, arrival) = (self.service, connections.lobby.enter(Instant::now()));
         let peer = Peer { address: Some(address), local_address: stream.local_addr().ok(), ..Peer::default() };
         let Some(tls) = &self.tls else {
-            return connections.serve(service, stream, peer, accepted);
+            return connections.serve(service, stream, peer, arrival);
         };
         let handshake = TlsAcceptor::from(Arc::clone(&tls.current().tcp)).accept(stream);
-        connections.after_handshake("TLS", accepted, handshake, move |connections, stream| {
+        connections.after_handshake("TLS", arrival, handshake, move |connections, stream, arrival| {
             let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
             let certificate = chain.first().map(|certificate| certificate.to_vec());
-            connections.serve(service, stream, Peer { certificate, is_encrypted: true, ..peer }, accepted);
+            connections.serve(service, stream, Peer { certificate, is_encrypted: true, ..peer }, arrival);
         });
     }
 }

@@ -12,7 +12,7 @@ mod upstream;
 use std::future::pending;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crossdock_cluster::{Group, Io, Lease, MAGIC, MAX_ENGINES, Node, Relayed};
 use crossdock_engine::{Peer, Via};
@@ -26,6 +26,7 @@ use tokio::time::{sleep, timeout};
 pub(super) use self::cause::Cause;
 use self::upstream::{Introduction, Upstream};
 use super::connections::{Connections, Service};
+use super::lobby::Arrival;
 use crate::Listener;
 
 /// How long a client waits for the cluster to have a leader.
@@ -99,17 +100,19 @@ impl Relay {
         service: Service,
         mut client: Box<dyn Io>,
         peer: Peer,
-        accepted: Instant,
+        arrival: Arrival,
     ) {
         let (this, shutdown) = (Arc::clone(self), all.shutdown.child_token());
-        let patience = all.limits.login_timeout.saturating_sub(accepted.elapsed());
-        all.spawn(async move {
+        let patience = all.limits.login_timeout.saturating_sub(arrival.at.elapsed());
+        all.spawn_stranger(&arrival.clone(), async move {
             // Other nodes come to the native port too. And the leader is not troubled with a client that says nothing.
             let mut front = [0; MAGIC.len()];
             let reading = shutdown.run_until_cancelled(timeout(patience, client.read_exact(&mut front))).await;
             if !matches!(reading, Some(Ok(Ok(_)))) {
                 return;
             }
+            // Only the leader can tell whether it logs in, and has a lobby of its own.
+            arrival.admit();
             if front != MAGIC || !matches!(service, Service::Native) || peer.is_broker {
                 return this.serve_client(service, client, peer, &front).await;
             }
@@ -125,11 +128,11 @@ impl Relay {
         all: &Connections,
         (transport, after_login): (impl Transport + Send + 'static, impl FnOnce() + Send + 'static),
         peer: Peer,
-        accepted: Instant,
+        arrival: Arrival,
     ) {
         let (stream, carrying) = framed::as_stream(transport, after_login);
         all.spawn(carrying);
-        self.serve(all, Service::Native, Box::new(stream), peer, accepted);
+        self.serve(all, Service::Native, Box::new(stream), peer, arrival);
     }
 
     pub(super) fn draining(&self) -> impl Future<Output = ()> + Send + use<> {

@@ -14,6 +14,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, split};
 use super::Local;
 use super::buffer::Buffer;
 use crate::net::connections::Service;
+use crate::net::lobby::Arrival;
 use crate::net::protocols::NAMES;
 
 /// In each direction: as much as the driver writes at once.
@@ -75,7 +76,9 @@ impl Upstream {
         let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
         let client = peer.address.map(tracing::field::display);
         let _in_span = peer.via.as_ref().map(|via| tracing::error_span!("relayed", node = %via.node, client).entered());
-        connections.serve(service, theirs, peer, Instant::now());
+        let is_trusted = peer.is_broker || matches!(service, Service::Trunk | Service::Steward);
+        let arrival = if is_trusted { Arrival::exempt() } else { connections.lobby.enter(Instant::now()) };
+        connections.serve(service, theirs, peer, arrival);
         Self::over(ours, Some(lease.clone()))
     }
 
