@@ -82,6 +82,13 @@ def mariadbd() -> str:
     return _program("mariadbd", "mariadb-server-core", "install MariaDB's server, or set $MARIADBD to it")
 
 
+def mariadb_clients() -> Path:
+    """The folder of MariaDB's client: $MARIADB_BIN, or else the system's, installed if there is none."""
+    if given := os.environ.get("MARIADB_BIN"):
+        return Path(given).absolute()
+    return Path(_program("mariadb", "mariadb-client-core", "install MariaDB's client, or set $MARIADB_BIN")).parent
+
+
 def slapd() -> str:
     """OpenLDAP's server, which is installed if there is none."""
     return _program("slapd", "slapd", "install OpenLDAP's server")
