@@ -6,9 +6,8 @@ use std::task::Waker;
 use std::time::Duration;
 
 use crossdock_message::Name;
-use crossdock_session::{Error, ErrorKind, IfUnknown, Limits};
+use crossdock_session::{Error, ErrorKind, IfUnknown, Limits, Outcome, Retry};
 use foldhash::HashMap;
-use parking_lot::{Mutex, RwLock};
 
 use crate::access::{self, Access, Principal};
 use crate::clock::{Clock, SystemClock};
@@ -16,6 +15,7 @@ use crate::connection::Connection;
 use crate::errands::Errands;
 use crate::hooks::{Authenticator, Guest, Interceptor, Peer};
 use crate::host::{QueueCount, VirtualHost};
+use crate::locks::{Mutex, RwLock};
 use crate::log::{Batch, Committer, Ending, Log};
 use crate::parts::{Outbox, Parts};
 use crate::recovery;
@@ -217,6 +217,17 @@ impl Core {
 
     pub(crate) fn is_stopping(&self) -> bool {
         self.stopping.load(Ordering::Relaxed)
+    }
+
+    /// What becomes of the deliveries that a consumer or an XA branch leaves behind.
+    pub(crate) fn abandonment(&self) -> Outcome {
+        if self.is_stopping() { Outcome::Release } else { Outcome::Retry(Retry::Failed) }
+    }
+
+    /// Asks each interceptor in turn, until one refuses.
+    pub(crate) fn intercept(&self, mut ask: impl FnMut(&dyn Interceptor) -> Result<(), String>) -> Result<(), Error> {
+        let verdict = self.interceptors.iter().try_for_each(|it| ask(&**it));
+        verdict.map_err(|cause| Error::new(ErrorKind::AccessRefused, cause))
     }
 
     pub(crate) fn submit(&self, batch: Batch) {

@@ -6,10 +6,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
-
 use crate::engine::{Core, Engine};
-use crate::store::{StoreError, Unavailable};
+use crate::locks::{Condvar, Mutex};
+use crate::store::{StoreError, unless_passing};
 
 /// How often what has failed is tried again, and the chores are done.
 const TICK: Duration = Duration::from_millis(500);
@@ -112,7 +111,7 @@ impl Engine {
 
 impl Core {
     fn stop_if_fatal(&self, outcome: Result<(), StoreError>) {
-        outcome.err().filter(|error| !error.is::<Unavailable>()).into_iter().for_each(|error| self.log.fail(error));
+        unless_passing(outcome).unwrap_or_else(|error| self.log.fail(error));
     }
 }
 

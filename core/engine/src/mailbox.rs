@@ -8,8 +8,8 @@ use std::task::{Poll, Wake, Waker};
 
 use atomic_waker::AtomicWaker;
 use crossdock_session::{ConsumerId, SessionId};
-use parking_lot::Mutex;
 
+use crate::locks::Mutex;
 use crate::store::ObjectId;
 
 /// Numbers the batches that one connection has put in the log and waits for. They complete in order.

@@ -10,8 +10,8 @@ use std::time::Duration;
 use crossdock_message::{Name, Timestamp};
 use crossdock_session::{Error, ErrorKind, Limits, ProducerId, Reply, RequestId};
 use foldhash::HashMap;
-use parking_lot::Mutex;
 
+use crate::locks::Mutex;
 use crate::store::{Definition, Mark, ObjectId, Record};
 use crate::work::Work;
 
@@ -30,6 +30,8 @@ pub(crate) struct Producer {
 #[derive(Default)]
 struct State {
     epoch: u64,
+    /// How often a session has asked to resume it.
+    visits: u64,
     mark: Mark,
     is_stored: bool,
     /// [`Turn`]s that are not over.
@@ -51,14 +53,28 @@ pub(crate) struct Producers(Mutex<Registry>);
 #[derive(Default)]
 struct Registry {
     all: HashMap<ProducerId, Arc<Producer>>,
-    /// In order of leaving, each with its epoch then. One that has a later epoch has come back.
+    /// In order of leaving, each with its visits by then. One that has had more has come back.
     absent: VecDeque<(Timestamp, ProducerId, u64)>,
 }
 
 impl Registry {
-    fn forget(&mut self, work: &mut Work<'_>, id: ProducerId, epoch: u64) {
+    fn note_absent(&mut self, work: &mut Work<'_>, id: ProducerId, visits: u64) {
+        self.absent.push_back((work.now, id, visits));
+        self.forget_overdue(work);
+    }
+
+    fn forget_overdue(&mut self, work: &mut Work<'_>) {
+        while let Some(&(since, id, visits)) = self.absent.front()
+            && (since + RETENTION < work.now || self.absent.len() > MAX_ABSENT)
+        {
+            self.absent.pop_front();
+            self.forget(work, id, visits);
+        }
+    }
+
+    fn forget(&mut self, work: &mut Work<'_>, id: ProducerId, visits: u64) {
         let Some(state) = self.all.get(&id).map(|producer| (producer.stored_as, producer.state.lock())) else { return };
-        let (stored_as, is_stored, has_come_back) = (state.0, state.1.is_stored, state.1.epoch != epoch);
+        let (stored_as, is_stored, has_come_back) = (state.0, state.1.is_stored, state.1.visits != visits);
         drop(state);
         if !has_come_back {
             self.all.remove(&id);
@@ -74,30 +90,28 @@ impl Producers {
         let (may_have_straggler, state) = (epoch > 1, Mutex::default());
         let new = || Arc::new(Producer { id, stored_as: work.core.new_object_id(), may_have_straggler, state });
         let producer = Arc::clone(registry.all.entry(id).or_insert_with(new));
-        // Recovered producers have the epoch 0, which must differ from any that a client comes back with.
-        let (mut state, epoch) = (producer.state.lock(), epoch.saturating_add(1));
+        let mut state = producer.state.lock();
         if epoch < state.epoch {
             return Err(superseded());
         }
-        state.epoch = epoch;
-        let mark = (state.turns == 0).then(|| state.mark.clone());
+        (state.epoch, state.visits) = (epoch, state.visits + 1);
+        let (mark, visits) = ((state.turns == 0).then(|| state.mark.clone()), state.visits);
         drop(state);
-        Ok(mark.map(|mark| Tracker { producer, epoch, mark, turn: None, must_store: false }))
+        if mark.is_none() {
+            // The session may be gone before it asks again.
+            registry.note_absent(work, id, visits);
+        }
+        Ok(mark.map(|mark| Tracker { producer, epoch, visits, mark, turn: None, must_store: false }))
     }
 
     /// A session that was closed on purpose has nothing left to resend.
     pub(crate) fn release(&self, work: &mut Work<'_>, tracker: &Tracker, on_purpose: bool) {
         let mut registry = self.0.lock();
         if on_purpose && !tracker.producer.may_have_straggler {
-            registry.forget(work, tracker.producer.id, tracker.epoch);
+            registry.forget(work, tracker.producer.id, tracker.visits);
+            registry.forget_overdue(work);
         } else {
-            registry.absent.push_back((work.now, tracker.producer.id, tracker.epoch));
-        }
-        while let Some(&(since, id, epoch)) = registry.absent.front()
-            && (since + RETENTION < work.now || registry.absent.len() > MAX_ABSENT)
-        {
-            registry.absent.pop_front();
-            registry.forget(work, id, epoch);
+            registry.note_absent(work, tracker.producer.id, tracker.visits);
         }
     }
 
@@ -120,6 +134,7 @@ impl Producers {
 pub(crate) struct Tracker {
     producer: Arc<Producer>,
     epoch: u64,
+    visits: u64,
     mark: Mark,
     turn: Option<Turn>,
     must_store: bool,

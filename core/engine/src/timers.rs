@@ -6,8 +6,8 @@ use std::task::Waker;
 
 use atomic_waker::AtomicWaker;
 use crossdock_message::Timestamp;
-use parking_lot::Mutex;
 
+use crate::locks::Mutex;
 use crate::store::ObjectId;
 use crate::work::Work;
 

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crossdock_message::{Message, Name};
 use crossdock_session::{Destination, Error, ErrorKind};
-use parking_lot::RwLock;
 
+use crate::locks::RwLock;
 use crate::routing::Targets;
 use crate::wildcard::covers;
 use crate::{Caller, Engine};

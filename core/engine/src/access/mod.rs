@@ -18,13 +18,13 @@ use crossdock_session::{Credentials, Error};
 pub(crate) use model::Right;
 pub use model::{Account, Duty, Origin, PasswordHash, Permission, Principal, Quotas, Rule, Settings, Standing};
 pub(crate) use operations::May;
-use parking_lot::RwLock;
 use registry::Registry;
 use rights::Grant;
 pub(crate) use rights::Rights;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Core;
+use crate::locks::RwLock;
 use crate::log::Batch;
 use crate::store::{ObjectId, Record};
 use crate::{Engine, Peer, Verdict};

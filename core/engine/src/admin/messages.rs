@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crossdock_session::{Error, ErrorKind};
+use crossdock_session::Error;
 
 use super::search::{Search, Terms};
 use super::transfer::Transfer;
@@ -96,7 +96,6 @@ impl Engine {
     fn ask_interceptors(&self, who: &Principal, host: &VirtualHost, queue: &str) -> Result<(), Error> {
         let (user, virtual_host) = (who.name.clone(), host.name.clone());
         let caller = Caller { user, virtual_host, client_id: None, peer: Peer::default() };
-        let verdict = self.0.interceptors.iter().try_for_each(|it| it.on_consume(&caller, queue));
-        verdict.map_err(|cause| Error::new(ErrorKind::AccessRefused, cause))
+        self.0.intercept(|interceptor| interceptor.on_consume(&caller, queue))
     }
 }

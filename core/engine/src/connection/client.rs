@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crossdock_message::{Identity, Name, Spool};
 use crossdock_session::{Binding, Error, ErrorKind, Event, argument};
 
+use super::headway::Headway;
 use super::login::Renewal;
 use crate::access::{May, Principal, Rights};
 use crate::engine::Core;
@@ -37,6 +38,8 @@ pub(super) struct Client {
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) sent: u64,
     pub(super) delivered: u64,
+    pub(super) consumers: usize,
+    pub(super) headway: Headway,
     /// In this turn.
     pub(super) has_sent: bool,
     /// Ever, so there may be settlements that a close should wait for.
@@ -83,6 +86,8 @@ impl Client {
             mailbox,
             sent: 0,
             delivered: 0,
+            consumers: 0,
+            headway: Headway::default(),
             has_sent: false,
             took_stored: false,
             last_logged_send: Ticket::default(),
@@ -173,13 +178,11 @@ impl Context<'_, '_> {
         self.work.ticket(&self.client.mailbox)
     }
 
-    /// Asks each interceptor in turn, until one refuses.
     pub(super) fn intercept(
         &self,
         mut ask: impl FnMut(&dyn Interceptor, &Caller) -> Result<(), String>,
     ) -> Result<(), Error> {
-        let verdict = self.work.core.interceptors.iter().try_for_each(|it| ask(&**it, &self.client.caller));
-        verdict.map_err(|cause| Error::new(ErrorKind::AccessRefused, cause))
+        self.work.core.intercept(|interceptor| ask(interceptor, &self.client.caller))
     }
 
     pub(super) fn is_complete(&self, ticket: Ticket) -> bool {

@@ -1,15 +1,15 @@
-//! The deliveries that a session has not yet settled, in the order that it got them.
+//! The messages that a session has been given and not yet settled, and the memory that they take.
 
 use std::sync::Arc;
 
-use crossdock_message::Message;
-use crossdock_session::{ConsumerId, DeliveryId, Error, Reach, Settle, Target};
+use crossdock_message::{Identity, Message};
+use crossdock_session::{ConsumerId, DeliveryId, Error, Settle};
 
+use crate::deliveries::{Delivered, Deliveries};
 use crate::engine::Core;
 use crate::mailbox::Mailbox;
 use crate::queue::{ConsumerKey, Entry, Queue};
 use crate::resources::shed;
-use crate::sparse_deque::{Keyed, SparseDeque};
 
 /// Where deliveries came from. It outlives a cancelled consumer for as long as any of them is held.
 pub(super) struct Source {
@@ -28,16 +28,26 @@ pub(super) struct Held {
     pub(super) entry: Entry,
 }
 
-impl Keyed for Held {
-    fn key(&self) -> u64 {
-        self.id.0
+impl Delivered for Held {
+    fn id(&self) -> DeliveryId {
+        self.id
+    }
+
+    fn consumer(&self) -> Option<ConsumerId> {
+        self.source.consumer
+    }
+
+    fn identity(&self) -> Identity {
+        self.entry.message.annotations().identity
     }
 }
 
 #[derive(Default)]
 pub(super) struct Unsettled {
-    held: SparseDeque<Held>,
-    last_id: u64,
+    held: Deliveries<Held>,
+    /// How many an open transaction has settled. Until it ends, the session has them in memory just the same.
+    pledged: usize,
+    /// With those.
     weight: usize,
 }
 
@@ -46,27 +56,30 @@ impl Unsettled {
         self.held.len()
     }
 
+    pub(super) fn len_with_pledged(&self) -> usize {
+        self.held.len() + self.pledged
+    }
+
     pub(super) fn weight(&self) -> usize {
         self.weight
     }
 
     pub(super) fn next_id(&mut self) -> DeliveryId {
-        self.last_id += 1;
-        DeliveryId(self.last_id)
+        self.held.next_id()
     }
 
     pub(super) fn hold(&mut self, id: DeliveryId, source: &Arc<Source>, entry: Entry) {
         self.weight += entry.message.weight();
-        self.held.push_back(Held { id, source: Arc::clone(source), entry });
+        self.held.hold(Held { id, source: Arc::clone(source), entry });
     }
 
     pub(super) fn message(&self, id: DeliveryId) -> Option<&Message> {
-        self.held.get(id.0).map(|held| &held.entry.message)
+        self.held.get(id).map(|held| &held.entry.message)
     }
 
     /// Sheds the bodies from this delivery on, and gives the weight that they have lost.
     pub(super) fn shed_from(&mut self, first: DeliveryId, core: &Core, mailbox: &Arc<Mailbox>) -> usize {
-        let lost = shed(core, Some(mailbox), self.held.iter_mut_from(first.0).map(|held| &mut held.entry.message));
+        let lost = shed(core, Some(mailbox), self.held.iter_mut_from(first).map(|held| &mut held.entry.message));
         self.weight -= lost;
         lost
     }
@@ -77,58 +90,28 @@ impl Unsettled {
 
     /// Removes what a settlement names, oldest first. On an error it removes nothing.
     pub(super) fn remove(&mut self, settle: &Settle, mut removed: impl FnMut(Held)) -> Result<(), Error> {
-        let mut weight = 0;
-        let outcome = self.take_out(settle, |held| {
-            weight += held.entry.message.weight();
+        self.held.remove(settle, |held| {
+            self.weight -= held.entry.message.weight();
             removed(held);
-        });
-        self.weight -= weight;
-        outcome
+        })
     }
 
-    fn take_out(&mut self, settle: &Settle, mut removed: impl FnMut(Held)) -> Result<(), Error> {
-        let target = match settle.target {
-            Target::All => {
-                std::mem::take(&mut self.held).into_items().for_each(removed);
-                return Ok(());
-            }
-            Target::Delivery(id) => self.held.get(id.0),
-            Target::Message(identity, consumer) => self.held.iter().find(|held| {
-                held.entry.message.annotations().identity == identity
-                    && (consumer.is_none() || held.source.consumer == consumer)
-            }),
-        };
-        let Some(target) = target else { return self.check_late(settle) };
-        let last = target.key();
-        match settle.reach {
-            Reach::Only => self.held.remove(last).into_iter().for_each(removed),
-            Reach::AndEarlierInSession => {
-                while self.held.front().is_some_and(|held| held.key() <= last) {
-                    self.held.pop_front().into_iter().for_each(&mut removed);
-                }
-            }
-            Reach::AndEarlierOfItsConsumer => {
-                let consumer = target.source.consumer;
-                let earlier = self.held.iter().take_while(|held| held.key() <= last);
-                let keys: Vec<_> = earlier.filter(|held| held.source.consumer == consumer).map(Held::key).collect();
-                keys.into_iter().filter_map(|key| self.held.remove(key)).for_each(removed);
-            }
-        }
-        Ok(())
+    /// Like [`Unsettled::remove`], for a transaction. Each goes on counting until it is [redeemed](Unsettled::redeem).
+    pub(super) fn pledge(&mut self, settle: &Settle, mut removed: impl FnMut(Held)) -> Result<(), Error> {
+        self.held.remove(settle, |held| {
+            self.pledged += 1;
+            removed(held);
+        })
+    }
+
+    pub(super) fn redeem(&mut self, held: &Held) {
+        self.pledged -= 1;
+        self.weight -= held.entry.message.weight();
     }
 
     pub(super) fn remove_where(&mut self, wanted: impl Fn(&Held) -> bool) -> Vec<Held> {
-        let keys: Vec<_> = self.held.iter().filter(|held| wanted(held)).map(Held::key).collect();
-        let removed = keys.into_iter().filter_map(|key| self.held.remove(key));
-        removed.inspect(|held| self.weight -= held.entry.message.weight()).collect()
-    }
-
-    fn check_late(&self, settle: &Settle) -> Result<(), Error> {
-        let may_have_been_delivered = match settle.target {
-            Target::Delivery(DeliveryId(id)) => (1..=self.last_id).contains(&id),
-            Target::Message(..) => self.last_id > 0,
-            Target::All => return Ok(()),
-        };
-        if settle.tolerate_late && may_have_been_delivered { Ok(()) } else { Err(settle.target.not_held()) }
+        let removed = self.held.remove_where(wanted);
+        self.weight -= removed.iter().map(|held| held.entry.message.weight()).sum::<usize>();
+        removed
     }
 }

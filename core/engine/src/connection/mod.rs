@@ -5,16 +5,22 @@
 mod bodies;
 mod client;
 mod consumer;
+mod headway;
 mod held;
+mod hoarding;
 mod login;
 mod parts;
 mod pipeline;
 mod receiver;
+mod rights;
+mod routes;
 mod sender;
 mod session;
+#[cfg(test)]
+mod tests;
 mod transaction;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::Waker;
@@ -40,6 +46,9 @@ const MAX_WEIGHT_IN_TRANSIT: usize = 16 << 20;
 /// Its credit while memory is full, or many uploads together would take far more than the limit.
 const SCANT_WEIGHT_IN_TRANSIT: usize = 1 << 20;
 
+/// Fewer calls to consumers than this are not worth pruning.
+const FEW_CALLS: usize = 1024;
+
 /// Dropping it closes it, but abandons commands that are still waiting their turn: see [`Connection::is_closed`].
 pub struct Connection {
     core: Arc<Core>,
@@ -55,6 +64,8 @@ pub struct Connection {
     waiting: Vec<SessionId>,
     /// The consumers that have something to take.
     ready: VecDeque<Address>,
+    /// How many of those were left by the last pruning.
+    left_ready: usize,
     closing: Option<(RequestId, Answer)>,
     /// It has sent while memory is short, so it takes no more requests.
     is_held_back: bool,
@@ -75,6 +86,7 @@ impl Connection {
             pipelines: HashMap::default(),
             waiting: Vec::new(),
             ready: VecDeque::new(),
+            left_ready: 0,
             closing: None,
             is_held_back: false,
             is_blocked: false,
@@ -155,6 +167,7 @@ impl Connection {
         self.finish_turn(&mut work, events);
 
         self.mailbox.collect(&mut self.ready);
+        self.prune_ready();
         if let Login::Attached(client) = &mut self.login {
             let mut cx = Context { work: &mut work, client, events, ready: &mut self.ready };
             while budget > 0
@@ -168,6 +181,18 @@ impl Connection {
         }
         drop(work);
         self.review_block(events);
+    }
+
+    /// A peer that does not read takes no deliveries, but can go on adding calls by starting and ending consumers.
+    fn prune_ready(&mut self) {
+        if self.ready.len() > FEW_CALLS + 2 * self.left_ready {
+            let mut seen = BTreeSet::new();
+            self.ready.retain(|address| {
+                let session = self.pipelines.get_mut(&address.session).and_then(|pipeline| pipeline.session());
+                session.is_some_and(|session| session.answers_to(*address)) && seen.insert(*address)
+            });
+            self.left_ready = self.ready.len();
+        }
     }
 
     /// Whether [`Connection::poll`] would deliver something if it had the budget.
@@ -196,6 +221,7 @@ impl Connection {
             && !self.login.is_checking()
             && !self.login.is_renewing()
             && self.mailbox.weight_in_transit.load(Ordering::Relaxed) < credit
+            && !matches!(&self.login, Login::Attached(client) if client.headway.is_too_great(&self.mailbox))
             && self.waiting.iter().all(|id| !self.pipelines[id].is_congested())
     }
 
@@ -304,9 +330,9 @@ impl Connection {
             self.answers.push(SessionId::CONNECTION, request, Reply::Done, ticket, events);
         }
         self.answers.release(SessionId::CONNECTION, self.mailbox.completed(), events);
-        if let Login::Attached(client) = &mut self.login
-            && client.take_relocation(work.core)
-        {
+        let Login::Attached(client) = &mut self.login else { return };
+        client.headway.end_turn(work, &self.mailbox);
+        if client.take_relocation(work.core) {
             events.push(Event { session: SessionId::CONNECTION, kind: EventKind::Relocated });
         }
     }

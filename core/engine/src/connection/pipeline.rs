@@ -185,6 +185,7 @@ impl Pipeline {
         }
         let Request { session: id, id: request_id, answer, command } = request;
         self.wants_confirms |= answer == Answer::Always && matches!(command, Command::Send(_));
+        let is_unheeded_change = answer == Answer::OnFailure && !streams(&command);
         let step = match (&mut self.session, command) {
             (None, Command::Open(on_failure)) => {
                 self.wants_confirms = false;
@@ -201,7 +202,12 @@ impl Pipeline {
         let (reply, ticket) = match step {
             Step::Answer(reply) => (reply, Ticket::default()),
             Step::AnswerWhenDurable(reply) if answer == Answer::Always => (reply, cx.ticket()),
-            Step::AnswerWhenDurable(reply) => (reply, Ticket::default()),
+            Step::AnswerWhenDurable(reply) => {
+                if is_unheeded_change {
+                    cx.client.headway.note_change();
+                }
+                (reply, Ticket::default())
+            }
             Step::Committed { returned } => {
                 let ticket = cx.ticket();
                 for (send, message) in returned {

@@ -10,21 +10,21 @@ use std::task::{Poll, ready};
 
 use crossdock_message::{BodyBuilder, MAX_UNSPOOLED_BYTES};
 use crossdock_session::{
-    Consume, ConsumerId, Credit, Delivery, DeliveryId, Error, ErrorKind, Event, EventKind, Outcome, Reply, Retry,
-    SessionId, Settle,
+    Consume, ConsumerId, Credit, Delivery, Error, ErrorKind, Event, EventKind, Outcome, Reply, SessionId, Settle,
 };
 
 use super::client::Context;
 use super::consumer::Consumer;
 use super::held::{Held, Source, Unsettled};
+use super::hoarding::{curb_hoarding, usual_max_unsettled};
 use crate::engine::Core;
 use crate::errors::out_of_order;
 use crate::mailbox::Address;
 use crate::queue::{Appetite, Entry, Queue, Supply};
 use crate::roster::{Channel, ConsumerView};
 
-/// About what an unsettled delivery takes once its body has been shed.
-const HELD_WEIGHT: usize = 512;
+/// On one connection.
+const MAX_CONSUMERS: usize = 100_000;
 
 type Settlements = Vec<(Entry, Outcome)>;
 
@@ -41,6 +41,8 @@ pub(super) struct Receiver {
     /// The unsettled deliveries that count against the window.
     in_window: usize,
     paused: bool,
+    /// The visits that a pause has asked for have yet to begin, so another pause need ask for none.
+    is_pausing: bool,
     /// Feeds whose queues have been told that there is no room, and must be told when there is.
     restrained: BTreeSet<Address>,
     last_served: Option<Address>,
@@ -59,6 +61,7 @@ impl Receiver {
             max_unsettled: usual_max_unsettled(core),
             in_window: 0,
             paused: false,
+            is_pausing: false,
             restrained: BTreeSet::new(),
             last_served: None,
         }
@@ -67,6 +70,9 @@ impl Receiver {
     pub(super) fn consume(&mut self, cx: &mut Context<'_, '_>, consume: &Consume) -> Result<(), Error> {
         if self.consumers.contains_key(&consume.consumer) {
             return Err(out_of_order("the session already has a consumer with that id"));
+        } else if cx.client.consumers == MAX_CONSUMERS {
+            let cause = format!("a connection may have {MAX_CONSUMERS} consumers; cancel some");
+            return Err(Error::new(ErrorKind::LimitExceeded, cause));
         }
         self.last_serial += 1;
         let (address, room) = (self.address(consume.consumer), self.room(consume.auto_accept));
@@ -75,7 +81,14 @@ impl Receiver {
         let seat = named.map(|feed| (Arc::downgrade(&feed.source.queue), feed.key));
         self.shown.consumers.lock().insert(consume.consumer, (ConsumerView::of(consume), seat));
         self.consumers.insert(consume.consumer, Box::new(consumer));
+        cx.client.consumers += 1;
         Ok(())
+    }
+
+    /// Whether a visit there would find anyone.
+    pub(super) fn answers_to(&self, address: Address) -> bool {
+        let consumer = self.consumers.get(&address.consumer);
+        consumer.is_some_and(|consumer| address.queue.is_none_or(|queue| consumer.feeds.contains_key(&queue)))
     }
 
     /// Those that feed its consumers.
@@ -96,26 +109,32 @@ impl Receiver {
         self.shown.unacknowledged.store(self.unsettled.len() as u64, Relaxed);
     }
 
-    fn forget(&mut self, id: ConsumerId) -> Option<Consumer> {
+    fn forget(&mut self, cx: &mut Context<'_, '_>, id: ConsumerId) -> Option<Consumer> {
         self.shown.consumers.lock().remove(&id);
-        self.consumers.remove(&id).map(|consumer| *consumer)
+        self.consumers.remove(&id).map(|consumer| *consumer).inspect(|_| cx.client.consumers -= 1)
     }
 
     pub(super) fn cancel(&mut self, cx: &mut Context<'_, '_>, id: ConsumerId, requeue: bool) {
         // One that has ended by itself may still hold deliveries.
-        let consumer = self.forget(id);
+        let consumer = self.forget(cx, id);
         consumer.iter().flat_map(Consumer::addresses).for_each(|address| _ = self.restrained.remove(&address));
         let held =
             if requeue { self.unsettled.remove_where(|held| held.source.consumer == Some(id)) } else { Vec::new() };
         self.in_window -= held.len();
-        Consumer::stop_all(cx, consumer, held, abandonment(cx));
+        Consumer::stop_all(cx, consumer, held, cx.work.core.abandonment());
         self.revisit_restrained(cx);
     }
 
     pub(super) fn close(mut self, cx: &mut Context<'_, '_>) {
         cx.client.member.close_channel(self.session);
+        cx.client.consumers -= self.consumers.len();
         let held = self.unsettled.remove_where(|_| true);
-        Consumer::stop_all(cx, self.consumers.into_values().map(|consumer| *consumer), held, abandonment(cx));
+        Consumer::stop_all(
+            cx,
+            self.consumers.into_values().map(|consumer| *consumer),
+            held,
+            cx.work.core.abandonment(),
+        );
     }
 
     pub(super) fn grant(
@@ -149,7 +168,8 @@ impl Receiver {
     }
 
     pub(super) fn set_paused(&mut self, cx: &mut Context<'_, '_>, paused: bool) {
-        if paused && !self.paused {
+        if paused && !self.paused && !self.is_pausing {
+            self.is_pausing = !self.consumers.is_empty();
             // The visit tells each queue that there is no room, before it sets anything more aside for this session.
             cx.ready.extend(self.consumers.values().flat_map(|consumer| consumer.addresses()));
         }
@@ -188,6 +208,7 @@ impl Receiver {
 
     /// Attends to a consumer that has been announced, and gives the weight that was delivered.
     pub(super) fn deliver(&mut self, cx: &mut Context<'_, '_>, address: Address, budget: usize) -> usize {
+        self.is_pausing = false;
         let id = address.consumer;
         let room = self.consumers.get(&id).map(|consumer| self.room(consumer.auto_accept));
         let weight = room.map_or(0, |room| self.take_from_feed(cx, address, room, budget));
@@ -199,7 +220,7 @@ impl Receiver {
             consumer.discover(cx, room);
         }
         let kind = if consumer.has_ended() {
-            let was_browser = self.forget(id).is_some_and(|consumer| consumer.is_browser());
+            let was_browser = self.forget(cx, id).is_some_and(|consumer| consumer.is_browser());
             if was_browser { EventKind::BrowseEnded(id) } else { EventKind::Cancelled(id) }
         } else if consumer.draining && consumer.feeds.values().all(|feed| !feed.draining) {
             consumer.draining = false;
@@ -266,7 +287,7 @@ impl Receiver {
         queue: Arc<Queue>,
         auto_accept: bool,
     ) -> Poll<Result<Reply, Error>> {
-        if !auto_accept && self.unsettled.len() >= self.max_unsettled {
+        if !auto_accept && self.unsettled.len_with_pledged() >= self.max_unsettled {
             let cause = format!("a session may hold {} messages unsettled; acknowledge some", self.max_unsettled);
             return Poll::Ready(Err(Error::new(ErrorKind::LimitExceeded, cause)));
         }
@@ -276,7 +297,7 @@ impl Receiver {
         let delivery = hand_over(cx, &mut self.unsettled, &source, entry, auto_accept, false);
         cx.client.answer_room = cx.client.answer_room.saturating_sub(delivery.message.size());
         if !auto_accept {
-            let (weight, used) = (delivery.message.weight(), self.unsettled.len());
+            let (weight, used) = (delivery.message.weight(), self.unsettled.len_with_pledged());
             self.max_unsettled = curb_hoarding(cx, &mut self.unsettled, &source.queue, delivery.id, weight, used);
         }
         Poll::Ready(Ok(Reply::Fetched { delivery, remaining }))
@@ -361,35 +382,4 @@ fn hand_over(
     };
     let (attempts_matter, withheld) = (source.queue.attempts_matter(), withheld as u64);
     Delivery { id, message, redelivered, attempts, attempts_matter, withheld }
-}
-
-/// As many as fit the limit on memory, and no fewer than AMQP's largest prefetch.
-fn usual_max_unsettled(core: &Core) -> usize {
-    (core.memory.limit() / HELD_WEIGHT).clamp(u16::MAX.into(), u32::MAX as usize)
-}
-
-/// A client that settles late or never would otherwise bring a whole backlog into memory. Sheds the bodies of the
-/// latest deliveries if need be, and gives the session's new limit, of which `used` is taken.
-#[inline]
-fn curb_hoarding(
-    cx: &mut Context<'_, '_>,
-    unsettled: &mut Unsettled,
-    queue: &Arc<Queue>,
-    latest: DeliveryId,
-    weight_of_each: usize,
-    used: usize,
-) -> usize {
-    let core = cx.work.core;
-    let held = unsettled.weight().max(unsettled.len().saturating_mul(weight_of_each));
-    if held <= core.memory.sizes().ahead / 4 || !core.can_page || core.memory.is_relieved() {
-        return usual_max_unsettled(core);
-    }
-    queue.lighten(cx.work, unsettled.shed_from(latest, core, &cx.client.mailbox));
-    let more = core.memory.largest_hoard().saturating_sub(unsettled.weight()).div_ceil(weight_of_each.max(1));
-    (used + more).clamp(1, usual_max_unsettled(core))
-}
-
-/// What becomes of the messages that a consumer leaves behind.
-fn abandonment(cx: &Context<'_, '_>) -> Outcome {
-    if cx.work.core.is_stopping() { Outcome::Release } else { Outcome::Retry(Retry::Failed) }
 }

@@ -5,26 +5,18 @@
 use std::sync::Arc;
 use std::task::Poll;
 
-use crossdock_message::{Message, Name};
+use crossdock_message::Message;
 use crossdock_session::{Command, Error, ErrorKind, QueueSpec, Reply, Send};
 
 use super::client::Context;
+use super::routes::Routes;
 use super::session::{Hold, Step};
 use crate::engine::Core;
-use crate::errors::check_name_length;
 use crate::mailbox::Ticket;
 use crate::queue::{Queue, SCHEDULE};
 use crate::resources::Spooled;
-use crate::routing::{MAX_ROUTING_KEYS, Meter, Query, Targets};
+use crate::routing::{Meter, Targets};
 use crate::timetable;
-
-struct Route {
-    exchange: Name,
-    routing_key: Name,
-    /// Of the topology and the rights. There is none if the route holds for one message only.
-    version: Option<u64>,
-    targets: Targets,
-}
 
 /// Whether the disk has room for a message, and all of its body if that is spooled.
 pub(super) enum Clearance {
@@ -38,9 +30,7 @@ pub(super) enum Clearance {
 
 #[derive(Default)]
 pub(super) struct Sender {
-    route: Option<Route>,
-    /// The last queue made sure of, and the version of the topology then.
-    ensured: Option<(Arc<QueueSpec>, u64)>,
+    routes: Routes,
     /// Transient messages for the route's queues.
     gathered: Vec<Message>,
     last_logged: Ticket,
@@ -89,62 +79,35 @@ impl Sender {
         } else if !(send.mandatory && self.targets().is_empty()) {
             annotations.persistent |= self.targets().stores(false);
             self.enqueue_gathered(cx);
-            let targets = Targets::from_iter([Arc::clone(cx.client.host.schedule(cx.work))]);
-            self.route = self.route.take().map(|route| Route { version: None, targets, ..route });
+            self.routes.divert(Targets::from_iter([Arc::clone(cx.client.host.schedule(cx.work))]));
         }
         Ok(())
     }
 
-    fn ensure(&mut self, cx: &mut Context<'_, '_>, spec: &Arc<QueueSpec>, message: &Message) -> Result<(), Error> {
-        let version = cx.client.routing_version();
-        if !self.ensured.as_ref().is_some_and(|(last, then)| Arc::ptr_eq(last, spec) && *then == version) {
-            if cx.client.host.queue(&spec.name).is_err() || spec.name == SCHEDULE {
-                // A send that is refused must leave no queue behind.
-                cx.client.may().send(message.annotations())?;
-                cx.client.may().make_queue(spec)?;
-                cx.client.host.ensure_queue(cx.work, spec, cx.client.owner)?;
-            }
-            self.ensured = Some((Arc::clone(spec), version));
+    fn ensure(&self, cx: &mut Context<'_, '_>, spec: &QueueSpec, message: &Message) -> Result<(), Error> {
+        let is_known = self.routes.vouch_for(&spec.name, cx.client.routing_version());
+        if !is_known && (cx.client.host.queue(&spec.name).is_err() || spec.name == SCHEDULE) {
+            // A send that is refused must leave no queue behind.
+            cx.client.may().send(message.annotations())?;
+            cx.client.may().make_queue(spec)?;
+            cx.client.host.ensure_queue(cx.work, spec, cx.client.owner)?;
         }
         Ok(())
     }
 
     fn route(&mut self, cx: &mut Context<'_, '_>, message: &Message) -> Result<(), Error> {
-        let (annotations, version) = (message.annotations(), cx.client.routing_version());
-        let has_one_key = annotations.extras.is_none() || annotations.routing_keys().count() == 1;
-        if self.route.as_ref().is_some_and(|route| {
-            route.version == Some(version)
-                && has_one_key
-                && route.routing_key == annotations.routing_key
-                && route.exchange == annotations.exchange
-        }) {
-            return Ok(());
-        }
-        if annotations.routing_keys().count() > MAX_ROUTING_KEYS {
-            let cause = format!("a message may have {MAX_ROUTING_KEYS} routing keys, with those in CC and BCC");
-            return Err(Error::new(ErrorKind::LimitExceeded, cause));
-        }
-        annotations.routing_keys().try_for_each(|key| check_name_length("routing key", key))?;
-        cx.client.may().send(annotations)?;
-        let query = Query::new(message, &cx.client.sender);
-        let targets = cx.client.host.route(&query)?;
-        self.meter.aim(&cx.client.host, &annotations.exchange);
-        let version = (has_one_key && !query.was_opened()).then_some(version);
-        if self.route.as_ref().is_some_and(|route| !route.targets.is(&targets)) {
+        let Some(route) = self.routes.next(cx.client, message)? else { return Ok(()) };
+        self.meter.aim(&route.traffic);
+        if !self.gathered.is_empty() && !self.targets().is(&route.targets) {
             self.enqueue_gathered(cx);
         }
-        self.route = Some(Route {
-            exchange: annotations.exchange.clone(),
-            routing_key: annotations.routing_key.clone(),
-            version,
-            targets,
-        });
+        self.routes.follow(route);
         Ok(())
     }
 
     /// Of the message that was last prepared.
     pub(super) fn targets(&self) -> &Targets {
-        &self.route.as_ref().expect("a message has been prepared").targets
+        self.routes.targets()
     }
 
     /// For the message that was last prepared. A send that is `answered` is refused rather than left to wait for room.
@@ -238,12 +201,12 @@ impl Sender {
     pub(super) fn flush(&mut self, cx: &mut Context<'_, '_>) {
         self.enqueue_gathered(cx);
         self.gathered = Vec::new();
-        self.meter.flush(&cx.client.host);
+        self.meter.flush();
     }
 
     fn enqueue_gathered(&mut self, cx: &mut Context<'_, '_>) {
-        if let Some(route) = self.route.as_ref().filter(|_| !self.gathered.is_empty()) {
-            route.targets.enqueue(cx.work, self.gathered.drain(..), None);
+        if !self.gathered.is_empty() {
+            self.routes.targets().enqueue(cx.work, self.gathered.drain(..), None);
         }
     }
 }

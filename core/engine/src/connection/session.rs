@@ -12,6 +12,7 @@ use super::bodies::Bodies;
 use super::client::Context;
 use super::parts::{Detour, Then};
 use super::receiver::Receiver;
+use super::rights::check_rights;
 use super::sender::{Clearance, Sender};
 use super::transaction::Transactions;
 use crate::access::{May, Right};
@@ -137,6 +138,10 @@ impl Session {
 
     pub(super) fn holds_deliveries(&self) -> bool {
         self.receiver.unsettled.len() > 0
+    }
+
+    pub(super) fn answers_to(&self, address: Address) -> bool {
+        self.receiver.answers_to(address)
     }
 
     /// Its entry in the roster.
@@ -385,27 +390,5 @@ impl Session {
             }
             Command::Send(_) | Command::Settle(_) | Command::Close => unreachable!("these have paths of their own"),
         })
-    }
-}
-
-/// There is no catch-all, so that a new command cannot go unchecked by oversight.
-fn check_rights(may: May<'_>, command: &Command) -> Result<(), Error> {
-    use Command as C;
-    match command {
-        C::DeclareExchange(spec) => may.make_exchange(spec),
-        C::InspectExchange(name) => may.see_exchange(name),
-        C::DeleteExchange { name, .. } => may.delete_exchange(name),
-        C::InspectQueue { name, .. } => may.see_queue(name),
-        C::DeleteQueue { name, .. } => may.use_queue(Right::Create, name),
-        C::PurgeQueue(name) | C::Fetch { queue: name, .. } => may.use_queue(Right::Read, name),
-        C::Bind(binding) | C::Unbind(binding) => may.bind(binding),
-        // These are checked where it is known what they come to.
-        C::DeclareQueue(..) | C::DeclareSubscription(_) | C::Send(_) | C::Consume(_) | C::Xa(_) => Ok(()),
-        C::Locate { .. } => Ok(()),
-        // These reach only what is the connection's own.
-        C::LogIn(_) | C::JoinClient(_) | C::Attach { .. } | C::UpdateSecret(_) | C::Identify { .. } => Ok(()),
-        C::Open(_) | C::Close | C::Ping | C::Commit(_) | C::Rollback(_) | C::Cancel { .. } | C::Settle(_) => Ok(()),
-        C::Grant { .. } | C::SetWindow(_) | C::SetPaused(_) => Ok(()),
-        C::Append { .. } | C::Discard(_) | C::Read { .. } => Ok(()),
     }
 }

@@ -17,6 +17,10 @@ use crate::errors::out_of_order;
 use crate::routing::Targets;
 use crate::xa::{BranchId, BranchWork, out_of_turn};
 
+/// What a part of an XA branch counts for among the connection's uncommitted bytes. It can outlast its branch, so the
+/// limit on branches does not bound it.
+const PART_WEIGHT: usize = 16 << 10;
+
 #[derive(Default)]
 struct Transaction {
     sends: Vec<(Message, Targets)>,
@@ -56,11 +60,8 @@ impl Transactions {
         send: Send,
         targets: &Targets,
     ) -> Result<(), Error> {
-        let (weight, limit) = (send.message.weight(), cx.work.core.limits.max_uncommitted_size());
-        if cx.client.uncommitted_weight + weight > limit {
-            let cause = format!("open transactions may hold {limit} bytes on one connection; commit more often");
-            return Err(Error::new(ErrorKind::LimitExceeded, cause));
-        }
+        let weight = send.message.weight();
+        check_room(cx, weight)?;
         cx.client.uncommitted_weight += weight;
         let transaction = self.0.entry(id).or_default();
         transaction.weight += weight;
@@ -78,7 +79,7 @@ impl Transactions {
         settle: &Settle,
         receiver: &mut Receiver,
     ) -> Result<(), Error> {
-        receiver.unsettled.remove(settle, |held| self.0.entry(id).or_default().settled.push((held, settle.outcome)))
+        receiver.unsettled.pledge(settle, |held| self.0.entry(id).or_default().settled.push((held, settle.outcome)))
     }
 
     /// Gives the messages to return. On an error the transaction has been rolled back.
@@ -89,7 +90,7 @@ impl Transactions {
         sender: &mut Sender,
         receiver: &mut Receiver,
     ) -> Result<Vec<(RequestId, Message)>, Error> {
-        let transaction = self.end_local(cx, id)?;
+        let transaction = self.end_local(cx, id, receiver)?;
         if let Err(error) = Targets::reserve_all(cx.work.core, &transaction.sends) {
             transaction.roll_back(receiver);
             return Err(Error::new(error.kind(), format!("the transaction was rolled back: {error}")));
@@ -110,7 +111,7 @@ impl Transactions {
         id: TransactionId,
         receiver: &mut Receiver,
     ) -> Result<(), Error> {
-        self.end_local(cx, id).map(|transaction| transaction.roll_back(receiver))
+        self.end_local(cx, id, receiver).map(|transaction| transaction.roll_back(receiver))
     }
 
     /// Fails if that is so of one of its mandatory messages.
@@ -149,8 +150,10 @@ impl Transactions {
         } else if self.part_of(&xid).is_some() {
             return Err(out_of_turn(&xid, "is already started in this session"));
         }
+        check_room(cx, PART_WEIGHT)?;
         let branch = cx.client.host.branches.start(cx.work, (&xid, &cx.client.caller.user), join, timeout)?;
-        self.0.insert(id, Transaction { branch: Some((xid, branch)), ..Transaction::default() });
+        cx.client.uncommitted_weight += PART_WEIGHT;
+        self.0.insert(id, Transaction { branch: Some((xid, branch)), weight: PART_WEIGHT, ..Transaction::default() });
         Ok(())
     }
 
@@ -182,22 +185,37 @@ impl Transactions {
         receiver: &mut Receiver,
         failure: Option<&'static str>,
     ) -> Result<(), Error> {
-        let mut transaction = self.end(cx, id);
+        let mut transaction = self.end(cx, id, receiver);
         let (xid, branch) = transaction.branch.take().expect("the caller has found that it is part of a branch");
         let (part, branches) = (transaction.into_branch_work(cx, receiver), Arc::clone(&cx.client.host.branches));
         branches.end(cx.work, (&xid, branch), part, failure)
     }
 
-    fn end_local(&mut self, cx: &mut Context<'_, '_>, id: TransactionId) -> Result<Transaction, Error> {
+    fn end_local(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        id: TransactionId,
+        receiver: &mut Receiver,
+    ) -> Result<Transaction, Error> {
         match self.0.get(&id).and_then(|transaction| transaction.branch.as_ref()) {
             Some((xid, _)) => Err(out_of_turn(xid, "has this transaction; its manager decides it")),
-            None => Ok(self.end(cx, id)),
+            None => Ok(self.end(cx, id, receiver)),
         }
     }
 
-    fn end(&mut self, cx: &mut Context<'_, '_>, id: TransactionId) -> Transaction {
+    fn end(&mut self, cx: &mut Context<'_, '_>, id: TransactionId, receiver: &mut Receiver) -> Transaction {
         let transaction = self.0.remove(&id).unwrap_or_default();
         cx.client.uncommitted_weight -= transaction.weight;
+        transaction.settled.iter().for_each(|(held, _)| receiver.unsettled.redeem(held));
         transaction
     }
+}
+
+fn check_room(cx: &Context<'_, '_>, weight: usize) -> Result<(), Error> {
+    let limit = cx.work.core.limits.max_uncommitted_size();
+    if cx.client.uncommitted_weight + weight > limit {
+        let cause = format!("open transactions may hold {limit} bytes on one connection; commit more often");
+        return Err(Error::new(ErrorKind::LimitExceeded, cause));
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crossdock_message::Name;
-use crossdock_session::{Binding, Bound, Error};
+use crossdock_session::{Binding, Bound, Error, ErrorKind};
 
 use super::exchanges::check_not_default;
 use super::{Edit, Owner, Topology, VirtualHost};
@@ -11,6 +11,9 @@ use crate::engine::Core;
 use crate::errors::{Subject, check_name_length};
 use crate::routing::{Link, LinkEnd};
 use crate::store::{Definition, ObjectId, Record};
+
+/// In one virtual host.
+pub(super) const MAX_BINDINGS: usize = 1_000_000;
 
 impl VirtualHost {
     /// Tells whether the binding is stored.
@@ -20,6 +23,9 @@ impl VirtualHost {
         edit.check_may_bind(&binding, client)?;
         if let Some(link) = edit.find_link(&binding) {
             return Ok(link.stored);
+        } else if edit.link_count >= MAX_BINDINGS {
+            let cause = format!("vhost '{}' has {MAX_BINDINGS} bindings; delete some", self.name);
+            return Err(Error::new(ErrorKind::LimitExceeded, cause));
         }
         let link = edit.link(core.new_object_id(), binding, &self.name)?;
         if link.stored {
@@ -90,6 +96,7 @@ impl Topology {
         let Binding { source, destination, key, .. } = &link.binding;
         let to_destination = self.links_to.entry(destination.clone()).or_default();
         to_destination.entry((source.clone(), key.clone())).or_default().push(Arc::clone(&link));
+        self.link_count += 1;
         Ok(link)
     }
 }
@@ -98,6 +105,7 @@ impl Edit<'_> {
     /// Adds the source to `unused` if it is auto-delete and this was its last binding.
     pub(super) fn unlink(&mut self, link: &Link, unused: &mut Vec<Name>) {
         let Binding { source, destination, key, .. } = &link.binding;
+        self.link_count -= 1;
         if let Some(to_destination) = self.links_to.get_mut(destination) {
             let place = (source.clone(), key.clone());
             if let Some(links) = to_destination.get_mut(&place) {

@@ -11,6 +11,9 @@ use crate::routing::Exchange;
 use crate::settings::Governed;
 use crate::store::{Definition, ObjectId, Record};
 
+/// In one virtual host, beside the built-in ones.
+const MAX_EXCHANGES: usize = 100_000;
+
 const BUILT_IN: [(&str, &str); 5] = [
     ("amq.direct", "direct"),
     ("amq.fanout", "fanout"),
@@ -45,6 +48,10 @@ impl VirtualHost {
             return existing.check_same(&exchange, &self.name);
         }
         Subject::exchange(&name, &self.name).check_not_reserved()?;
+        if edit.exchanges.len() >= BUILT_IN.len() + MAX_EXCHANGES {
+            let cause = format!("vhost '{}' has {MAX_EXCHANGES} exchanges; delete some", self.name);
+            return Err(Error::new(ErrorKind::LimitExceeded, cause));
+        }
         let unknown: Vec<_> = exchange.unknown_arguments().collect();
         if !unknown.is_empty() {
             tracing::warn!(exchange = ?name, arguments = ?unknown, "ignoring unknown arguments");

@@ -12,6 +12,8 @@ mod queues;
 mod quota;
 mod route;
 mod subscriptions;
+#[cfg(test)]
+mod tests;
 mod views;
 mod watch;
 
@@ -24,12 +26,12 @@ pub(crate) use clients::Owner;
 use crossdock_message::Name;
 use crossdock_session::Bound;
 use foldhash::{HashMap, HashSet};
-use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 pub(crate) use quota::QueueCount;
 pub(crate) use watch::Watch;
 
 use crate::admin::{HostSpec, Totals};
 use crate::engine::Core;
+use crate::locks::{Mutex, RwLock, RwLockWriteGuard};
 use crate::log::Batch;
 use crate::producers::Producers;
 use crate::queue::Queue;
@@ -56,12 +58,13 @@ struct Topology {
     queues: HashMap<Name, Arc<Queue>>,
     exchanges: HashMap<Name, Exchange>,
     links_to: HashMap<Bound, LinksBySourceAndKey>,
+    link_count: usize,
     exclusive_queues: HashMap<Owner, HashSet<Name>>,
     watches: Vec<Weak<Watch>>,
     policies: Policies,
     /// Only a virtual host that an operator has made or described has one.
     record: Option<(ObjectId, HostSpec)>,
-    default_traffic: Traffic,
+    default_traffic: Arc<Traffic>,
     totals_of_deleted: Totals,
     is_deleted: bool,
 }

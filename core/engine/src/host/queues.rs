@@ -126,7 +126,8 @@ impl VirtualHost {
             return;
         }
         let names = self.topology.write().exclusive_queues.remove(&owner).unwrap_or_default();
-        for queue in names.iter().filter_map(|name| self.queue(name).ok()) {
+        // One may have been deleted just now, and its name taken by another client.
+        for queue in names.iter().filter_map(|name| self.queue(name).ok()).filter(|it| it.owner == Some(owner)) {
             queue.delete_if(work, Guard::default());
         }
     }

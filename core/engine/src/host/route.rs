@@ -9,33 +9,27 @@ use foldhash::HashSet;
 use super::{Topology, VirtualHost};
 use crate::errors::Subject;
 use crate::queue::Queue;
-use crate::routing::{LinkEnd, Query, Targets};
+use crate::routing::{LinkEnd, Query, Targets, Traffic};
 
 impl VirtualHost {
-    /// Routes what a client has sent.
-    pub(crate) fn route(&self, query: &Query<'_>) -> Result<Targets, Error> {
+    /// Routes what a client has sent, and tells where to count it.
+    pub(crate) fn route(&self, query: &Query<'_>) -> Result<(Targets, Arc<Traffic>), Error> {
         let (topology, name) = (self.topology.read(), &query.message().annotations().exchange);
+        let mut traffic = &topology.default_traffic;
         if !name.is_empty() {
             let subject = Subject::exchange(name, &self.name);
-            if topology.exchanges.get(name).ok_or_else(|| subject.not_found())?.spec.internal {
+            let exchange = topology.exchanges.get(name).ok_or_else(|| subject.not_found())?;
+            if exchange.spec.internal {
                 return Err(Error::new(ErrorKind::AccessRefused, format!("cannot publish to internal {subject}")));
             }
+            traffic = &exchange.traffic;
         }
-        Ok(topology.walk(query))
+        Ok((topology.walk(query), Arc::clone(traffic)))
     }
 
     /// Routes what the broker sends, which may use an internal exchange. A missing one leads nowhere.
     pub(crate) fn route_internally(&self, query: &Query<'_>) -> Targets {
         self.topology.read().walk(query)
-    }
-
-    pub(crate) fn add_traffic(&self, exchange: &str, published: u64, unroutable: u64) {
-        let topology = self.topology.read();
-        if exchange.is_empty() {
-            topology.default_traffic.add(published, unroutable);
-        } else if let Some(exchange) = topology.exchanges.get(exchange) {
-            exchange.traffic.add(published, unroutable);
-        }
     }
 }
 

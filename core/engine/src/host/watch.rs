@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use crossdock_message::Name;
 use foldhash::HashMap;
-use parking_lot::Mutex;
 
 use super::{Topology, VirtualHost};
+use crate::locks::{Mutex, RwLockWriteGuard};
 use crate::mailbox::{Address, Mailbox};
 use crate::queue::Queue;
 use crate::routing::Trie;
@@ -42,7 +42,7 @@ impl VirtualHost {
         let (watch, mut topology) = (Arc::new(watch), self.topology.write());
         topology.watches.retain(|other| other.strong_count() > 0);
         topology.watches.push(Arc::downgrade(&watch));
-        for queue in parking_lot::RwLockWriteGuard::downgrade(topology).queues.values() {
+        for queue in RwLockWriteGuard::downgrade(topology).queues.values() {
             watch.consider(queue);
         }
         watch

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::{Arrival, Batch, Ending, Run, Wait};
 use crate::engine::Core;
-use crate::store::{MessageId, Record, Store, StoreError, Unavailable};
+use crate::store::{MessageId, Record, Store, StoreError, Unavailable, unless_passing};
 use crate::work::Work;
 
 const FIRST_REST: Duration = Duration::from_millis(100);
@@ -72,7 +72,7 @@ impl Committer {
         let outcome = self.core.outage.watch(|| self.store.rest());
         self.last_call = Instant::now();
         self.core.measure_disk();
-        outcome.or_else(|error| if error.is::<Unavailable>() { Ok(()) } else { Err(error) })
+        unless_passing(outcome)
     }
 
     /// Commits and applies one group without waiting for it to form, and tells whether there was one.

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 pub use committer::Committer;
 use crossdock_message::Message;
-use parking_lot::{Condvar, Mutex};
 
+use crate::locks::{Condvar, Mutex};
 use crate::mailbox::{Mailbox, Ticket};
 use crate::producers::Turn;
 use crate::routing::Targets;

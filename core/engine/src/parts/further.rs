@@ -7,13 +7,13 @@ use std::task::{Poll, ready};
 
 use crossdock_message::{Message, Name};
 use crossdock_session::{Error, ErrorKind, Outcome, QueueSpec};
-use parking_lot::Mutex;
 
 use super::{Orders, PartName, PartOrder, PartReport, Report};
 use crate::Engine;
 use crate::admin::Policy;
 use crate::engine::{Core, DEFAULT_HOST};
 use crate::host::Owner;
+use crate::locks::Mutex;
 use crate::mailbox::Mailbox;
 use crate::queue::{Entry, Guard, Queue};
 use crate::routing::Targets;

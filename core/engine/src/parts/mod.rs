@@ -19,12 +19,12 @@ use std::sync::{Arc, Weak};
 use crossdock_message::{Message, Name};
 use crossdock_session::QueueSpec;
 pub(crate) use further::{GATHERED, OUTBOX, Outbox, PART_OF};
-use parking_lot::Mutex;
 use rounds::Rounds;
 use serde::{Deserialize, Serialize};
 pub use steward::{Round, Steward};
 
 use crate::admin::{Policy, QueueCounts};
+use crate::locks::Mutex;
 use crate::mailbox::{Mailbox, Waiters};
 use crate::queue::Queue;
 use crate::settings::Load;

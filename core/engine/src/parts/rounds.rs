@@ -6,8 +6,8 @@ use std::task::Poll;
 
 use atomic_waker::AtomicWaker;
 use crossdock_session::Error;
-use parking_lot::Mutex;
 
+use crate::locks::Mutex;
 use crate::mailbox::Promise;
 use crate::store::ObjectId;
 

@@ -1,7 +1,6 @@
-//! What an operator sees of a queue, and what it has room for.
+//! What an operator sees of a queue.
 
-use crossdock_message::{Message, Timestamp};
-use crossdock_session::Error;
+use crossdock_message::Timestamp;
 
 use super::{ConsumerKey, Queue};
 use crate::admin::{QueueCounts, QueueView, Totals};
@@ -46,15 +45,5 @@ impl Queue {
     pub(crate) fn view(&self, now: Timestamp) -> QueueView {
         let policy = self.state.lock().settings.policy.clone();
         QueueView { host: self.host_name.clone(), spec: self.spec.clone(), policy, counts: self.counts(now) }
-    }
-
-    /// Like [`Queue::reserve`], but a queue that would drop its head for the message refuses it too.
-    pub(crate) fn reserve_harmlessly(&self, message: &Message, now: Timestamp) -> Result<(), Error> {
-        let mut state = self.state.lock();
-        if state.deleted {
-            return Err(self.subject().not_found());
-        }
-        state.last_used = now;
-        self.reserve_in(&mut state, message)
     }
 }

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crossdock_message::Timestamp;
-use parking_lot::Mutex;
+
+use crate::locks::Mutex;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::sync::{Arc, OnceLock};
 
 use crossdock_session::{Error, ErrorKind};
-use parking_lot::Mutex;
 
 use crate::engine::Core;
+use crate::locks::Mutex;
 use crate::mailbox::{Mailbox, Waiters};
 
 #[derive(Default)]

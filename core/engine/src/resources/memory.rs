@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicUsize};
 
-use parking_lot::Mutex;
-
+use crate::locks::Mutex;
 use crate::mailbox::{Mailbox, Waiters};
 
 /// The amounts by which paging works, as weights. They shrink with a small limit.

@@ -1,7 +1,6 @@
 //! Whether the store is away: because it says so, or because it says nothing.
 
-use parking_lot::Mutex;
-
+use crate::locks::Mutex;
 use crate::store::{StoreError, Unavailable};
 
 /// Five seconds of the pagers' ticks.

@@ -11,17 +11,19 @@ use std::{fmt, io};
 
 use bytes::Bytes;
 use crossdock_message::{Blob, CHUNK_BYTES, Draft, Extent, Message, Spool};
-use crossdock_session::Error;
-use parking_lot::Mutex;
+use crossdock_session::{Error, ErrorKind};
 
 use super::disk::disk_full;
 use crate::engine::Core;
 use crate::errands::Desk;
+use crate::locks::Mutex;
 use crate::mailbox::Mailbox;
 use crate::store::{NoRoom, SpoolFile, StoreError, Unavailable};
 
 /// A smaller body takes no more memory than the note of where it has gone.
 const MIN_SHED_BYTES: usize = 256;
+/// Ten seconds of the pagers' ticks. An upload waits no longer, since it may itself hold what is short, such as a quota.
+const MAX_FAILED_WRITES: u32 = 20;
 
 /// One connection's way to the spool.
 pub(crate) struct Uploads {
@@ -77,6 +79,8 @@ struct State {
     written: u64,
     /// An errand is under way for as long as there are any.
     unwritten: VecDeque<Bytes>,
+    /// In a row, on a disk that has room.
+    failed_writes: u32,
     has_failed: bool,
     is_being_kept: bool,
     has_waited: bool,
@@ -106,7 +110,7 @@ impl Spooled {
         };
         let mut state = upload.state.lock();
         if state.has_failed {
-            return Poll::Ready(Err(disk_full()));
+            return Poll::Ready(Err(if state.failed_writes > MAX_FAILED_WRITES { unwritable() } else { disk_full() }));
         }
         let Some(file) = state.file.clone().filter(|_| state.unwritten.is_empty()) else { return Poll::Pending };
         let written = Extent::whole(file, message.body().len());
@@ -135,7 +139,7 @@ impl Spooled {
         file.write_chunk(index, &chunk)?;
 
         let mut state = self.state.lock();
-        (state.file, state.written) = (Some(file), index + 1);
+        (state.file, state.written, state.failed_writes) = (Some(file), index + 1, 0);
         state.unwritten.pop_front();
         // A spilled page has this state for as long as it lasts.
         if state.unwritten.is_empty() && !self.is_upload {
@@ -143,6 +147,20 @@ impl Spooled {
         }
         self.count(core, chunk.len(), 0);
         Ok(!state.unwritten.is_empty())
+    }
+
+    /// For an upload whose write has failed: whether the cause may pass by itself, as a lack of file handles does.
+    fn may_wait(&self, core: &Core, error: &StoreError) -> bool {
+        core.measure_disk();
+        if core.disk.is_low() || core.disk.room() < 2 * CHUNK_BYTES as i64 {
+            return false;
+        }
+        let mut state = self.state.lock();
+        state.failed_writes += 1;
+        if state.failed_writes > MAX_FAILED_WRITES {
+            tracing::warn!(%error, "a large body could not be written for ten seconds, so its send is refused");
+        }
+        state.failed_writes <= MAX_FAILED_WRITES
     }
 
     fn give_up(&self, core: &Core) {
@@ -168,6 +186,11 @@ impl Spooled {
     }
 }
 
+fn unwritable() -> Error {
+    let cause = "the broker cannot write large bodies at present, so nothing was stored; its log has the cause";
+    Error::new(ErrorKind::DiskFull, cause)
+}
+
 /// One chunk at a time, so that blobs take turns.
 fn write(core: &Core, handle: Weak<Spooled>) {
     let Some(blob) = handle.upgrade() else { return };
@@ -175,7 +198,7 @@ fn write(core: &Core, handle: Weak<Spooled>) {
         Ok(false) => {}
         Ok(true) => core.errands.send(Desk::Writing, |core| write(core, handle)),
         Err(error) if !error.is::<Unavailable>() => core.log.fail(error),
-        Err(_) if blob.is_upload => blob.give_up(core),
+        Err(error) if blob.is_upload && !blob.may_wait(core, &error) => blob.give_up(core),
         Err(_) => core.errands.send_later(Desk::Writing, |core| write(core, handle)),
     }
 }

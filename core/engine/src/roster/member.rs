@@ -6,11 +6,11 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use crossdock_message::{Name, Table, Timestamp};
 use crossdock_session::{ConsumerId, SessionId};
-use parking_lot::Mutex;
 
 use super::{ChannelView, ConnectionView, ConsumerView};
 use crate::access::{Principal, Standing};
 use crate::hooks::{Caller, Peer};
+use crate::locks::Mutex;
 use crate::mailbox::Mailbox;
 use crate::queue::{ConsumerKey, Queue};
 use crate::store::ObjectId;

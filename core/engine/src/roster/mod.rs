@@ -12,11 +12,11 @@ use crossdock_message::Name;
 use crossdock_session::{Error, ErrorKind};
 use foldhash::HashMap;
 pub(crate) use member::{Channel, Member};
-use parking_lot::Mutex;
 pub use views::{ChannelView, ConnectionView, ConsumerView};
 
 use crate::Engine;
 use crate::access::Quotas;
+use crate::locks::Mutex;
 use crate::store::ObjectId;
 
 #[derive(Default)]

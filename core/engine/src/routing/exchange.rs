@@ -38,7 +38,7 @@ pub(crate) struct Exchange {
     /// Its own, or else its policy's.
     pub(crate) alternate: Option<Name>,
     pub(crate) policy: Option<Name>,
-    pub(crate) traffic: Traffic,
+    pub(crate) traffic: Arc<Traffic>,
     own_alternate: Option<Name>,
     links: BTreeMap<ObjectId, Arc<Link>>,
     index: Index,

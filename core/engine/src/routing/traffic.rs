@@ -1,10 +1,7 @@
 //! Counts what clients send to each exchange. A session counts for itself, and adds that up once a turn.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use crossdock_message::Name;
-
-use crate::host::VirtualHost;
 
 #[derive(Default)]
 pub(crate) struct Traffic {
@@ -13,7 +10,7 @@ pub(crate) struct Traffic {
 }
 
 impl Traffic {
-    pub(crate) fn add(&self, published: u64, unroutable: u64) {
+    fn add(&self, published: u64, unroutable: u64) {
         self.published.fetch_add(published, Relaxed);
         if unroutable > 0 {
             self.unroutable.fetch_add(unroutable, Relaxed);
@@ -32,17 +29,17 @@ impl Traffic {
 /// What a session has sent to one exchange, and not yet added to that exchange's [`Traffic`].
 #[derive(Default)]
 pub(crate) struct Meter {
-    exchange: Name,
+    traffic: Option<Arc<Traffic>>,
     published: u64,
     unroutable: u64,
 }
 
 impl Meter {
     /// Call whenever the next message may be for another exchange.
-    pub(crate) fn aim(&mut self, host: &VirtualHost, exchange: &Name) {
-        if self.exchange != *exchange {
-            self.flush(host);
-            self.exchange = exchange.clone();
+    pub(crate) fn aim(&mut self, traffic: &Arc<Traffic>) {
+        if !self.traffic.as_ref().is_some_and(|last| Arc::ptr_eq(last, traffic)) {
+            self.flush();
+            self.traffic = Some(Arc::clone(traffic));
         }
     }
 
@@ -51,9 +48,9 @@ impl Meter {
         self.unroutable += u64::from(is_unroutable);
     }
 
-    pub(crate) fn flush(&mut self, host: &VirtualHost) {
-        if self.published > 0 {
-            host.add_traffic(&self.exchange, std::mem::take(&mut self.published), std::mem::take(&mut self.unroutable));
+    pub(crate) fn flush(&mut self) {
+        if let Some(traffic) = self.traffic.as_ref().filter(|_| self.published > 0) {
+            traffic.add(std::mem::take(&mut self.published), std::mem::take(&mut self.unroutable));
         }
     }
 }

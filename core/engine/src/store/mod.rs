@@ -51,6 +51,11 @@ pub fn from_io(error: io::Error) -> StoreError {
     }
 }
 
+/// For upkeep, which can wait: takes [`Unavailable`] for success.
+pub fn unless_passing(outcome: Result<(), StoreError>) -> Result<(), StoreError> {
+    outcome.or_else(|error| if error.is::<Unavailable>() { Ok(()) } else { Err(error) })
+}
+
 /// Called from one thread, which may block.
 pub trait Store: Send {
     /// Called once, before any commit.

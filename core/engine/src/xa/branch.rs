@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crossdock_message::{Message, Name};
-use crossdock_session::{Error, Outcome, Retry, Xid};
+use crossdock_session::{Error, Outcome, Xid};
 
 use crate::engine::Core;
 use crate::log::Batch;
@@ -70,7 +70,7 @@ impl BranchWork {
     }
 
     pub(super) fn roll_back(mut self, work: &mut Work<'_>) {
-        let outcome = if work.core.is_stopping() { Outcome::Release } else { Outcome::Retry(Retry::Failed) };
+        let outcome = work.core.abandonment();
         self.settled.iter_mut().for_each(|settled| settled.2 = outcome);
         settle(work, self.settled);
     }

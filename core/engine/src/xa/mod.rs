@@ -13,10 +13,10 @@ use std::time::Duration;
 pub(crate) use branch::BranchWork;
 use crossdock_message::{Name, Timestamp};
 use crossdock_session::{Error, ErrorKind, Xid};
-use parking_lot::Mutex;
 
 use crate::admin::BranchView;
 use crate::engine::unknown_host;
+use crate::locks::Mutex;
 use crate::store::{ObjectId, Record};
 use crate::timers::Timed;
 use crate::work::Work;

@@ -13,6 +13,7 @@ use crossdock_store::MemoryStore;
 pub(crate) struct Disk {
     store: MemoryStore,
     is_away: Arc<AtomicBool>,
+    lacks_handles: Arc<AtomicBool>,
     files: Arc<Mutex<Vec<Weak<dyn SpoolFile>>>>,
 }
 
@@ -28,6 +29,11 @@ impl Disk {
 
     pub(crate) fn set_away(&self, is_away: bool) {
         self.is_away.store(is_away, Relaxed);
+    }
+
+    /// No spool file can be made.
+    pub(crate) fn set_lacks_handles(&self, lacks_handles: bool) {
+        self.lacks_handles.store(lacks_handles, Relaxed);
     }
 
     pub(crate) fn spool_files(&self) -> usize {
@@ -78,6 +84,9 @@ impl Archive for Disk {
     }
 
     fn create(&self) -> Result<Arc<dyn SpoolFile>, StoreError> {
+        if self.lacks_handles.load(Relaxed) {
+            return Err(Unavailable("too many open files".into()).into());
+        }
         self.store.create().inspect(|file| self.files.lock().unwrap().push(Arc::downgrade(file)))
     }
 

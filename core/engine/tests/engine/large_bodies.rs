@@ -306,3 +306,26 @@ fn an_upload_that_has_stalled_gives_its_space_back_when_the_disk_is_full() {
     let reply = client.call(send_upload(persistent("q", "")));
     assert!(matches!(&reply, Reply::Refused(error) if error.kind() == ErrorKind::DiskFull), "{reply:?}");
 }
+
+#[test]
+fn an_upload_waits_out_a_short_lack_of_file_handles_and_is_refused_after_a_long_one() {
+    for (ticks, is_taken) in [(5, true), (25, false)] {
+        let ((broker, mut client), body) = (start(), body(2 << 20));
+        broker.disk.set_lacks_handles(true);
+        upload(&mut client, &body);
+        (0..ticks).for_each(|_| broker.tick());
+        broker.disk.set_lacks_handles(false);
+        broker.tick();
+        match client.call(send_upload(persistent("q", ""))) {
+            Reply::Done if is_taken => {
+                let delivery = client.fetch("q");
+                assert!(read(&mut client, &delivery) == body);
+            }
+            Reply::Refused(error) if !is_taken => {
+                assert!(error.cause().contains("cannot write large bodies"), "{error}");
+                assert_nothing_left(&broker);
+            }
+            other => panic!("{other:?} after {ticks} ticks"),
+        }
+    }
+}

@@ -8,6 +8,7 @@ mod disk;
 mod duplicates;
 mod durability;
 mod fixture;
+mod growth;
 mod hooks;
 mod large_bodies;
 mod limits;

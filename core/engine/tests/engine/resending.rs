@@ -119,3 +119,15 @@ fn a_send_that_only_some_queues_took_is_remembered_through_a_crash() {
     client.finish();
     assert_eq!(resume(&mut broker.crash_and_restart().client(), 1), (1, vec![1]));
 }
+
+#[test]
+fn a_producer_is_forgotten_in_time_even_if_its_last_session_was_lost_while_it_waited_to_resume() {
+    let broker = Fixture::new();
+    let (mut old, mut new) = (producer(&broker), broker.client());
+    old.execute([numbered(1, send(persistent("q", "in the log")))]);
+    new.pipeline(SESSION, [identify(1)]);
+    drop((old, new));
+    broker.advance(secs(25 * 3600));
+    broker.client().call(Command::Identify { producer: ProducerId(43), epoch: 0 });
+    assert_eq!(resume(&mut broker.client(), 2).0, 0);
+}

@@ -100,3 +100,21 @@ fn clients_cannot_send_to_an_internal_exchange_or_as_someone_else() {
     let forged = with(transient("q", ""), |annotations| annotations.extras_mut().claimed_user = Some("root".into()));
     assert_eq!(client.failure(send(forged)).kind(), ErrorKind::InvalidArgument);
 }
+
+#[test]
+fn a_producer_that_switches_between_places_sees_each_change_to_any_of_them() {
+    let broker = Fixture::new();
+    let (mut producer, mut operator) = (broker.client(), broker.client());
+    ["a", "b"].into_iter().for_each(|queue| operator.declare(queue, ""));
+    ["a", "b"].into_iter().for_each(|queue| operator.bind(queue, "amq.direct", queue, ""));
+    let mut send_to_each =
+        |body| ["a", "b"].into_iter().for_each(|key| producer.send(message("amq.direct", key, body, "")));
+    send_to_each("1");
+    send_to_each("2");
+    operator.bind("b", "amq.direct", "a", "");
+    send_to_each("3");
+    assert_eq!(operator.drain("a"), ["1", "2", "3"]);
+    assert_eq!(operator.drain("b"), ["1", "2", "3", "3"]);
+    let exchanges = broker.engine.exchanges("/").unwrap();
+    assert_eq!(exchanges.iter().find(|it| it.spec.name == "amq.direct").unwrap().published, 6);
+}

@@ -145,15 +145,14 @@ impl Session {
     }
 
     pub(super) fn settle(&mut self, asked: Asked, settle: Settle, legs: &mut Legs) {
-        let found = self.ledger.find(&settle).and_then(|all| match settle.transaction {
-            Some(_) if all.iter().any(|held| held.engine != FIRST) => Err(beyond_transactions()),
-            _ => Ok(all),
-        });
-        let all = match found {
+        let all = match self.ledger.remove(&settle) {
             Ok(all) => all,
             Err(error) => return self.fail(asked, error, legs),
         };
-        self.ledger.remove(&all);
+        if settle.transaction.is_some() && all.iter().any(|held| held.engine != FIRST) {
+            self.ledger.restore(all);
+            return self.fail(asked, beyond_transactions(), legs);
+        }
         let (mut engines, mut latest) = (Engines::default(), Vec::new());
         latest.extend(all.iter().rev().filter(|held| engines.insert(held.engine)).copied());
         let id = self.id_for(asked, engines, legs);
@@ -400,7 +399,7 @@ impl Session {
             legs.put_errand(engine, self.id, Command::Consume(Box::new(consume.clone())));
         }
         let (auto_accept, is_spread) = (consume.auto_accept, consume.further_parts > 0);
-        let first_delivery = self.ledger.last_number + 1;
+        let first_delivery = self.ledger.last_number() + 1;
         self.consumers.insert(consume.consumer, Consumer { auto_accept, is_spread, first_delivery, lending });
         self.restless.insert(consume.consumer);
     }
