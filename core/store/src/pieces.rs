@@ -29,36 +29,44 @@ impl Piece {
 type Sink<'a, T> = dyn FnMut(T) -> Result<(), StoreError> + 'a;
 
 #[derive(Default)]
-pub struct Packer(Vec<u8>);
+pub struct Packer {
+    records: Vec<u8>,
+    /// How much of a large body the sink has had.
+    body_offset: usize,
+}
 
 impl Packer {
+    /// A record whose body could not be read may be added again, and goes on where it stopped.
     pub fn add(&mut self, record: &Record, sink: &mut Sink<'_, Piece>) -> Result<(), StoreError> {
-        if self.0.len() >= PIECE_BYTES {
+        if self.records.len() >= PIECE_BYTES {
             sink(self.take())?;
         }
         match record {
             Record::Enqueue { id, message, queues } if message.body().len() > MAX_UNSPOOLED_BYTES => {
-                if !self.0.is_empty() {
+                if !self.records.is_empty() {
                     sink(self.take())?;
                 }
-                for offset in (0..message.body().len()).step_by(CHUNK_BYTES) {
-                    sink(Piece::Chunk(message.body().read(offset, CHUNK_BYTES).map_err(from_io)?.into()))?;
+                while self.body_offset < message.body().len() {
+                    sink(Piece::Chunk(message.body().read(self.body_offset, CHUNK_BYTES).map_err(from_io)?.into()))?;
+                    self.body_offset += CHUNK_BYTES;
                 }
-                record::encode_enqueue(*id, queues, message, Some(0), &mut self.0);
+                self.body_offset = 0;
+                record::encode_enqueue(*id, queues, message, Some(0), &mut self.records);
             }
             Record::Enqueue { id, message, queues } if message.body().extent().is_some() => {
-                record::encode_enqueue(*id, queues, message, None, &mut self.0);
-                self.0.extend(message.body().read(0, usize::MAX).map_err(from_io)?);
+                let body = message.body().read(0, usize::MAX).map_err(from_io)?;
+                record::encode_enqueue(*id, queues, message, None, &mut self.records);
+                self.records.extend(body);
             }
-            other => record::encode(other, &mut self.0),
+            other => record::encode(other, &mut self.records),
         }
         Ok(())
     }
 
     /// The records that no piece has had yet, which always include the last one added.
     pub fn take(&mut self) -> Piece {
-        self.0.shrink_to_fit();
-        Piece::Records(std::mem::take(&mut self.0).into())
+        self.records.shrink_to_fit();
+        Piece::Records(std::mem::take(&mut self.records).into())
     }
 }
 

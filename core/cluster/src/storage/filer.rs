@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use crossdock_engine::store::{
-    Archive, Definition, Holdings, ObjectId, Record, Snapshot, Store, StoreError, Unavailable,
+    Archive, Definition, Holdings, ObjectId, Record, Snapshot, Store, StoreError, unless_passing,
 };
 use crossdock_store::{Formats, Journal, Unpacker};
 use openraft::EntryPayload;
@@ -163,11 +163,6 @@ impl Filer {
         let holdings = Holdings { closed_cleanly: self.was_closed, ..self.snapshot()?.holdings };
         Ok(Estate { holdings, archive: self.journal.archive(), next_filed: Arc::clone(&self.next_filed) })
     }
-}
-
-/// For upkeep, which can wait.
-fn unless_passing(outcome: Result<(), StoreError>) -> Result<(), StoreError> {
-    outcome.or_else(|error| if error.is::<Unavailable>() { Ok(()) } else { Err(error) })
 }
 
 pub(super) fn record_of(position: &Position) -> Record {

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::encoding::{from_cbor, to_cbor};
+use super::wait_out_briefly;
 use crate::census::{EngineSet, MAX_ENGINES};
 use crate::types::{ClusterId, NodeId};
 
@@ -165,13 +166,15 @@ impl Home {
         self.identity.lock().clone()
     }
 
-    pub(crate) fn update(&self, change: impl FnOnce(&mut Identity)) -> Result<(), StoreError> {
-        let mut identity = self.identity.lock();
-        let mut card = Card { version: VERSION, name: self.name.clone(), identity: identity.clone() };
-        change(&mut card.identity);
-        self.notes.write(FILE, to_cbor(&card))?;
-        *identity = card.identity;
-        Ok(())
+    pub(crate) fn update(&self, change: impl Fn(&mut Identity)) -> Result<(), StoreError> {
+        wait_out_briefly(|| {
+            let mut identity = self.identity.lock();
+            let mut card = Card { version: VERSION, name: self.name.clone(), identity: identity.clone() };
+            change(&mut card.identity);
+            self.notes.write(FILE, to_cbor(&card)).map_err(JournalError::for_engine)?;
+            *identity = card.identity;
+            Ok(())
+        })
     }
 
     /// Makes the node a new one, with no data.

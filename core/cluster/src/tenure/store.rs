@@ -15,7 +15,7 @@ use openraft::impls::ProgressResponder;
 use openraft::raft::ClientWriteResult;
 
 use super::{Deposed, Lease};
-use crate::storage::Replica;
+use crate::storage::{Replica, wait_out_briefly};
 use crate::types::{Proposal, Raft, Types};
 
 /// How many parts of a commit may be on their way.
@@ -97,7 +97,7 @@ impl Store for ReplicatedStore {
         };
         // Half a commit cannot be tried again. The next engine's start makes it void.
         let for_good = |error: StoreError| if error.is::<Unavailable>() { Deposed.into() } else { error };
-        records.iter().try_for_each(|record| packer.add(record, &mut send)).map_err(for_good)?;
+        records.iter().try_for_each(|record| wait_out_briefly(|| packer.add(record, &mut send))).map_err(for_good)?;
         let last = self.part(packer.take(), true);
         self.agree_on(last)
     }

@@ -16,6 +16,7 @@ use super::folder::Folder;
 use super::marker::{Marker, MarkerFile};
 use super::notes::Notes;
 use super::reader::{Batch, SegmentReader};
+use super::replay::Replay;
 use super::segment::{BatchHeader, Segment, SegmentId};
 use super::writer::SegmentWriter;
 use super::{DiskSettings, Result, Tuning};
@@ -263,27 +264,18 @@ impl Contents {
 
 /// Gives what the segments hold, and a reader that stands after the last good batch.
 fn replay(folder: &Folder, first_segment: u64, first_index: u64) -> Result<(Contents, SegmentReader)> {
-    let (marker, mut contents) = (Marker::read(folder)?, Contents::default());
-    let present = folder.list()?.into_iter().filter_map(|name| SegmentId::from_file_name(&name));
-    let last_segment = present.map(|id| id.number).fold(first_segment.max(marker.segment), u64::max);
-    // A batch whose sync has failed may look whole in the cache, where no later sync would write it.
-    folder.open(&SegmentId::in_log(last_segment).file_name(), Access::Read)?.drop_cache();
-    let mut reader = SegmentReader::open(folder, SegmentId::in_log(first_segment))?;
+    let mut replay = Replay::begin(folder, &folder.list()?, Marker::read(folder)?, first_segment)?;
+    let mut contents = Contents::default();
     loop {
-        let segment = reader.header.id.number;
-        while let Some(batch) = reader.next_batch()? {
+        let segment = replay.reader.header.id.number;
+        while let Some(batch) = replay.reader.next_batch()? {
             contents.take_in(&batch, segment, first_index).map_err(|cause| batch.corrupt(cause))?;
         }
-        if segment == last_segment {
-            let is_whole = reader.next_index > reader.examine_tail()?.synced.max(marker.synced);
-            return if is_whole { Ok((contents, reader)) } else { Err(reader.lost_batch()) };
+        let length = replay.reader.offset;
+        if replay.end_segment()?.is_some() {
+            return Ok((contents, replay.reader));
         }
-        let next = SegmentReader::open(folder, SegmentId::in_log(segment + 1))?;
-        if next.next_index != reader.next_index {
-            return Err(reader.lost_batch());
-        }
-        contents.seal(reader.offset);
-        reader = next;
+        contents.seal(length);
     }
 }
 

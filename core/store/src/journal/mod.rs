@@ -16,6 +16,7 @@ mod notes;
 mod plan;
 mod reader;
 mod recovery;
+mod replay;
 mod ring;
 mod salvage;
 mod segment;

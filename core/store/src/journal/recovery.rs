@@ -11,6 +11,7 @@ use super::disk::Access;
 use super::folder::{DRAFT_SUFFIX, Folder};
 use super::marker::Marker;
 use super::reader::SegmentReader;
+use super::replay::Replay;
 use super::segment::{Segment, SegmentHeader, SegmentId};
 use super::shelves::Shelves;
 use super::{Result, vault};
@@ -38,11 +39,7 @@ pub(super) struct LogEnd {
 /// Changes nothing. The segments before the checkpoint are read too if they come to at most `checked_bytes`.
 pub(super) fn read(folder: &Folder, checked_bytes: u64) -> Result<Recovered> {
     let (names, marker, mut checkpoint) = (folder.list()?, Marker::read(folder)?, Checkpoint::read(folder)?);
-    let present = names.iter().filter_map(|name| SegmentId::from_file_name(name)).map(|id| id.number);
-    let last_number = present.fold(checkpoint.log_start.max(marker.segment), u64::max);
-    // A batch whose sync has failed may look whole in the cache, where no later sync would write it.
-    folder.open(&SegmentId::in_log(last_number).file_name(), Access::Read)?.drop_cache();
-    let (log, end) = replay_log(folder, &mut checkpoint, last_number, marker)?;
+    let (log, end) = replay_log(folder, &names, marker, &mut checkpoint)?;
     let Checkpoint { segments: mut sealed, ledger, mut bodies, .. } = checkpoint;
 
     let is_small = sealed.iter().map(|segment| segment.length).sum::<u64>() <= checked_bytes;
@@ -77,37 +74,26 @@ pub(super) fn read(folder: &Folder, checked_bytes: u64) -> Result<Recovered> {
 /// Applies every batch after the checkpoint to it. Returns the log's sealed segments, and its last.
 fn replay_log(
     folder: &Folder,
-    checkpoint: &mut Checkpoint,
-    last_number: u64,
+    names: &[String],
     marker: Marker,
+    checkpoint: &mut Checkpoint,
 ) -> Result<(Vec<Segment>, LogEnd)> {
-    let mut sealed = Vec::new();
-    let mut reader = SegmentReader::open(folder, SegmentId::in_log(checkpoint.log_start))?;
-    if reader.next_index != checkpoint.next_index {
-        return Err(folder.corrupt(&reader.header.id.file_name(), 0, "the segment does not follow the checkpoint"));
+    let (mut sealed, mut replay) = (Vec::new(), Replay::begin(folder, names, marker, checkpoint.log_start)?);
+    if replay.reader.next_index != checkpoint.next_index {
+        let name = replay.reader.header.id.file_name();
+        return Err(folder.corrupt(&name, 0, "the segment does not follow the checkpoint"));
     }
     loop {
-        let mut segment = Segment::new(reader.header.id);
-        while let Some(batch) = reader.next_batch()? {
+        let mut segment = Segment::new(replay.reader.header.id);
+        while let Some(batch) = replay.reader.next_batch()? {
             segment.take_in(batch, |record| checkpoint.apply(record))?;
         }
-
-        if segment.id.number == last_number {
-            let tail = reader.examine_tail()?;
-            if reader.next_index <= tail.synced.max(marker.synced) {
-                return Err(reader.lost_batch());
-            }
-            let SegmentReader { header, next_index, .. } = reader;
+        if let Some(tail) = replay.end_segment()? {
+            let SegmentReader { header, next_index, .. } = replay.reader;
             return Ok((sealed, LogEnd { header, segment, next_index, torn_bytes: tail.written_bytes }));
-        }
-        // A segment is made only once the one before it is wholly synced.
-        let next = SegmentReader::open(folder, SegmentId::in_log(segment.id.number + 1))?;
-        if next.next_index != reader.next_index {
-            return Err(reader.lost_batch());
         }
         segment.shrink();
         sealed.push(segment);
-        reader = next;
     }
 }
 

@@ -4,6 +4,7 @@ mod crash;
 pub(crate) mod fixtures;
 mod folder;
 mod golden;
+mod handles;
 mod recovery;
 mod salvage;
 mod simulated;

@@ -71,6 +71,9 @@ struct State {
     capacity: Option<usize>,
     refused_writes: usize,
     reads: usize,
+    opens: usize,
+    /// The opens that find no file handle.
+    shortage: Range<usize>,
     is_ignored: Option<fn(&str) -> bool>,
     salts: u64,
     background: Background,
@@ -159,6 +162,15 @@ impl SimulatedDisk {
 
     pub(super) fn reads(&self) -> usize {
         self.0.lock().reads
+    }
+
+    pub(super) fn opens(&self) -> usize {
+        self.0.lock().opens
+    }
+
+    /// Has the opens with these numbers find no file handle.
+    pub(super) fn lack_handles_for(&self, opens: Range<usize>) {
+        self.0.lock().shortage = opens;
     }
 
     pub(super) fn fail_after(&self, steps: usize, fault: Fault) {
@@ -361,6 +373,10 @@ impl Disk for SimulatedDisk {
 
     fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn DiskFile>> {
         let mut state = self.0.lock();
+        state.opens += 1;
+        if state.shortage.contains(&(state.opens - 1)) {
+            return Err(rustix::io::Errno::MFILE.into());
+        }
         if access != Access::Read && state.find(name).is_err() {
             state.step("create", name)?;
             let link = Some((name.into(), state.inodes.len()));
