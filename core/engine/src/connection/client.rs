@@ -39,6 +39,7 @@ pub(super) struct Client {
     pub(super) sent: u64,
     pub(super) delivered: u64,
     pub(super) consumers: usize,
+    pub(super) consumers_weight: usize,
     pub(super) headway: Headway,
     /// In this turn.
     pub(super) has_sent: bool,
@@ -87,6 +88,7 @@ impl Client {
             sent: 0,
             delivered: 0,
             consumers: 0,
+            consumers_weight: 0,
             headway: Headway::default(),
             has_sent: false,
             took_stored: false,

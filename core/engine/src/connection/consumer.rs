@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crossdock_message::{Name, Value};
+use crossdock_message::{Name, Table, Value};
 use crossdock_session::{Consume, Credit, Error, ErrorKind, Outcome, argument};
 
 use super::client::Context;
@@ -20,6 +20,11 @@ use crate::store::ObjectId;
 
 /// How many queues or patterns `x-also-from` may name.
 const MAX_NAMES: usize = 256;
+/// Of all the consumers of one connection.
+const MAX_WEIGHT: usize = 256 << 20;
+const BARE_WEIGHT: usize = 2048;
+/// One byte of a selector, or of a list of queues, can become this many in memory.
+const WEIGHT_PER_ARGUMENT_BYTE: usize = 32;
 
 pub(super) struct Feed {
     pub(super) source: Arc<Source>,
@@ -40,6 +45,8 @@ pub(super) struct Consumer {
     /// What each of its queues is told.
     pub(super) options: ConsumerOptions,
     watch: Option<Arc<Watch>>,
+    /// What it adds to its connection's `consumers_weight`, for as long as its session has it.
+    pub(super) weight: usize,
 }
 
 impl Consumer {
@@ -51,6 +58,11 @@ impl Consumer {
         serial: u64,
         room: usize,
     ) -> Result<Self, Error> {
+        let weight = BARE_WEIGHT + WEIGHT_PER_ARGUMENT_BYTE * size_of_table(&consume.arguments);
+        if cx.client.consumers_weight + weight > MAX_WEIGHT {
+            let cause = format!("a connection's consumers may take {MAX_WEIGHT} bytes; cancel some, or open another");
+            return Err(Error::new(ErrorKind::LimitExceeded, cause));
+        }
         let credit = consume.credit_here();
         let mut options = read_options(cx, consume, address)?;
         let withholds = filters::flag(&consume.arguments, argument::WITHHOLD)?;
@@ -70,7 +82,7 @@ impl Consumer {
 
         let (feeds, auto_accept) = (BTreeMap::new(), consume.auto_accept);
         let mut consumer =
-            Self { feeds, auto_accept, withholds, serial, shared_credit, draining: false, options, watch };
+            Self { feeds, auto_accept, withholds, serial, shared_credit, draining: false, options, watch, weight };
         if let Err(error) = queues.into_iter().try_for_each(|queue| consumer.add_feed(cx, queue, room, false)) {
             Self::stop_all(cx, [consumer], Vec::new(), Outcome::Release);
             return Err(error);
@@ -161,6 +173,21 @@ impl Consumer {
         for (queue, keys, entries) in by_queue.into_values() {
             queue.remove_consumers(cx.work, &keys, entries, outcome);
         }
+    }
+}
+
+/// About as many bytes as it takes to send.
+fn size_of_table(table: &Table) -> usize {
+    table.iter().map(|(name, value)| name.len() + size_of_value(value)).sum()
+}
+
+fn size_of_value(value: &Value) -> usize {
+    1 + match value {
+        Value::String(text) | Value::Untyped(text) => text.len(),
+        Value::Bytes(bytes) => bytes.len(),
+        Value::List(items) => items.iter().map(size_of_value).sum(),
+        Value::Table(table) => size_of_table(table),
+        _ => 0,
     }
 }
 

@@ -80,6 +80,7 @@ impl Receiver {
         let named = consumer.feeds.values().find(|feed| feed.source.queue.name == consume.queue);
         let seat = named.map(|feed| (Arc::downgrade(&feed.source.queue), feed.key));
         self.shown.consumers.lock().insert(consume.consumer, (ConsumerView::of(consume), seat));
+        cx.client.consumers_weight += consumer.weight;
         self.consumers.insert(consume.consumer, Box::new(consumer));
         cx.client.consumers += 1;
         Ok(())
@@ -111,7 +112,10 @@ impl Receiver {
 
     fn forget(&mut self, cx: &mut Context<'_, '_>, id: ConsumerId) -> Option<Consumer> {
         self.shown.consumers.lock().remove(&id);
-        self.consumers.remove(&id).map(|consumer| *consumer).inspect(|_| cx.client.consumers -= 1)
+        let consumer = self.consumers.remove(&id)?;
+        cx.client.consumers -= 1;
+        cx.client.consumers_weight -= consumer.weight;
+        Some(*consumer)
     }
 
     pub(super) fn cancel(&mut self, cx: &mut Context<'_, '_>, id: ConsumerId, requeue: bool) {
@@ -128,6 +132,7 @@ impl Receiver {
     pub(super) fn close(mut self, cx: &mut Context<'_, '_>) {
         cx.client.member.close_channel(self.session);
         cx.client.consumers -= self.consumers.len();
+        cx.client.consumers_weight -= self.consumers.values().map(|consumer| consumer.weight).sum::<usize>();
         let held = self.unsettled.remove_where(|_| true);
         Consumer::stop_all(
             cx,
