@@ -53,16 +53,19 @@ impl ContentWriter<'_> {
     /// Ends the method frame, and writes the content.
     ///
     /// A header frame cannot be split. One over `frame_max` goes out whole, as from RabbitMQ: most clients take it.
+    #[inline(always)]
     fn finish(&mut self, message: &Message, delivery_count: Option<u32>) {
-        let (properties, body) = (format::outgoing(message, delivery_count), message.body());
+        let mut made = Vec::new();
+        let (properties, body) = (format::outgoing(message, delivery_count, &mut made), message.body());
         let start = prefix(HEADER, self.channel, 12 + properties.len());
         let (weight, body_size) = ([0, 0], (body.len() as u64).to_be_bytes());
         self.wire.put(&pack::<20>(&[&[END], &start, &BASIC_CLASS.to_be_bytes(), &weight, &body_size]));
-        self.wire.put(&properties);
+        self.wire.put(properties);
         self.put_body(body);
         self.wire.put(&[END]);
     }
 
+    #[inline(always)]
     fn put_body(&mut self, body: Body<'_>) {
         let payload_max = self.frame_max - frame::OVERHEAD;
         if let Some(mut rest) = body.as_inline() {
@@ -124,6 +127,7 @@ impl<'a> Route<'a> {
         2 + self.exchange.len() + self.key.len()
     }
 
+    #[inline(always)]
     fn put(&self, wire: &mut Wire) {
         for name in [self.exchange, self.key] {
             wire.put(&[name.len() as u8]);

@@ -2,8 +2,6 @@
 //!
 //! An AMQP message leaves with the bytes that it came with, apart from the fields that the broker must change.
 
-use std::borrow::Cow;
-
 use crossdock_message::{Format, FormatTag, Message, Properties, Table, Timestamp, Value};
 
 use crate::properties::{PERSISTENT, Property, PropertyList};
@@ -41,16 +39,17 @@ impl Format for AmqpFormat {
     }
 }
 
-/// The property list that a client gets with `message`.
+/// The property list that a client gets with `message`. One that has to be made is kept in `made`.
 #[inline]
-pub(crate) fn outgoing(message: &Message, delivery_count: Option<u32>) -> Cow<'_, [u8]> {
-    if message.format() != FormatTag::AMQP {
-        Cow::Owned(translate(message, delivery_count))
+pub(crate) fn outgoing<'a>(message: &'a Message, delivery_count: Option<u32>, made: &'a mut Vec<u8>) -> &'a [u8] {
+    *made = if message.format() != FormatTag::AMQP {
+        translate(message, delivery_count)
     } else if delivery_count.is_some() || message.annotations().is_amended() {
-        Cow::Owned(splice(message, delivery_count))
+        splice(message, delivery_count)
     } else {
-        Cow::Borrowed(message.encoded_properties())
-    }
+        return message.encoded_properties();
+    };
+    made
 }
 
 /// Puts the broker's headers into the producer's list.

@@ -28,7 +28,7 @@ impl<'a> Frame<'a> {
     /// The frame at the front of `input`, if all of it is there. After an error the next frame cannot be found.
     ///
     /// Like RabbitMQ, it lets the payload alone reach `frame_max`, since some clients forget the overhead.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn peek(input: &'a [u8], frame_max: usize) -> Result<Option<Self>, Fault> {
         let Some((&[kind, high, low, size @ ..], rest)) = input.split_first_chunk::<PREFIX_LEN>() else {
             return Ok(None);
@@ -42,6 +42,15 @@ impl<'a> Frame<'a> {
             Some(&END) => Ok(Some(Self { kind, channel: u16::from_be_bytes([high, low]), payload: &rest[..size] })),
             Some(_) => Err(Code::FrameError.because("a frame does not end with 0xCE where its size says that it does")),
         }
+    }
+
+    /// The frame at the front of `input`, if it is whole, sound and the one expected.
+    #[inline(always)]
+    pub(crate) fn peek_expected(input: &'a [u8], kind: u8, channel: u16, frame_max: usize) -> Option<Self> {
+        let (&[found, high, low, size @ ..], rest) = input.split_first_chunk::<PREFIX_LEN>()?;
+        let size = u32::from_be_bytes(size) as usize;
+        let is_expected = (found, [high, low]) == (kind, channel.to_be_bytes()) && size <= frame_max;
+        (is_expected && rest.get(size) == Some(&END)).then(|| Self { kind, channel, payload: &rest[..size] })
     }
 
     /// The bytes that the frame takes in the input.

@@ -53,7 +53,7 @@ impl Property {
 pub(crate) const PERSISTENT: u8 = 2;
 
 /// Shows `visitor` each field that is present, without any length in front of it.
-#[inline]
+#[inline(always)]
 pub(crate) fn visit<'a, E: From<Malformed>>(
     encoded: &'a [u8],
     mut visitor: impl FnMut(Property, &'a [u8]) -> Result<(), E>,

@@ -60,11 +60,13 @@ impl<T: Keyed> SparseDeque<T> {
     }
 
     /// The key must be above every other.
+    #[inline(always)]
     pub(crate) fn push_back(&mut self, item: T) {
         debug_assert!(self.slots.back().is_none_or(|last| last.key() < item.key()));
         self.slots.push_back(Slot::Full(item));
     }
 
+    #[inline(always)]
     pub(crate) fn pop_front(&mut self) -> Option<T> {
         let item = self.slots.pop_front()?.into_item();
         if self.holes > 0 || self.slots.is_empty() {

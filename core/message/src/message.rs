@@ -24,6 +24,7 @@ struct Inner {
 
 impl Message {
     /// Copies `body`, which suits one under [`SHARE_FROM`](crate::SHARE_FROM) bytes.
+    #[inline(always)]
     pub fn new(annotations: Annotations, format: &'static dyn Format, properties: &[u8], body: &[u8]) -> Self {
         Self::from_parts(annotations, format, properties, body, None)
     }
@@ -56,6 +57,7 @@ impl Message {
             .with_body_kind(self.0.body_kind)
     }
 
+    #[inline(always)]
     fn from_parts(
         annotations: Annotations,
         format: &'static dyn Format,
@@ -68,10 +70,13 @@ impl Message {
             Some(Apart::Chunks(chunks)) => chunks.iter().map(Bytes::len).sum(),
             Some(Apart::Extent { extent, .. }) => extent.len,
         };
+        let mut bytes = Vec::with_capacity(properties.len() + inline.len());
+        bytes.extend_from_slice(properties);
+        bytes.extend_from_slice(inline);
         Self(Arc::new(Inner {
             annotations,
             format,
-            bytes: [properties, inline].concat().into(),
+            bytes: bytes.into(),
             properties_len: properties.len(),
             body_len,
             body_kind: BodyKind::Bytes,
@@ -90,6 +95,7 @@ impl Message {
     }
 
     /// Other holders of the message keep the annotations that they had.
+    #[inline]
     pub fn annotations_mut(&mut self) -> &mut Annotations {
         &mut Arc::make_mut(&mut self.0).annotations
     }
@@ -121,17 +127,20 @@ impl Message {
         properties
     }
 
+    #[inline]
     pub fn body(&self) -> Body<'_> {
         let Inner { bytes, apart, properties_len, body_len, body_kind, .. } = &*self.0;
         Body { inline: &bytes[*properties_len..], apart: apart.as_deref(), len: *body_len, kind: *body_kind }
     }
 
     /// Roughly the memory that holding this message takes, in bytes.
+    #[inline]
     pub fn weight(&self) -> usize {
         self.size() - self.body().extent().map_or(0, |extent| extent.len)
     }
 
     /// Its weight, if its body were in memory.
+    #[inline]
     pub fn size(&self) -> usize {
         let extras = self.0.annotations.extras.as_deref().map_or(0, Extras::weight);
         size_of::<Inner>() + extras + self.0.properties_len + self.0.body_len

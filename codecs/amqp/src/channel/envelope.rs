@@ -2,7 +2,6 @@
 //!
 //! Whatever passes here is stored and forwarded unread, so every byte of it is checked.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use crossdock_message::{Annotations, Directive, MAX_NAME_BYTES, Name};
@@ -13,12 +12,13 @@ use crate::properties::{self, PERSISTENT, Property, PropertyList};
 use crate::table::{Entries, RawValue};
 
 /// Gives the list to keep: the same bytes, unless `BCC` must be hidden or `reply-to` must name the `reply_queue`.
-#[inline]
+#[inline(always)]
 pub(super) fn admit<'a>(
     encoded: &'a [u8],
     reply_queue: Option<&Name>,
     annotations: &mut Annotations,
-) -> Result<Cow<'a, [u8]>, Fault> {
+    rewritten: &'a mut Vec<u8>,
+) -> Result<&'a [u8], Fault> {
     let (mut has_blind_copies, mut reply_to) = (false, None);
     properties::visit(encoded, |property, value| {
         match property {
@@ -35,7 +35,11 @@ pub(super) fn admit<'a>(
         }
         Ok::<_, Fault>(())
     })?;
-    Ok(if has_blind_copies || reply_to.is_some() { Cow::Owned(rewrite(encoded, reply_to)) } else { encoded.into() })
+    if !has_blind_copies && reply_to.is_none() {
+        return Ok(encoded);
+    }
+    *rewritten = rewrite(encoded, reply_to);
+    Ok(rewritten)
 }
 
 pub(super) fn name(what: &str, bytes: &[u8]) -> Result<Name, Fault> {

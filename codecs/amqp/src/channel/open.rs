@@ -63,7 +63,7 @@ impl Channel {
     pub(super) fn close(&mut self, peer: &mut Peer, out: &mut Output) {
         self.publisher.abandon(peer);
         if !peer.leaving {
-            self.request(Origin::Method(MethodId::CHANNEL_CLOSE), Answer::Always, Command::Close, out);
+            self.request(Origin::Method(MethodId::CHANNEL_CLOSE), Answer::Always, || Command::Close, out);
         }
     }
 
@@ -127,7 +127,7 @@ impl Channel {
         handled.map_err(|fault| fault.during(id))
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, taken: Result<Option<Published>, Fault>, out: &mut Output) -> Result<(), Fault> {
         let Some(Published { message, mandatory }) = taken.map_err(|fault| fault.during(MethodId::BASIC_PUBLISH))?
         else {
@@ -135,8 +135,9 @@ impl Channel {
         };
         let number = self.confirms.next_number();
         let answer = if number.is_some() { Answer::Always } else { Answer::OnFailure };
-        let send = Send { message, mandatory, transaction: self.transaction, create: None, upload: None };
-        self.request(Origin::Publish(number.unwrap_or(0)), answer, Command::Send(send), out);
+        let transaction = self.transaction;
+        let send = move || Command::Send(Send { message, mandatory, transaction, create: None, upload: None });
+        self.request(Origin::Publish(number.unwrap_or(0)), answer, send, out);
         Ok(())
     }
 
@@ -154,7 +155,7 @@ impl Channel {
         let target = if multiple && tag == 0 { Target::All } else { Target::Delivery(DeliveryId(tag)) };
         let reach = if multiple { Reach::AndEarlierInSession } else { Reach::Only };
         let settle = Settle { target, reach, outcome, transaction: self.transaction, tolerate_late: false };
-        self.request(Origin::Method(id), Answer::OnFailure, Command::Settle(settle), out);
+        self.request(Origin::Method(id), Answer::OnFailure, || Command::Settle(settle), out);
         Ok(())
     }
 
@@ -162,11 +163,13 @@ impl Channel {
     pub(super) fn ask(&mut self, id: MethodId, command: Command, awaited: Option<Awaited>, out: &mut Output) {
         let answer = if awaited.is_some() { Answer::Always } else { Answer::OnFailure };
         self.awaited.extend(awaited);
-        self.request(Origin::Method(id), answer, command, out);
+        self.request(Origin::Method(id), answer, || command, out);
     }
 
-    #[inline]
-    fn request(&self, origin: Origin, answer: Answer, command: Command, out: &mut Output) {
-        out.requests.push(Request { session: SessionId(self.number.into()), id: origin.into(), answer, command });
+    /// Builds the request in its place. Copying one that has just been written stalls the processor.
+    #[inline(always)]
+    fn request(&self, origin: Origin, answer: Answer, command: impl FnOnce() -> Command, out: &mut Output) {
+        let (session, id) = (SessionId(self.number.into()), origin.into());
+        out.requests.extend(std::iter::once_with(move || Request { session, id, answer, command: command() }));
     }
 }

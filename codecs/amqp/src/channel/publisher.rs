@@ -73,7 +73,7 @@ impl Publisher {
 
     /// The usual case: `input` starts with the header frame and one small body frame. Gives the message and the bytes
     /// that it took, or leaves anything else to be taken frame by frame.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_whole(
         &mut self,
         input: &[u8],
@@ -81,19 +81,16 @@ impl Publisher {
         reply_queue: Option<&Name>,
         peer: &Peer,
     ) -> Result<Option<(Published, usize)>, Fault> {
-        let next = |input, kind| {
-            let frame: Frame<'_> = Frame::peek(input, peer.frame_max).ok()??;
-            (frame.kind == kind && frame.channel == channel).then_some(frame)
-        };
+        let next = |input, kind| Frame::peek_expected(input, kind, channel, peer.frame_max);
         let Some(header) = next(input, frame::HEADER) else { return Ok(None) };
         let Some(body) = next(&input[header.len()..], frame::BODY) else { return Ok(None) };
         let (body_size, properties) = split_header(header.payload, peer)?;
         if body_size != body.payload.len() || !(1..SHARE_FROM).contains(&body_size) {
             return Ok(None);
         }
-        let mut annotations = self.annotations();
-        let properties = envelope::admit(properties, reply_queue, &mut annotations)?;
-        let message = Message::new(annotations, FORMAT, &properties, body.payload);
+        let (mut annotations, mut rewritten) = (self.annotations(), Vec::new());
+        let properties = envelope::admit(properties, reply_queue, &mut annotations, &mut rewritten)?;
+        let message = Message::new(annotations, FORMAT, properties, body.payload);
         Ok(Some((self.finish(message), header.len() + body.len())))
     }
 
@@ -107,15 +104,15 @@ impl Publisher {
             return Err(self.unexpected("a content header"));
         }
         let (body_size, properties) = split_header(payload, peer)?;
-        let mut annotations = self.annotations();
-        let properties = envelope::admit(properties, reply_queue, &mut annotations)?;
+        let (mut annotations, mut rewritten) = (self.annotations(), Vec::new());
+        let properties = envelope::admit(properties, reply_queue, &mut annotations, &mut rewritten)?;
         if body_size == 0 {
-            return Ok(Some(self.finish(Message::new(annotations, FORMAT, &properties, &[]))));
+            return Ok(Some(self.finish(Message::new(annotations, FORMAT, properties, &[]))));
         }
         let extras = annotations.extras();
         let counted = properties.len() + size_of::<Name>() * (extras.copy_keys.len() + extras.blind_copy_keys.len());
         count_unfinished(counted, peer)?;
-        let (properties, body) = (properties.into_owned(), BodyBuilder::default());
+        let (properties, body) = (properties.to_vec(), BodyBuilder::default());
         self.expecting = Expecting::Body(Box::new(Unfinished { annotations, properties, body, body_size, counted }));
         Ok(None)
     }
@@ -170,12 +167,12 @@ impl Publisher {
         Ok(unfinished)
     }
 
-    #[inline]
+    #[inline(always)]
     fn annotations(&self) -> Annotations {
         Annotations::new(self.exchange.clone(), self.routing_key.clone())
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self, message: Message) -> Published {
         self.expecting = Expecting::Method;
         Published { message, mandatory: self.mandatory }

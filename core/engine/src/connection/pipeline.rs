@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crossdock_session::{
-    Answer, Command, Event, EventKind, Reach, Reply, Request, RequestId, SessionId, Settle, Target,
+    Answer, Command, Event, EventKind, Reach, Reply, Request, RequestId, Send, SessionId, Settle, Target,
 };
 
 use super::client::Context;
@@ -143,19 +143,26 @@ impl Pipeline {
         has_parked_settlement: &mut bool,
     ) {
         for request in requests {
-            let passes = self.hold.is_some()
-                && may_pass(&request, *has_parked_settlement)
-                && !self.session.as_ref().is_some_and(|session| session.waits_for_parts(cx, &request.command));
-            let request = if self.parked.is_empty() || passes {
-                self.attempt(cx, request, completed, false)
-            } else {
-                Some(request)
+            let request = match request {
+                Request { id, answer, command: Command::Send(send), .. } if self.parked.is_empty() => {
+                    self.attempt_send(cx, (id, answer), send)
+                }
+                _ if self.parked.is_empty() || self.lets_pass(cx, &request, *has_parked_settlement) => {
+                    self.attempt(cx, request, completed, false)
+                }
+                _ => Some(request),
             };
             if let Some(request) = request {
                 *has_parked_settlement |= matches!(request.command, Command::Settle(_));
                 self.parked.push_back(request);
             }
         }
+    }
+
+    fn lets_pass(&self, cx: &Context<'_, '_>, request: &Request, has_parked_settlement: bool) -> bool {
+        self.hold.is_some()
+            && may_pass(request, has_parked_settlement)
+            && !self.session.as_ref().is_some_and(|session| session.waits_for_parts(cx, &request.command))
     }
 
     pub(super) fn close(self, cx: &mut Context<'_, '_>) {
@@ -172,10 +179,11 @@ impl Pipeline {
         completed: Ticket,
         has_waited: bool,
     ) -> Option<Request> {
-        let takes_memory = matches!(request.command, Command::Send(_) | Command::Append { .. });
-        if self.is_multiplexed && takes_memory && cx.work.core.memory.holds_back(&cx.client.mailbox) {
-            (self.hold, cx.client.has_sent) = (Some(Hold::Memory), true);
-            return Some(request);
+        if let Command::Send(send) = request.command {
+            return self.attempt_send(cx, (request.id, request.answer), send);
+        }
+        if matches!(request.command, Command::Append { .. }) && self.must_wait_for_memory(cx) {
+            return self.conclude(cx, (request.id, request.answer), Step::Hold(request.command, Hold::Memory));
         }
         if !has_waited && !streams(&request.command) {
             self.resume_at = self.answers.last_ticket().max(cx.client.last_logged_send);
@@ -184,7 +192,6 @@ impl Pipeline {
             }
         }
         let Request { session: id, id: request_id, answer, command } = request;
-        self.wants_confirms |= answer == Answer::Always && matches!(command, Command::Send(_));
         let is_unheeded_change = answer == Answer::OnFailure && !streams(&command);
         let step = match (&mut self.session, command) {
             (None, Command::Open(on_failure)) => {
@@ -196,18 +203,53 @@ impl Pipeline {
                 session.take().into_iter().for_each(|session| session.close(cx, true));
                 Step::done_when_durable(cx.client.took_stored)
             }
-            (None, _) => Step::Answer(Reply::Failed(out_of_order("the session is not open"))),
+            (None, _) => not_open(),
             (Some(session), command) => session.execute(cx, request_id, answer, command),
         };
+        if is_unheeded_change && matches!(step, Step::AnswerWhenDurable(_)) {
+            cx.client.headway.note_change();
+        }
+        self.conclude(cx, (request_id, answer), step)
+    }
+
+    /// Sends have a way of their own, on which they are never copied as a whole request.
+    #[inline(always)]
+    fn attempt_send(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        (id, answer): (RequestId, Answer),
+        send: Send,
+    ) -> Option<Request> {
+        if self.must_wait_for_memory(cx) {
+            return self.conclude(cx, (id, answer), Step::hold(send, Hold::Memory));
+        }
+        self.wants_confirms |= answer == Answer::Always;
+        let Some(session) = &mut self.session else { return self.conclude(cx, (id, answer), not_open()) };
+        match session.execute_send(cx, id, answer, send) {
+            Step::Answer(Reply::Done) if answer == Answer::OnFailure => None,
+            step => self.conclude(cx, (id, answer), step),
+        }
+    }
+
+    #[inline(always)]
+    fn must_wait_for_memory(&self, cx: &mut Context<'_, '_>) -> bool {
+        let must_wait = self.is_multiplexed && cx.work.core.memory.holds_back(&cx.client.mailbox);
+        cx.client.has_sent |= must_wait;
+        must_wait
+    }
+
+    /// Queues the answer, or gives the request back.
+    fn conclude(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        (request_id, answer): (RequestId, Answer),
+        step: Step,
+    ) -> Option<Request> {
+        let id = self.id;
         let (reply, ticket) = match step {
             Step::Answer(reply) => (reply, Ticket::default()),
             Step::AnswerWhenDurable(reply) if answer == Answer::Always => (reply, cx.ticket()),
-            Step::AnswerWhenDurable(reply) => {
-                if is_unheeded_change {
-                    cx.client.headway.note_change();
-                }
-                (reply, Ticket::default())
-            }
+            Step::AnswerWhenDurable(reply) => (reply, Ticket::default()),
             Step::Committed { returned } => {
                 let ticket = cx.ticket();
                 for (send, message) in returned {
@@ -228,6 +270,10 @@ impl Pipeline {
         self.answers.push(id, (request_id, answer), reply, ticket, cx.events);
         None
     }
+}
+
+fn not_open() -> Step {
+    Step::Answer(Reply::Failed(out_of_order("the session is not open")))
 }
 
 fn streams(command: &Command) -> bool {

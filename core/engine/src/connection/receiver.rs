@@ -13,7 +13,7 @@ use crossdock_session::{
     Consume, ConsumerId, Credit, Delivery, Error, ErrorKind, Event, EventKind, Outcome, Reply, SessionId, Settle,
 };
 
-use super::client::Context;
+use super::client::{Client, Context};
 use super::consumer::Consumer;
 use super::held::{Held, Source, Unsettled};
 use super::hoarding::{curb_hoarding, usual_max_unsettled};
@@ -79,7 +79,7 @@ impl Receiver {
         let consumer = Consumer::start(cx, consume, address, self.last_serial, room)?;
         let named = consumer.feeds.values().find(|feed| feed.source.queue.name == consume.queue);
         let seat = named.map(|feed| (Arc::downgrade(&feed.source.queue), feed.key));
-        self.shown.consumers.lock().insert(consume.consumer, (ConsumerView::of(consume), seat));
+        self.shown.consumers.lock().insert(consume.consumer, Box::new((ConsumerView::of(consume), seat)));
         cx.client.consumers_weight += consumer.weight;
         self.consumers.insert(consume.consumer, Box::new(consumer));
         cx.client.consumers += 1;
@@ -260,13 +260,14 @@ impl Receiver {
             *left -= taken.len() as u32;
         }
         let (mut weight, count, mut first) = (0, taken.len(), None);
-        cx.events.reserve(taken.len());
-        for entry in taken {
-            let delivery = hand_over(cx, &mut self.unsettled, &feed.source, entry, auto_accept, withholds);
+        // Unlike a push, this builds each event in its place.
+        cx.events.extend(taken.into_iter().map(|entry| {
+            let to = (cx.work.core, &mut *cx.client);
+            let delivery = hand_over(to, &mut self.unsettled, &feed.source, entry, auto_accept, withholds);
             weight += delivery.message.size();
             first.get_or_insert(delivery.id);
-            cx.events.push(Event { session: self.session, kind: EventKind::Delivery(address.consumer, delivery) });
-        }
+            Event { session: self.session, kind: EventKind::Delivery(address.consumer, delivery) }
+        }));
         if let Some(first) = first.filter(|_| holds_real_ones) {
             let (queue, each) = (&feed.source.queue, weight / count);
             self.max_unsettled = curb_hoarding(cx, &mut self.unsettled, queue, first, each, self.in_window);
@@ -299,7 +300,7 @@ impl Receiver {
         let fetched = ready!(queue.fetch(cx.work, auto_accept, &cx.client.mailbox));
         let Some((entry, remaining)) = fetched else { return Poll::Ready(Ok(Reply::Empty)) };
         let source = Arc::new(Source { queue, consumer: None, serial: 0, window: None });
-        let delivery = hand_over(cx, &mut self.unsettled, &source, entry, auto_accept, false);
+        let delivery = hand_over((cx.work.core, cx.client), &mut self.unsettled, &source, entry, auto_accept, false);
         cx.client.answer_room = cx.client.answer_room.saturating_sub(delivery.message.size());
         if !auto_accept {
             let (weight, used) = (delivery.message.weight(), self.unsettled.len_with_pledged());
@@ -357,20 +358,21 @@ impl Receiver {
     }
 }
 
+#[inline(always)]
 fn hand_over(
-    cx: &mut Context<'_, '_>,
+    (core, client): (&Core, &mut Client),
     unsettled: &mut Unsettled,
     source: &Arc<Source>,
     mut entry: Entry,
     auto_accept: bool,
     withholds: bool,
 ) -> Delivery {
-    cx.client.took_stored |= entry.stored.is_some();
-    cx.client.delivered += 1;
-    let (core, caller) = (cx.work.core, &cx.client.caller);
+    client.took_stored |= entry.stored.is_some();
+    client.delivered += 1;
+    let caller = &client.caller;
     core.interceptors.iter().for_each(|it| it.on_deliver(caller, &source.queue.name, &entry.message));
     core.tracer.on_deliver(caller, &source.queue.name, &entry.message);
-    let (id, redelivered, attempts) = (unsettled.next_id(), entry.redelivered, entry.attempts);
+    let (id, redelivered, attempts) = (unsettled.next_id(), entry.is_redelivered(), entry.attempts);
     let withheld = Some(entry.message.body().len()).filter(|len| withholds && *len > MAX_UNSPOOLED_BYTES).unwrap_or(0);
     let message = if auto_accept {
         entry.message

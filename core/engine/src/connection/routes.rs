@@ -41,23 +41,16 @@ impl Routes {
         holding.any(|route| route.targets.iter().next().is_some_and(|first| first.name == *queue))
     }
 
-    /// Gives the route to [follow](Routes::follow), unless the message goes by the current one.
-    #[inline]
-    pub(super) fn next(&mut self, client: &Client, message: &Message) -> Result<Option<Route>, Error> {
-        let (annotations, version) = (message.annotations(), client.routing_version());
-        let has_one_key = annotations.extras.is_none() || annotations.routing_keys().count() == 1;
-        let fits = |route: &Route| {
-            route.version == Some(version)
-                && has_one_key
-                && route.routing_key == annotations.routing_key
-                && route.exchange == annotations.exchange
-        };
-        if self.current.as_ref().is_some_and(fits) {
-            return Ok(None);
-        }
-        match self.earlier.iter().position(fits) {
-            Some(index) => Ok(Some(self.earlier.remove(index))),
-            None => Route::work_out(client, message, has_one_key.then_some(version)).map(Some),
+    #[inline(always)]
+    pub(super) fn is_current(&self, client: &Client, message: &Message) -> bool {
+        self.current.as_ref().is_some_and(|route| route.fits(client, message))
+    }
+
+    /// Gives the route to [follow](Routes::follow), for a message that does not go by the current one.
+    pub(super) fn next(&mut self, client: &Client, message: &Message) -> Result<Route, Error> {
+        match self.earlier.iter().position(|route| route.fits(client, message)) {
+            Some(index) => Ok(self.earlier.remove(index)),
+            None => Route::work_out(client, message, has_one_key(message).then(|| client.routing_version())),
         }
     }
 
@@ -78,6 +71,14 @@ impl Routes {
 }
 
 impl Route {
+    #[inline(always)]
+    fn fits(&self, client: &Client, message: &Message) -> bool {
+        self.version == Some(client.routing_version())
+            && self.routing_key == message.annotations().routing_key
+            && self.exchange == message.annotations().exchange
+            && has_one_key(message)
+    }
+
     fn work_out(client: &Client, message: &Message, version: Option<u64>) -> Result<Self, Error> {
         let annotations = message.annotations();
         if annotations.routing_keys().count() > MAX_ROUTING_KEYS {
@@ -91,4 +92,9 @@ impl Route {
         let (exchange, routing_key) = (annotations.exchange.clone(), annotations.routing_key.clone());
         Ok(Self { exchange, routing_key, version: version.filter(|_| !query.was_opened()), targets, traffic })
     }
+}
+
+#[inline(always)]
+fn has_one_key(message: &Message) -> bool {
+    message.annotations().extras.is_none() || message.annotations().routing_keys().count() == 1
 }

@@ -57,7 +57,9 @@ impl Sender {
         if let Some(spec) = &send.create {
             self.ensure(cx, spec, &send.message)?;
         }
-        self.route(cx, &send.message)?;
+        if !self.routes.is_current(cx.client, &send.message) {
+            self.route(cx, &send.message)?;
+        }
         if is_new {
             self.meter.count(self.targets().is_empty());
             cx.work.core.tracer.on_send(&cx.client.caller, &send.message, self.targets());
@@ -69,6 +71,7 @@ impl Sender {
     }
 
     /// Sends a message to the schedule instead, unless it is due already or is to be returned.
+    #[inline(never)]
     fn schedule(&mut self, cx: &mut Context<'_, '_>, send: &mut Send) -> Result<(), Error> {
         let (now, annotations) = (cx.work.now, send.message.annotations_mut());
         let Some(schedule) = &mut annotations.extras_mut().schedule else { return Ok(()) };
@@ -95,8 +98,9 @@ impl Sender {
         Ok(())
     }
 
+    #[inline(never)]
     fn route(&mut self, cx: &mut Context<'_, '_>, message: &Message) -> Result<(), Error> {
-        let Some(route) = self.routes.next(cx.client, message)? else { return Ok(()) };
+        let route = self.routes.next(cx.client, message)?;
         self.meter.aim(&route.traffic);
         if !self.gathered.is_empty() && !self.targets().is(&route.targets) {
             self.enqueue_gathered(cx);
@@ -111,7 +115,7 @@ impl Sender {
     }
 
     /// For the message that was last prepared. A send that is `answered` is refused rather than left to wait for room.
-    #[inline]
+    #[inline(always)]
     pub(super) fn clear(&mut self, cx: &mut Context<'_, '_>, send: &mut Send, answered: bool) -> Clearance {
         let (core, is_stored) = (cx.work.core, self.targets().stores(send.message.annotations().persistent));
         let is_plain = send.transaction.is_none();
@@ -136,6 +140,7 @@ impl Sender {
     }
 
     /// Sends the message that was last prepared.
+    #[inline(always)]
     pub(super) fn send(&mut self, cx: &mut Context<'_, '_>, send: Send) -> Step {
         let targets = self.targets();
         if targets.is_empty() {
@@ -154,6 +159,7 @@ impl Sender {
         Step::done_when_durable(logged)
     }
 
+    #[inline(never)]
     fn send_if_room(&mut self, cx: &mut Context<'_, '_>, send: Send) -> Step {
         let (targets, full) = self.targets().reserve(&send.message);
         let annotations = send.message.annotations();
@@ -185,6 +191,7 @@ impl Sender {
     }
 
     /// The log stores, keeps order and recognises duplicates.
+    #[inline(always)]
     fn needs_log(&self, cx: &Context<'_, '_>, targets: &Targets, message: &Message) -> bool {
         targets.stores(message.annotations().persistent)
             || !cx.is_complete(self.last_logged)

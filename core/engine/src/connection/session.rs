@@ -106,19 +106,40 @@ impl Session {
             self.flush(cx);
         }
         let result = match command {
-            Command::Send(send) if send.transaction.is_some() => self.send(cx, request, answer, send),
-            Command::Send(send) => self.track(request, |session| session.send(cx, request, answer, send)),
+            Command::Send(send) => return self.execute_send(cx, request, answer, send),
             Command::Commit(_) => self.track(request, |session| session.execute_control(cx, command)),
             Command::Settle(settle) => self.settle(cx, settle),
             other => self.execute_control(cx, other),
         };
-        result.unwrap_or_else(|error| {
-            if self.on_failure == OnFailure::Halt {
-                self.halted = true;
-                self.receiver.set_paused(cx, true);
-            }
-            Step::Answer(Reply::Failed(error))
-        })
+        result.unwrap_or_else(|error| self.fail(cx, error))
+    }
+
+    #[inline(always)]
+    pub(super) fn execute_send(
+        &mut self,
+        cx: &mut Context<'_, '_>,
+        request: RequestId,
+        answer: Answer,
+        send: Send,
+    ) -> Step {
+        if self.halted {
+            return Step::Ignore;
+        }
+        let result = if send.transaction.is_some() || (self.tracker.is_none() && !self.is_superseded) {
+            self.send(cx, request, answer, send)
+        } else {
+            self.track(request, |session| session.send(cx, request, answer, send))
+        };
+        result.unwrap_or_else(|error| self.fail(cx, error))
+    }
+
+    #[cold]
+    fn fail(&mut self, cx: &mut Context<'_, '_>, error: Error) -> Step {
+        if self.on_failure == OnFailure::Halt {
+            self.halted = true;
+            self.receiver.set_paused(cx, true);
+        }
+        Step::Answer(Reply::Failed(error))
     }
 
     /// Hands the sends and settlements that have been gathered to their queues.
@@ -210,6 +231,7 @@ impl Session {
         Ok(Step::AnswerWhenDurable(reply.unwrap_or_else(Reply::Failed)))
     }
 
+    #[inline(always)]
     fn send(
         &mut self,
         cx: &mut Context<'_, '_>,

@@ -1,6 +1,6 @@
 //! The messages that wait in a queue: a lane of ready ones for each priority, and those that are delayed.
 //!
-//! Every way in or out goes through `admit` and `release`, which keep the totals and the indexes true. A paged
+//! Every way in or out goes through `admit` and `note_absent`, which keep the totals and the indexes true. A paged
 //! entry counts as ready, and keeps its place in its group.
 
 use std::collections::VecDeque;
@@ -52,6 +52,7 @@ impl Backlog {
     }
 
     /// Adds an entry whose position is above every other.
+    #[inline(always)]
     pub(super) fn push(&mut self, entry: Entry) {
         self.admit(&entry).fresh.push_back(entry);
     }
@@ -121,8 +122,21 @@ impl Backlog {
         Ok(None)
     }
 
+    /// The usual case of [`Backlog::take_for`], at a fraction of its cost: the head, if it is new and for anyone, and
+    /// its lane has no pages.
+    #[inline(always)]
+    pub(super) fn take_plain(&mut self, filter: &Filter) -> Option<Entry> {
+        let lane = self.waiting.lanes.first_mut()?;
+        if !filter.admits_all() || self.groups.any_ready() || !lane.returned.is_empty() || lane.pages.first().is_some()
+        {
+            return None;
+        }
+        let entry = lane.fresh.pop_front()?;
+        self.note_absent(&entry);
+        Some(entry)
+    }
+
     /// Removes the first entry that `taker` may have, which is then in flight. See [`Cursor::seek`] for `budget`.
-    #[inline]
     pub(super) fn take_for(
         &mut self,
         taker: ConsumerKey,
@@ -159,7 +173,7 @@ impl Backlog {
         let found = cursor.seek(&self.waiting.lanes, filter, end, budget, |entry| filter.admits(entry));
         let place = found.inspect_err(|paged| self.want(*paged))?;
         let entry = place.and_then(|place| self.waiting.lane(place.lane).get(place.position));
-        Ok(entry.map(|entry| Entry { is_copy: true, stored: None, ..entry.clone() }))
+        Ok(entry.map(|entry| Entry { marks: entry.marks.of_copy(), stored: None, ..entry.clone() }))
     }
 
     /// When a resident entry next expires.
@@ -248,7 +262,7 @@ impl Backlog {
         (lost, resume)
     }
 
-    #[inline]
+    #[inline(always)]
     fn admit(&mut self, entry: &Entry) -> &mut Lane {
         self.waiting.ready.add(entry.message.body().len());
         self.count_resident(entry);
@@ -258,17 +272,21 @@ impl Backlog {
         self.waiting.lane(entry.lane)
     }
 
-    #[inline]
     fn release(&mut self, entry: Entry) -> Entry {
-        self.waiting.ready.remove(entry.message.body().len());
-        self.count_absent(&entry);
-        if let Some(group) = entry.group() {
-            self.groups.remove_ready(group, entry.place());
-        }
+        self.note_absent(&entry);
         entry
     }
 
-    #[inline]
+    #[inline(always)]
+    fn note_absent(&mut self, entry: &Entry) {
+        self.waiting.ready.remove(entry.message.body().len());
+        self.count_absent(entry);
+        if let Some(group) = entry.group() {
+            self.groups.remove_ready(group, entry.place());
+        }
+    }
+
+    #[inline(always)]
     fn count_resident(&mut self, entry: &Entry) {
         let weight = entry.message.weight();
         self.waiting.weight += weight;
@@ -278,7 +296,7 @@ impl Backlog {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn count_absent(&mut self, entry: &Entry) {
         let weight = entry.message.weight();
         self.waiting.weight -= weight;

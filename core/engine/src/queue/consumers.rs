@@ -111,12 +111,14 @@ impl Consumer {
         }
     }
 
+    #[inline(always)]
     pub(super) fn assign(&mut self, entry: Entry) {
         self.spend_credit();
         self.outbox_size += entry.message.size();
         self.outbox.push_back(entry);
     }
 
+    #[inline(always)]
     pub(super) fn take(&mut self) -> Option<Entry> {
         let entry = self.outbox.pop_front()?;
         self.outbox_size -= entry.message.size();

@@ -38,7 +38,7 @@ impl Filter {
         self.not_from != Some(entry.message.annotations().identity.origin)
             && self.selector.as_ref().is_none_or(|selector| {
                 let mut probe = Probe::new(&entry.message);
-                (probe.attempts, probe.redelivered) = (entry.attempts, entry.redelivered);
+                (probe.attempts, probe.redelivered) = (entry.attempts, entry.is_redelivered());
                 selector.matches(&probe)
             })
     }

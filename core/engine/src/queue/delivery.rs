@@ -164,7 +164,9 @@ impl Queue {
                 state.paging.waiters.add(mailbox);
                 return Some(Poll::Pending);
             };
-            Some(Poll::Ready(found.map(|entry| (state.hand_over(entry, auto_accept), state.ready_count()))))
+            Some(Poll::Ready(
+                found.inspect(|entry| state.hand_over(entry, auto_accept)).map(|it| (it, state.ready_count())),
+            ))
         };
         loop {
             if let Some(outcome) = self.update(work, attempt) {
@@ -214,7 +216,8 @@ impl State {
             && let Some(entry) = self.consumers.get(key).and_then(|consumer| consumer.take())
         {
             appetite.eat(&entry);
-            taken.push(self.hand_over(entry, appetite.auto_accept));
+            self.hand_over(&entry, appetite.auto_accept);
+            taken.push(entry);
         }
         self.set_room(key, appetite.room);
         self.dispatch();

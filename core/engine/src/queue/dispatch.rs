@@ -27,11 +27,15 @@ impl State {
                 && !is_behind
                 && backlog.ready().count > 0
                 && consumers.serve_next(&mut passed, |consumer| {
-                    let found =
-                        backlog.take_for(consumer.key, &consumer.options.filter, &mut consumer.cursor, &mut budget);
-                    paging.is_starved |= found.is_err();
-                    let Ok(Some(entry)) = found else { return false };
-                    consumer.assign(entry);
+                    let filter = &consumer.options.filter;
+                    if let Some(entry) = backlog.take_plain(filter) {
+                        consumer.assign(entry);
+                    } else {
+                        let found = backlog.take_for(consumer.key, filter, &mut consumer.cursor, &mut budget);
+                        paging.is_starved |= found.is_err();
+                        let Ok(Some(entry)) = found else { return false };
+                        consumer.assign(entry);
+                    }
                     consumer.announce(&mut effects.announcements);
                     true
                 });

@@ -16,12 +16,27 @@ pub(crate) struct Entry {
     pub(crate) message: Message,
     pub(crate) stored: Option<MessageId>,
     pub(crate) attempts: u32,
-    pub(crate) redelivered: bool,
-    /// A browser's copy. The queue still has the real one.
-    pub(super) is_copy: bool,
+    pub(super) marks: Marks,
     pub(super) lane: u8,
     pub(super) position: u64,
     pub(super) expires_at: Timestamp,
+}
+
+/// Bits, because the compiler would keep the tag of an `Option<Entry>` in a `bool`, and copy around it in odd pieces.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Marks(u8);
+
+impl Marks {
+    const REDELIVERED: u8 = 1;
+    const COPY: u8 = 2;
+
+    pub(super) fn redelivered_if(self, is_redelivered: bool) -> Self {
+        Self(self.0 | if is_redelivered { Self::REDELIVERED } else { 0 })
+    }
+
+    pub(super) fn of_copy(self) -> Self {
+        Self(self.0 | Self::COPY)
+    }
 }
 
 /// Where an entry is. Places sort by lane, and then in order of arrival.
@@ -40,8 +55,13 @@ impl Entry {
         self.message.annotations().extras.as_ref()?.group.as_ref()
     }
 
+    pub(crate) fn is_redelivered(&self) -> bool {
+        self.marks.0 & Marks::REDELIVERED != 0
+    }
+
+    /// Whether it is a browser's. The queue still has the real one.
     pub(crate) fn is_copy(&self) -> bool {
-        self.is_copy
+        self.marks.0 & Marks::COPY != 0
     }
 }
 

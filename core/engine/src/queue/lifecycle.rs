@@ -34,7 +34,7 @@ impl Queue {
         let weight = state.weight;
         state.next_position = id.get();
         let mut entry = state.new_entry(message, Some(id));
-        entry.redelivered = progress.is_some();
+        entry.marks = entry.marks.redelivered_if(progress.is_some());
         state.revive(&mut entry);
         let Progress { attempts, not_before } = progress.unwrap_or_default();
         entry.attempts = attempts;

@@ -166,7 +166,8 @@ impl Queue {
                 let entry = state.new_entry(message, id);
                 let progress = attempts.map(|attempts| Progress { attempts, ..Progress::default() });
                 state.effects.progress.extend(id.zip(progress));
-                state.backlog.push(Entry { attempts: attempts.unwrap_or(0), redelivered: attempts.is_some(), ..entry });
+                let marks = entry.marks.redelivered_if(attempts.is_some());
+                state.backlog.push(Entry { attempts: attempts.unwrap_or(0), marks, ..entry });
             }
         });
     }
@@ -211,8 +212,9 @@ impl Queue {
             }
             head
         });
-        for Entry { message, attempts, redelivered, .. } in head {
-            work.batch.enqueue(outbox, self.pack(message, None, redelivered.then_some(attempts)));
+        for entry in head {
+            let attempts = entry.is_redelivered().then_some(entry.attempts);
+            work.batch.enqueue(outbox, self.pack(entry.message, None, attempts));
         }
     }
 

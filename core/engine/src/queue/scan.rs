@@ -64,7 +64,7 @@ impl Sighting {
 
 impl From<Sighting> for WaitingMessage {
     fn from(Sighting { entry, not_before }: Sighting) -> Self {
-        Self { message: entry.message, attempts: entry.attempts, redelivered: entry.redelivered, not_before }
+        Self { redelivered: entry.is_redelivered(), attempts: entry.attempts, message: entry.message, not_before }
     }
 }
 

@@ -112,6 +112,7 @@ impl State {
         self.settings.expiry_of(message.annotations())
     }
 
+    #[inline(always)]
     pub(super) fn new_entry(&mut self, message: Message, stored: Option<MessageId>) -> Entry {
         let expires_at = self.expiry_of(&message);
         let (lane, position) = (self.settings.lane(message.annotations().priority), self.next_position);
@@ -119,9 +120,10 @@ impl State {
         self.next_position += 1;
         self.weight += message.weight();
         self.paging.arrived += message.weight();
-        Entry { message, stored, attempts: 0, redelivered: false, is_copy: false, lane, position, expires_at }
+        Entry { message, stored, attempts: 0, marks: <_>::default(), lane, position, expires_at }
     }
 
+    #[inline(always)]
     pub(super) fn enqueue(&mut self, message: Message, stored: Option<MessageId>) {
         // Whatever the settings are now: they may have changed since the room was reserved.
         self.reserved.remove(message.body().len());
@@ -162,17 +164,17 @@ impl State {
         }
     }
 
-    /// Readies an entry for a client's eyes. One that is accepted at once is gone from the queue.
-    pub(super) fn hand_over(&mut self, entry: Entry, auto_accept: bool) -> Entry {
-        self.backlog.groups.hand_over(&entry);
+    /// Notes that a client gets the entry. One that is accepted at once is gone from the queue.
+    #[inline(always)]
+    pub(super) fn hand_over(&mut self, entry: &Entry, auto_accept: bool) {
+        self.backlog.groups.hand_over(entry);
         self.totals.delivered += 1;
-        self.totals.redelivered += u64::from(entry.redelivered);
+        self.totals.redelivered += u64::from(entry.is_redelivered());
         if auto_accept {
             self.totals.acknowledged += 1;
-            self.backlog.groups.land(&entry);
-            self.forget(&entry);
+            self.backlog.groups.land(entry);
+            self.forget(entry);
         }
-        entry
     }
 
     pub(super) fn settle(&mut self, mut entry: Entry, outcome: Outcome) {
@@ -181,7 +183,7 @@ impl State {
         }
         let is_spent = self.settings.max_attempts.is_some_and(|max| u64::from(entry.attempts) >= max);
         let death = match outcome {
-            _ if entry.is_copy => return,
+            _ if entry.is_copy() => return,
             _ if self.deleted => return self.let_go(&entry),
             Outcome::Accept => None,
             Outcome::Reject => Some(DeathReason::Rejected),
@@ -199,7 +201,7 @@ impl State {
     }
 
     fn requeue(&mut self, mut entry: Entry, outcome: Outcome) {
-        entry.redelivered = true;
+        entry.marks = entry.marks.redelivered_if(true);
         let policy = self.settings.redelivery_delay.as_ref().filter(|_| !self.stopping || outcome != Outcome::Release);
         let delay = policy.map(|policy| policy.after(outcome, entry.attempts)).filter(|delay| !delay.is_zero());
         let not_before = delay.map(|delay| self.now + delay);

@@ -104,7 +104,16 @@ impl Spooled {
 
     /// Of a message whose body has just been uploaded: ready once all of that is written and, if it is to be stored,
     /// kept. The uploader's mailbox is signalled then.
+    #[inline]
     pub(crate) fn poll_upload(core: &Core, message: &mut Message, is_stored: bool) -> Poll<Result<(), Error>> {
+        if message.body().extent().is_none() {
+            Poll::Ready(Ok(()))
+        } else {
+            Self::poll_extent(core, message, is_stored)
+        }
+    }
+
+    fn poll_extent(core: &Core, message: &mut Message, is_stored: bool) -> Poll<Result<(), Error>> {
         let Some(upload) = message.body().extent().and_then(Extent::blob_as::<Self>) else {
             return Poll::Ready(Ok(()));
         };

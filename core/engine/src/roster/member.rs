@@ -43,16 +43,19 @@ pub(crate) struct Channel {
     pub(crate) unacknowledged: AtomicU64,
     pub(crate) wants_confirms: AtomicBool,
     pub(crate) unconfirmed: AtomicU64,
-    pub(crate) consumers: Mutex<BTreeMap<ConsumerId, (ConsumerView, Option<Seat>)>>,
+    pub(crate) consumers: Mutex<BTreeMap<ConsumerId, Box<Seated>>>,
 }
+
+/// Boxed in the map, whose smallest node has room for eleven.
+type Seated = (ConsumerView, Option<Seat>);
 
 /// A consumer's place in the queue that it has named.
 pub(crate) type Seat = (Weak<Queue>, ConsumerKey);
 
 impl Channel {
     fn view(&self, session: SessionId) -> ChannelView {
-        let consumers: Vec<_> = self.consumers.lock().values().cloned().collect();
-        let with_activity = |(view, seat): (ConsumerView, Option<Seat>)| {
+        let consumers: Vec<_> = self.consumers.lock().values().map(|seated| Seated::clone(seated)).collect();
+        let with_activity = |(view, seat): Seated| {
             let stands_by = seat.is_some_and(|(queue, key)| queue.upgrade().is_some_and(|queue| queue.stands_by(key)));
             ConsumerView { is_active: !stands_by, ..view }
         };

@@ -113,7 +113,7 @@ impl State {
     /// Gives an entry that has been read back what it lacks.
     pub(super) fn revive(&self, entry: &mut Entry) {
         entry.expires_at = self.settings.expiry_of(entry.message.annotations());
-        entry.redelivered |= entry.position < self.paging.crashed_before;
+        entry.marks = entry.marks.redelivered_if(entry.position < self.paging.crashed_before);
     }
 
     /// Call after taking entries out of pages.

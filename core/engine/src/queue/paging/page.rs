@@ -73,7 +73,7 @@ impl Page {
             tally.first_arrival = tally.first_arrival.min(annotations.received_at);
             tally.first_expiry = tally.first_expiry.min(settings.own_expiry_of(annotations));
             self.description.has_groups |= entry.group().is_some();
-            if entry.attempts > 0 || (entry.redelivered && entry.position >= crashed_before) {
+            if entry.attempts > 0 || (entry.is_redelivered() && entry.position >= crashed_before) {
                 self.returned.insert(entry.position, entry.attempts);
             }
         }

@@ -6,6 +6,7 @@ use crossdock_message::{Message, Timestamp};
 
 use super::spill::Spill;
 use crate::errands::Desk;
+use crate::queue::lane::Marks;
 use crate::queue::lane::{Entry, Place};
 use crate::store::{MessageId, Shelf, StoreError};
 
@@ -66,8 +67,7 @@ impl Reference {
             message,
             stored: self.stored,
             attempts: self.attempts.unwrap_or(0),
-            redelivered: self.attempts.is_some(),
-            is_copy: false,
+            marks: Marks::default().redelivered_if(self.attempts.is_some()),
             lane: self.place.lane,
             position: self.place.position,
             expires_at: Timestamp::NEVER,
