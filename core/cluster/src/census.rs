@@ -3,26 +3,10 @@
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+use crate::EngineSet;
+
 /// The most engines that a cluster can have.
 pub const MAX_ENGINES: usize = 8;
-
-/// Engines by their numbers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct EngineSet(u8);
-
-impl EngineSet {
-    pub(crate) fn of(engine: usize) -> Self {
-        Self(1 << engine)
-    }
-
-    pub(crate) fn with(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
-    pub(crate) fn covers(self, other: Self) -> bool {
-        self.with(other) == self
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Census {

@@ -8,6 +8,7 @@
 //! This crate is internal to Crossdock, and promises no stable interface.
 
 mod census;
+mod engine_set;
 mod net;
 mod node;
 mod operator;
@@ -18,6 +19,7 @@ mod timing;
 mod types;
 
 pub use census::MAX_ENGINES;
+pub use engine_set::EngineSet;
 pub use net::{Dial, Dialing, Directory, Io, Link, MAGIC};
 pub use node::{Group, Leader, Node, Relayed, Settings};
 pub use operator::{Order, give_order};

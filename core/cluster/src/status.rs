@@ -38,16 +38,6 @@ pub enum Role {
     Joining,
 }
 
-impl Role {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Leader => "leader",
-            Self::Follower => "follower",
-            Self::Joining => "joining",
-        }
-    }
-}
-
 impl Status {
     pub(crate) fn of(node: &str, leader: Option<NodeId>, metrics: &Metrics) -> Self {
         let (membership, is_leading) = (metrics.membership_config.membership(), leader == Some(metrics.id));

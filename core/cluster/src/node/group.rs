@@ -12,7 +12,8 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::seat::Seat;
-use crate::census::{Census, EngineSet, SharedCensus};
+use crate::EngineSet;
+use crate::census::{Census, SharedCensus};
 use crate::net::Call;
 use crate::status::Survey;
 use crate::storage::Home;
@@ -132,12 +133,12 @@ impl Group {
     /// Tells the cluster that this engine must not be founded again.
     pub(super) fn note_established(&self) {
         if self.first.is_some() {
-            self.census.learn(Census { established: EngineSet::of(self.engine()), ..Census::default() });
+            self.census.learn(Census { established: EngineSet::of(self.engine() as u8), ..Census::default() });
         }
     }
 
     pub(super) fn is_known_as_established(&self) -> bool {
-        self.census.get().established.covers(EngineSet::of(self.engine()))
+        self.census.get().established.contains(self.engine() as u8)
     }
 
     pub(super) fn span(&self) -> tracing::Span {

@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use super::encoding::{from_cbor, to_cbor};
 use super::wait_out_briefly;
-use crate::census::{EngineSet, MAX_ENGINES};
+use crate::EngineSet;
+use crate::census::MAX_ENGINES;
 use crate::types::{ClusterId, NodeId};
 
 const FILE: &str = "node";

@@ -1,5 +1,6 @@
 //! The requests on their way to each engine, and what is still awaited from them.
 
+use crossdock_cluster::EngineSet;
 use crossdock_message::{Name, Table};
 use crossdock_session::{Answer, Command, Credentials, IfUnknown, OnFailure, Request, RequestId, SessionId};
 
@@ -14,49 +15,14 @@ pub(super) const ERRAND: RequestId = RequestId(OURS);
 /// Where a further engine is asked whether it has caught up. No client can have it.
 pub(super) const BARRIER: SessionId = SessionId(u32::MAX - 2);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Engines(u16);
-
-impl Engines {
-    pub(super) fn of(engine: Engine) -> Self {
-        Self(1 << engine)
-    }
-
-    pub(super) fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-
-    pub(super) fn has_further(self) -> bool {
-        self.0 > 1
-    }
-
-    pub(super) fn contains(self, engine: Engine) -> bool {
-        self.0 >> engine & 1 == 1
-    }
-
-    /// Tells whether it is new.
-    pub(super) fn insert(&mut self, engine: Engine) -> bool {
-        std::mem::replace(self, Self(self.0 | 1 << engine)) != *self
-    }
-
-    /// Tells whether it was there.
-    pub(super) fn remove(&mut self, engine: Engine) -> bool {
-        std::mem::replace(self, Self(self.0 & !(1 << engine))) != *self
-    }
-
-    pub(super) fn iter(self) -> impl Iterator<Item = Engine> {
-        (0..(u16::BITS - self.0.leading_zeros()) as Engine).filter(move |engine| self.contains(*engine))
-    }
-}
-
 pub(super) struct Legs {
     outgoing: Vec<Vec<Request>>,
     /// The engines that the connection has logged in to.
-    pub(super) open: Engines,
+    pub(super) open: EngineSet,
     /// Known before any further engine is asked anything.
     pub(super) virtual_host: Name,
     /// The further engines that have been given sends or settlements since their last barrier.
-    pub(super) unsettled: Engines,
+    pub(super) unsettled: EngineSet,
     /// Unanswered commands that look at queues or change them. Nothing goes to a further engine meanwhile.
     pub(super) controls: usize,
     /// Unanswered requests that involve a further engine. No such command is given meanwhile.
@@ -67,7 +33,7 @@ impl Legs {
     pub(super) fn new(further: Engine) -> Self {
         let outgoing = (FIRST..=further).map(|_| Vec::new()).collect();
         let (virtual_host, unsettled, controls, far_requests) = <_>::default();
-        Self { outgoing, open: Engines::of(FIRST), virtual_host, unsettled, controls, far_requests }
+        Self { outgoing, open: EngineSet::of(FIRST), virtual_host, unsettled, controls, far_requests }
     }
 
     pub(super) fn further(&self) -> Engine {

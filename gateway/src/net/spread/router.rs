@@ -5,9 +5,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use crossdock_cluster::EngineSet;
 use crossdock_session::{Command, Event, EventKind, OnFailure, Reply, Request, SessionId};
 
-use super::legs::{BARRIER, ERRAND, Engine, Engines, FIRST, Legs};
+use super::legs::{BARRIER, ERRAND, Engine, FIRST, Legs};
 use super::placing::Places;
 use super::session::{News, Session};
 
@@ -25,7 +26,7 @@ pub(super) struct Router {
     is_hanging_up: bool,
     /// The first engine cannot be heard, so a right that it has granted may be gone.
     pub(super) is_deaf: bool,
-    blocked: Engines,
+    blocked: EngineSet,
     breakdown: Option<String>,
 }
 

@@ -1,11 +1,12 @@
 //! What the engines say: deliveries pass at once, and answers in the order of their slots.
 
+use crossdock_cluster::EngineSet;
 use crossdock_session::{
     Answer, Command, Consume, ConsumerId, Delivery, Error, ErrorKind, Event, EventKind, OnFailure, Reply, RequestId,
 };
 
 use super::{Consumer, News, Purpose, Session, Slot, Standing, UNASKED};
-use crate::net::spread::legs::{Engine, Engines, FIRST, Legs, OURS};
+use crate::net::spread::legs::{Engine, FIRST, Legs, OURS};
 use crate::net::spread::lending::Lending;
 
 impl Session {
@@ -131,8 +132,8 @@ impl Session {
         for slot in &mut self.slots {
             match slot.purpose {
                 Purpose::Close => {}
-                Purpose::Locate => slot.awaited = Engines::default(),
-                _ => (slot.purpose, slot.awaited) = (Purpose::Void, Engines::default()),
+                Purpose::Locate => slot.awaited = EngineSet::default(),
+                _ => (slot.purpose, slot.awaited) = (Purpose::Void, EngineSet::default()),
             }
         }
         if !self.is_closing {

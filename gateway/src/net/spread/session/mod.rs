@@ -5,10 +5,11 @@ mod requests;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use crossdock_cluster::EngineSet;
 use crossdock_session::{Answer, Command, Consume, ConsumerId, OnFailure, Parts, Reply, RequestId, SessionId};
 
 use super::ledger::{Held, Ledger};
-use super::legs::{Engines, FIRST, Legs};
+use super::legs::{FIRST, Legs};
 use super::lending::Lending;
 
 type Asked = (RequestId, Answer);
@@ -23,13 +24,13 @@ pub(super) struct Session {
     /// Nothing more may be asked of it, not even by us.
     is_closing: bool,
     /// Those that it is open on.
-    pub(super) engines: Engines,
+    pub(super) engines: EngineSet,
     window: Option<u32>,
     is_paused: bool,
     /// Its sends make their queues, so none may be dropped for want of one.
     creates_queues: bool,
     /// The engines whose latest sends are answered only if they fail.
-    unheard: Engines,
+    unheard: EngineSet,
     /// Of such a request, and the number of the slot that it comes before.
     failure: Option<(u64, RequestId, Reply)>,
     slots: VecDeque<Slot>,
@@ -63,7 +64,7 @@ struct Consumer {
 struct Slot {
     asked: Asked,
     purpose: Purpose,
-    awaited: Engines,
+    awaited: EngineSet,
     reply: Reply,
     is_control: bool,
     is_far: bool,
@@ -100,11 +101,11 @@ impl Session {
             on_failure,
             standing: Standing::Open,
             is_closing: false,
-            engines: Engines::of(FIRST),
+            engines: EngineSet::of(FIRST),
             window,
             is_paused,
             creates_queues,
-            unheard: Engines::default(),
+            unheard: EngineSet::default(),
             failure: None,
             slots,
             first_slot: 1,

@@ -1,17 +1,18 @@
 //! What the client asks: each request goes to its engines, and takes a slot for its answer.
 
+use crossdock_cluster::EngineSet;
 use crossdock_session::{
     Answer, Command, Consume, Credit, Error, ErrorKind, OnFailure, Outcome, Reach, Reply, Request, RequestId, Send,
     Settle, Target, argument,
 };
 
 use super::{Asked, Purpose, Session, Slot, Standing, UNASKED};
-use crate::net::spread::legs::{Engine, Engines, FIRST, Legs, OURS};
+use crate::net::spread::legs::{Engine, FIRST, Legs, OURS};
 use crate::net::spread::lending::Lending;
 
 impl Session {
     pub(in crate::net::spread) fn locate(&mut self, question: Command, legs: &mut Legs) {
-        let id = self.add_slot(UNASKED, Purpose::Locate, Engines::of(FIRST), false, legs);
+        let id = self.add_slot(UNASKED, Purpose::Locate, EngineSet::of(FIRST), false, legs);
         legs.put(FIRST, Request { session: self.id, id, answer: Answer::Always, command: question });
     }
 
@@ -23,7 +24,7 @@ impl Session {
             send.mandatory |= creates;
             self.creates_queues |= creates;
         }
-        let id = self.id_for(asked, Engines::of(engine), legs);
+        let id = self.id_for(asked, EngineSet::of(engine), legs);
         if asked.1 == Answer::OnFailure {
             self.unheard.insert(engine);
         }
@@ -39,7 +40,7 @@ impl Session {
             self.ledger.restore(all);
             return self.fail(asked, beyond_transactions(), legs);
         }
-        let (mut engines, mut latest) = (Engines::default(), Vec::new());
+        let (mut engines, mut latest) = (EngineSet::default(), Vec::new());
         latest.extend(all.iter().rev().filter(|held| engines.insert(held.engine)).copied());
         let id = self.id_for(asked, engines, legs);
         // An engine may have delivered more by now, which the client cannot mean.
@@ -81,7 +82,7 @@ impl Session {
             _ => None,
         };
         let purpose = Purpose::Consume(Box::new(((*consume).clone(), lending)));
-        let id = self.add_slot(asked, purpose, Engines::of(FIRST), true, legs);
+        let id = self.add_slot(asked, purpose, EngineSet::of(FIRST), true, legs);
         legs.put(FIRST, Request { session: self.id, id, answer: Answer::Always, command: Command::Consume(consume) });
     }
 
@@ -95,7 +96,7 @@ impl Session {
         let mut purpose = Purpose::Plain;
         match command {
             Command::Ping if asked.1 == Answer::Always => {
-                let id = self.id_for(asked, Engines::of(FIRST), legs);
+                let id = self.id_for(asked, EngineSet::of(FIRST), legs);
                 return self.ping(FIRST, id, legs);
             }
             Command::Grant { .. } if asked.1 == Answer::OnFailure => {
@@ -111,7 +112,7 @@ impl Session {
             _ => {}
         }
         self.is_closing |= matches!(purpose, Purpose::Close);
-        let engines = if copy_for_further(&command).is_some() { self.engines } else { Engines::of(FIRST) };
+        let engines = if copy_for_further(&command).is_some() { self.engines } else { EngineSet::of(FIRST) };
         let (session, id) = (self.id, self.add_slot(asked, purpose, engines, is_control, legs));
         for (engine, command) in engines.iter().skip(1).zip(std::iter::from_fn(|| copy_for_further(&command))) {
             legs.put(engine, Request { session, id, answer: Answer::Always, command });
@@ -130,7 +131,7 @@ impl Session {
     }
 
     /// One that is answered only if it fails keeps its own id, and has no slot. Any other waits to hear of those.
-    fn id_for(&mut self, asked: Asked, mut engines: Engines, legs: &mut Legs) -> RequestId {
+    fn id_for(&mut self, asked: Asked, mut engines: EngineSet, legs: &mut Legs) -> RequestId {
         if asked.1 == Answer::OnFailure {
             return asked.0;
         }
@@ -148,7 +149,7 @@ impl Session {
         &mut self,
         asked: Asked,
         purpose: Purpose,
-        awaited: Engines,
+        awaited: EngineSet,
         is_control: bool,
         legs: &mut Legs,
     ) -> RequestId {
@@ -160,7 +161,7 @@ impl Session {
     }
 
     fn fail(&mut self, asked: Asked, error: Error, legs: &mut Legs) {
-        self.add_slot(asked, Purpose::Plain, Engines::default(), false, legs);
+        self.add_slot(asked, Purpose::Plain, EngineSet::default(), false, legs);
         self.slots.back_mut().expect("it was just added").reply = Reply::Failed(error);
         if self.on_failure == OnFailure::Halt {
             self.standing = Standing::Failing;
