@@ -18,6 +18,8 @@ use crate::work::Work;
 /// How long, and for how many, a producer whose session was lost is remembered.
 const RETENTION: Duration = Duration::from_secs(24 * 60 * 60);
 const MAX_ABSENT: usize = 100_000;
+/// A mark with this many failed requests takes as much memory as one more producer, and counts as one.
+const FAILURES_TO_A_PLACE: usize = 16;
 
 pub(crate) struct Producer {
     id: ProducerId,
@@ -53,21 +55,39 @@ pub(crate) struct Producers(Mutex<Registry>);
 #[derive(Default)]
 struct Registry {
     all: HashMap<ProducerId, Arc<Producer>>,
-    /// In order of leaving, each with its visits by then. One that has had more has come back.
-    absent: VecDeque<(Timestamp, ProducerId, u64)>,
+    /// In order of leaving.
+    absent: VecDeque<Absence>,
+    places_taken: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Absence {
+    since: Timestamp,
+    id: ProducerId,
+    /// By then. One that has had more has come back.
+    visits: u64,
+    places: usize,
 }
 
 impl Registry {
     fn note_absent(&mut self, work: &mut Work<'_>, id: ProducerId, visits: u64) {
-        self.absent.push_back((work.now, id, visits));
+        self.add_absence(work.now, id, visits);
         self.forget_overdue(work);
     }
 
+    fn add_absence(&mut self, since: Timestamp, id: ProducerId, visits: u64) {
+        let failures = self.all.get(&id).map_or(0, |producer| producer.state.lock().mark.failed.capacity());
+        let places = 1 + failures / FAILURES_TO_A_PLACE;
+        self.places_taken += places;
+        self.absent.push_back(Absence { since, id, visits, places });
+    }
+
     fn forget_overdue(&mut self, work: &mut Work<'_>) {
-        while let Some(&(since, id, visits)) = self.absent.front()
-            && (since + RETENTION < work.now || self.absent.len() > MAX_ABSENT)
+        while let Some(&Absence { since, id, visits, places }) = self.absent.front()
+            && (since + RETENTION < work.now || self.places_taken > MAX_ABSENT)
         {
             self.absent.pop_front();
+            self.places_taken -= places;
             self.forget(work, id, visits);
         }
     }
@@ -126,7 +146,7 @@ impl Producers {
         let state = Mutex::new(State { mark, is_stored: true, ..State::default() });
         let mut registry = self.0.lock();
         registry.all.insert(id, Arc::new(Producer { id, stored_as, may_have_straggler: false, state }));
-        registry.absent.push_back((now, id, 0));
+        registry.add_absence(now, id, 0);
     }
 }
 

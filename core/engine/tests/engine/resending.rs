@@ -131,3 +131,21 @@ fn a_producer_is_forgotten_in_time_even_if_its_last_session_was_lost_while_it_wa
     broker.client().call(Command::Identify { producer: ProducerId(43), epoch: 0 });
     assert_eq!(resume(&mut broker.client(), 2).0, 0);
 }
+
+#[test]
+fn absent_producers_that_skipped_many_ids_are_remembered_in_smaller_numbers() {
+    let broker = Fixture::new();
+    broker.client().declare("q", "");
+    let identify = |number, epoch| Command::Identify { producer: ProducerId(number), epoch };
+    for number in 1..=2000 {
+        let mut client = broker.client();
+        client.call(identify(number, 0));
+        client.execute([numbered(1_000_000, send(persistent("nowhere", "")))]);
+        client.finish();
+    }
+    let last_of = |number| match broker.client().call(identify(number, 1)) {
+        Reply::Resumed { last, .. } => last.0,
+        other => panic!("{other:?}"),
+    };
+    assert_eq!((last_of(2000), last_of(1)), (1_000_000, 0));
+}
