@@ -44,7 +44,7 @@ impl fmt::Display for State {
 pub struct Status {
     /// What it is doing.
     pub state: State,
-    /// Messages that the target has confirmed.
+    /// Messages that the target has confirmed. A transaction counts whole, even what it has put back at the source.
     pub forwarded: u64,
     /// Attempts that the target has refused.
     pub refused: u64,

@@ -40,12 +40,12 @@ pub struct Parcel {
 }
 
 impl Parcel {
-    /// A transient message of bytes, with no properties.
+    /// A persistent message of bytes, with no properties.
     pub fn new(body: impl Into<Bytes>) -> Self {
         Self {
             body: body.into(),
             kind: BodyKind::Bytes,
-            persistent: false,
+            persistent: true,
             priority: None,
             expires_at: None,
             message_id: None,
@@ -58,6 +58,11 @@ impl Parcel {
             timestamp: None,
             headers: Vec::new(),
         }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn transient(body: impl Into<Bytes>) -> Self {
+        Self { persistent: false, ..Self::new(body) }
     }
 
     /// The header of that name.

@@ -30,8 +30,12 @@ pub enum Error {
     Store(Box<dyn std::error::Error + Send + Sync>),
 
     /// A cluster's node could not be reached, or has refused an order.
-    #[error("{0}")]
-    Cluster(String),
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Cluster {
+        /// What went wrong, in words.
+        cause: String,
+    },
 
     /// Something that the broker cannot do without has failed.
     #[error("{0}")]

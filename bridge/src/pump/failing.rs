@@ -93,7 +93,7 @@ impl Pump {
             && let Some((&key, item)) = self.delayed.first_key_value().filter(|((due, _), _)| *due <= now)
         {
             let (bridge, id) = (&self.bridge, item.stable_id.as_deref());
-            let aside = match (&item.doom, &retry_queue) {
+            let aside = match (&item.doom, retry_queue.as_ref().filter(|_| !item.waits_here)) {
                 (Some(cause), _) => {
                     let parcel = stamps::dead_letter(bridge, &item.parcel, item.attempts, id, cause);
                     Some((&mut self.links.to_dead_letters, &bridge.dead_letter_queue, parcel))
@@ -131,7 +131,8 @@ impl Pump {
         self.to_acknowledge.extend(item.token);
     }
 
-    fn keep(&mut self, item: Item, failure: &Failure) {
+    fn keep(&mut self, mut item: Item, failure: &Failure) {
+        item.waits_here |= matches!(failure, Failure::Refused(_));
         let error = format!("cannot set a failed message aside on the source's broker: {failure}");
         if self.status.last_error.as_ref() != Some(&error) {
             tracing::warn!(?error, "keeping it");

@@ -38,6 +38,8 @@ struct Item {
     arrived: Instant,
     /// It is for the dead-letter queue, with this cause.
     doom: Option<String>,
+    /// The retry queue has refused it, so it waits in the bridge instead.
+    waits_here: bool,
 }
 
 /// What has come in during one wait.

@@ -9,8 +9,15 @@ use crate::{Failure, Parcel, Quality, Received};
 impl Pump {
     pub(super) fn admit(&mut self, feed: Feed, Received { token, mut parcel, stable_id }: Received) {
         let (attempts, stable_id) = if feed == Feed::Retries { stamps::unpark(&mut parcel) } else { (0, stable_id) };
-        let mut item =
-            Item { token: Some((feed, token)), parcel, stable_id, attempts, arrived: Instant::now(), doom: None };
+        let mut item = Item {
+            token: Some((feed, token)),
+            parcel,
+            stable_id,
+            attempts,
+            arrived: Instant::now(),
+            doom: None,
+            waits_here: false,
+        };
         let needs_id = self.bridge.quality == Quality::ExactlyOnce && !self.bridge.is_transacted();
         if self.bridge.prevents_loops && self.stamps.would_loop(&item.parcel) {
             if !self.bridge.source_is_queue() {

@@ -65,6 +65,20 @@ async fn a_refused_message_waits_ever_longer_holds_up_no_other_and_is_dead_lette
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_message_that_the_retry_queue_refuses_is_tried_again_from_the_bridge() {
+    let (mut source, target) = (Broker::new("source"), Broker::new("target"));
+    source.abilities.schedules = true;
+    source.fill(OUT, "bad");
+    object_to(&source, "bad", Failure::Refused);
+    object_to(&target, "bad", Failure::Refused);
+    let bridge = between(&source, OUT, &target, IN).build().unwrap().start();
+    bridge.wait_for(|status| status.refused == 1).await;
+    target.lock().judge = None;
+    sleep(secs(60)).await;
+    assert_eq!([source.bodies(OUT), target.bodies(IN)], ["", "bad"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn under_strict_order_nothing_passes_a_refused_message() {
     let (_source, target, builder) = setup("a bad b");
     object_to(&target, "bad", Failure::Refused);

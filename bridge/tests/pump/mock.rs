@@ -27,7 +27,7 @@ pub(crate) struct Inner {
 #[derive(Clone)]
 pub(crate) struct Broker {
     name: &'static str,
-    abilities: Abilities,
+    pub(crate) abilities: Abilities,
     inner: Arc<Mutex<Inner>>,
 }
 

@@ -52,7 +52,7 @@ impl Cluster {
     }
 
     async fn give(&self, order: Order) -> Result<ClusterStatus, Error> {
-        give_order(&self.0, order).await.map(ClusterStatus::of).map_err(Error::Cluster)
+        give_order(&self.0, order).await.map(ClusterStatus::of).map_err(|cause| Error::Cluster { cause })
     }
 }
 

@@ -57,6 +57,11 @@ impl Connections {
         }
     }
 
+    /// Whether other nodes of a cluster come in that way too.
+    pub(super) fn takes_links(&self, service: Service) -> bool {
+        matches!(service, Service::Native) && self.protocols.is_node()
+    }
+
     pub(super) fn serve<S>(self: &Arc<Self>, service: Service, stream: S, peer: Peer, arrival: Arrival)
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,

@@ -7,8 +7,6 @@ use std::os::fd::AsRawFd;
 
 use rustix::process::{Resource, getrlimit};
 
-use super::connections::Service;
-
 const MAX_RESERVE: usize = 128;
 
 /// As it is now, since an operator may raise it while the broker runs.
@@ -16,9 +14,9 @@ pub(super) fn limit() -> usize {
     getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
 }
 
-/// HTTP may use half of the reserve, so that an operator can still get in.
-pub(super) fn can_spare(socket: &impl AsRawFd, service: Service) -> bool {
+/// The privileged may use half of the reserve, so that an operator and a cluster's other nodes can still get in.
+pub(super) fn can_spare(socket: &impl AsRawFd, is_privileged: bool) -> bool {
     let limit = limit();
-    let reserve = (limit / 4).min(MAX_RESERVE) / if matches!(service, Service::Http) { 2 } else { 1 };
+    let reserve = (limit / 4).min(MAX_RESERVE) / if is_privileged { 2 } else { 1 };
     usize::try_from(socket.as_raw_fd()).is_ok_and(|number| number < limit - reserve)
 }

@@ -37,6 +37,8 @@ struct Stranger {
 #[derive(Clone)]
 pub(crate) struct Arrival {
     pub(super) at: Instant,
+    /// It has taken a descriptor that no client may keep.
+    pub(super) must_be_node: bool,
     place: Option<Arc<Place>>,
 }
 
@@ -74,19 +76,20 @@ impl Lobby {
             tracing::info!(capacity, "too many connections have yet to log in, so the oldest is cut off");
             stranger.tasks.iter().for_each(AbortHandle::abort);
         }
-        Arrival { at, place: Some(Arc::new(Place { lobby: Arc::clone(self), number, is_admitted: Arc::default() })) }
+        let place = Some(Arc::new(Place { lobby: Arc::clone(self), number, is_admitted: Arc::default() }));
+        Arrival { at, must_be_node: false, place }
     }
 }
 
 impl Arrival {
     /// For a connection that is trusted, or that something else bounds.
     pub(super) fn exempt() -> Self {
-        Self { at: Instant::now(), place: None }
+        Self { at: Instant::now(), must_be_node: false, place: None }
     }
 
     /// For one more stream of the same connection, which has its own time to log in.
     pub(super) fn renewed(&self) -> Self {
-        Self { at: Instant::now(), place: self.place.clone() }
+        Self { at: Instant::now(), ..self.clone() }
     }
 
     /// Ends `task` if the connection has to make way, or already has had to.

@@ -61,6 +61,10 @@ impl Protocols {
         Self { server: Server::Leader(relay), stomp, origins, stewards_turn: Arc::default() }
     }
 
+    pub(super) fn is_node(&self) -> bool {
+        matches!(self.server, Server::Leader(_))
+    }
+
     pub(super) fn serve<S>(
         self: &Arc<Self>,
         all: &Arc<Connections>,

@@ -13,6 +13,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::connections::{Connections, Service};
 use super::descriptors;
+use super::lobby::Arrival;
 use crate::Listener;
 use crate::tls::Tls;
 
@@ -46,14 +47,23 @@ impl Port {
                 tracing::warn!(listener = self.listener.name(), error = %cause, "cannot accept a connection");
             }
         };
+        // Clients that wait for a leader must not hold up the votes that would give them one. A place in that lobby is
+        // free again with a connection's first bytes, so nobody waits for one.
+        let takes_links = connections.takes_links(self.service);
+        let lobby = if takes_links { Arc::default() } else { Arc::clone(&connections.lobby) };
+        let is_privileged = takes_links || matches!(self.service, Service::Http);
         loop {
             match self.socket.accept().await.and_then(|accepted| accepted.0.set_nodelay(true).map(|()| accepted)) {
-                Ok((stream, _)) if !descriptors::can_spare(&stream, self.service) => {
+                Ok((stream, _)) if !descriptors::can_spare(&stream, is_privileged) => {
                     complain(&"the last descriptors are kept for the store; raise the limit on open files");
                 }
                 Ok((stream, address)) => {
-                    connections.lobby.wait_for_room().await;
-                    self.serve(&connections, stream, address);
+                    if !takes_links {
+                        lobby.wait_for_room().await;
+                    }
+                    let mut arrival = lobby.enter(Instant::now());
+                    arrival.must_be_node = takes_links && !descriptors::can_spare(&stream, false);
+                    self.serve(&connections, stream, address, arrival);
                 }
                 Err(error) => {
                     complain(&error);
@@ -63,10 +73,10 @@ impl Port {
         }
     }
 
-    fn serve(&self, connections: &Arc<Connections>, stream: TcpStream, address: SocketAddr) {
+    fn serve(&self, connections: &Arc<Connections>, stream: TcpStream, address: SocketAddr, arrival: Arrival) {
         let _in_span = tracing::error_span!("connection", protocol = self.listener.name(), peer = %address).entered();
         tracing::debug!("accepted");
-        let (service, arrival) = (self.service, connections.lobby.enter(Instant::now()));
+        let service = self.service;
         let peer = Peer { address: Some(address), local_address: stream.local_addr().ok(), ..Peer::default() };
         let Some(tls) = &self.tls else {
             return connections.serve(service, stream, peer, arrival);

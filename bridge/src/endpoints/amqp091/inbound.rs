@@ -3,10 +3,13 @@
 //! Brokers take any bytes for an id, but lapin drops the connection over one, on every redelivery. All other frames
 //! pass unchanged.
 
+use std::io;
+
 use bytes::{Buf, BufMut, BytesMut};
 use tokio::sync::oneshot;
 
 use super::properties::{APP_ID, CONTENT_ENCODING, CONTENT_TYPE, CORRELATION_ID, MESSAGE_ID, REPLY_TO, TYPE};
+use crate::endpoints::MAX_BODY_BYTES;
 
 const CONTENT_HEADER: u8 = 2;
 /// The type, the channel and the size.
@@ -14,6 +17,7 @@ const FRAME_HEAD: usize = 7;
 const FRAME_END: u8 = 0xce;
 /// The class, the weight and the body's size come before the property flags.
 const FLAGS_AT: usize = FRAME_HEAD + 12;
+const BODY_SIZE_AT: usize = FRAME_HEAD + 4;
 /// A larger content header is not waited for, so that the buffer stays bounded.
 const LARGEST_HEADER: usize = 1 << 20;
 const READ_SIZE: usize = 64 << 10;
@@ -66,9 +70,16 @@ impl Inbound {
     }
 
     /// Moves checked bytes into `out`, and gives their number.
-    pub(super) fn take(&mut self, out: &mut [u8]) -> usize {
+    pub(super) fn take(&mut self, out: &mut [u8]) -> io::Result<usize> {
         while let Some(&[kind, _, _, a, b, c, d]) = self.bytes.get(self.checked..).and_then(<[u8]>::first_chunk) {
             let mut end = (u32::from_be_bytes([a, b, c, d]) as usize).saturating_add(self.checked + FRAME_HEAD + 1);
+            if kind == CONTENT_HEADER {
+                let size = self.bytes.get(self.checked + BODY_SIZE_AT..).and_then(<[u8]>::first_chunk);
+                let Some(size) = size else { break };
+                if u64::from_be_bytes(*size) > MAX_BODY_BYTES as u64 {
+                    return Err(io::Error::other(format!("the broker sent a message of over {MAX_BODY_BYTES} bytes")));
+                }
+            }
             if (kind == CONTENT_HEADER || self.greeting.is_some()) && end - self.checked <= LARGEST_HEADER {
                 let Some(frame) = self.bytes.get(self.checked..end) else { break };
                 if let Some(greeting) = self.greeting.take() {
@@ -83,7 +94,7 @@ impl Inbound {
         let count = self.checked.min(self.bytes.len()).min(out.len());
         self.bytes.copy_to_slice(&mut out[..count]);
         self.checked -= count;
-        count
+        Ok(count)
     }
 }
 
@@ -160,11 +171,19 @@ mod tests {
                 (Inbound { bytes: BytesMut::new(), checked: 0, greeting: None }, Vec::new(), [0; 5]);
             for chunk in stream(&binary).chunks(size) {
                 inbound.space().put_slice(chunk);
-                while let count @ 1.. = inbound.take(&mut out) {
+                while let count @ 1.. = inbound.take(&mut out).unwrap() {
                     seen.extend_from_slice(&out[..count]);
                 }
             }
             assert_eq!(seen, stream(&repaired), "in chunks of {size}");
         }
+    }
+
+    #[test]
+    fn a_body_that_is_too_large_is_refused_before_it_arrives() {
+        let announcement = [&[0; 4][..], &(MAX_BODY_BYTES as u64 + 1).to_be_bytes(), &[0; 2]].concat();
+        let mut inbound =
+            Inbound { bytes: frame(CONTENT_HEADER, &announcement)[..].into(), checked: 0, greeting: None };
+        assert!(inbound.take(&mut [0; 64]).unwrap_err().to_string().contains("over 536870912 bytes"));
     }
 }

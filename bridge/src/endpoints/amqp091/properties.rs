@@ -167,7 +167,7 @@ mod tests {
 
     #[test]
     fn what_is_no_short_string_comes_back_from_its_header() {
-        let mut parcel = Parcel::new("body");
+        let mut parcel = Parcel::transient("body");
         parcel.message_id = Some("i".repeat(256).into());
         parcel.correlation_id = Some(Value::Bytes(vec![0xff]));
         parcel.content_type = Some("t".repeat(256));
@@ -178,7 +178,7 @@ mod tests {
 
     #[test]
     fn a_long_name_is_kept_and_a_copy_list_is_defused() {
-        let (mut parcel, name) = (Parcel::new(""), "n".repeat(256));
+        let (mut parcel, name) = (Parcel::transient(""), "n".repeat(256));
         parcel.set_header(&name, 1);
         parcel.set_header("CC", "elsewhere");
         let pairs = Value::List(vec![Value::List(vec![name.into(), 1.into()])]);
@@ -189,7 +189,7 @@ mod tests {
     fn properties_that_cannot_be_framed_are_refused() {
         let deep = (0..100).fold(Value::Null, |inner, _| Value::List(vec![inner]));
         for value in [deep, "x".repeat(FRAME_MAX).into()] {
-            let mut parcel = Parcel::new("");
+            let mut parcel = Parcel::transient("");
             parcel.set_header("unfit", value);
             assert!(matches!(encode(&parcel, FRAME_MAX), Err(Failure::Refused(_))));
         }

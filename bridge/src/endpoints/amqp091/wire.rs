@@ -88,7 +88,7 @@ impl futures_io::AsyncRead for Wire {
         }
         let Self { socket, inbound, .. } = &mut *self;
         loop {
-            let count = inbound.take(buffer);
+            let count = inbound.take(buffer)?;
             if count > 0 || buffer.is_empty() || ready!(pin!(socket.read_buf(inbound.space())).poll(cx))? == 0 {
                 return Poll::Ready(Ok(count));
             }

@@ -23,6 +23,9 @@ const OF_DELIVERY: [&str; 6] =
     ["x-exchange", "x-routing-key", "x-delivery-count", "x-acquired-count", "JMSXDeliveryCount", "_AMQ_PREFIX"];
 /// Where Artemis puts the content type of a message that was sent to it over STOMP.
 const ARTEMIS_CONTENT_TYPE: &str = "_AMQ_CONTENT_TYPE";
+/// What is decoded takes many times its size, so there are bounds on all but the body.
+const MAX_SECTIONS: usize = 1 << 16;
+const MAX_SECTION_BYTES: usize = 1 << 20;
 
 pub(super) struct Section<'a> {
     code: u64,
@@ -41,21 +44,26 @@ pub(super) fn sections(payload: &[u8]) -> Result<Vec<Section<'_>>, Unreadable> {
     while !rest.0.is_empty() {
         let whole = rest.skip()?.0;
         let mut value = Reader(whole);
-        let code = match (value.byte()?, value.value()?) {
-            (DESCRIBED, Value::U64(code)) => Some(code),
-            (DESCRIBED, Value::String(name)) => descriptor::named(name.as_bytes()),
+        if value.byte()? != DESCRIBED || { value }.skip()?.0.len() > MAX_SECTION_BYTES {
+            return Err(Unreadable::Malformed);
+        }
+        let code = match value.value()? {
+            Value::U64(code) => Some(code),
+            Value::String(name) => descriptor::named(name.as_bytes()),
             _ => None,
         };
         let code = code.filter(|code| (HEADER..=FOOTER).contains(code)).ok_or(Unreadable::Malformed)?;
-        sections.push(Section { code, value, whole });
+        let section = Section { code, value, whole };
+        if sections.len() == MAX_SECTIONS || (!section.is_body() && whole.len() > MAX_SECTION_BYTES) {
+            return Err(Unreadable::TooBig);
+        }
+        sections.push(section);
     }
     Ok(sections)
 }
 
 pub(super) fn parcel(payload: &Bytes, dialect: Dialect) -> Parcel {
     let mut parcel = Parcel::new(Bytes::new());
-    // Until its header says otherwise, so that one that cannot be read is kept safe.
-    parcel.persistent = true;
     if let Err(error) = read(payload, dialect, &mut parcel) {
         tracing::warn!("an AMQP 1.0 message crosses whole, as bytes, because {error}");
         (parcel.body, parcel.kind) = (payload.clone(), BodyKind::Bytes);

@@ -15,6 +15,7 @@ use super::wire::encode;
 use super::{inbound, outage};
 use crate::Failure;
 
+const MAX_REPLY_BYTES: usize = 1 << 20;
 const NODE: &str = "/management";
 const REQUESTS: u32 = 1;
 const REPLIES: u32 = 2;
@@ -97,6 +98,11 @@ impl<'a> Management<'a> {
         let mut payload = Vec::new();
         loop {
             if let Event::Transfer(transfer, part) = self.event().await? {
+                if payload.len() + part.len() > MAX_REPLY_BYTES {
+                    return Err(outage(format!(
+                        "the broker answered {method} {path} with over {MAX_REPLY_BYTES} bytes"
+                    )));
+                }
                 payload.extend_from_slice(&part);
                 if !transfer.more {
                     break;

@@ -19,6 +19,8 @@ pub(super) enum Unreadable {
     Malformed,
     #[error("values nest more than {MAX_NESTING} deep")]
     TooDeep,
+    #[error("it has too many sections, or too much beside its body")]
+    TooBig,
 }
 
 type Result<T> = std::result::Result<T, Unreadable>;

@@ -34,7 +34,7 @@ fn nested_lists(depth: u32) -> Vec<u8> {
 #[test]
 fn every_field_and_type_comes_back() {
     let time = UNIX_EPOCH + Duration::from_millis(4_000_000_000_123);
-    let mut parcel = Parcel::new("größe");
+    let mut parcel = Parcel::transient("größe");
     (parcel.kind, parcel.persistent, parcel.priority) = (BodyKind::Text, true, Some(9));
     (parcel.expires_at, parcel.timestamp) = (Some(time), Some(time - Duration::from_secs(1)));
     parcel.message_id = Some("ID:AMQP_UUID:00112233-4455-6677-8899-aabbccddeeff".into());
@@ -64,7 +64,7 @@ fn every_field_and_type_comes_back() {
 
 #[test]
 fn lists_maps_and_duplicate_ids_become_text() {
-    let mut parcel = Parcel::new("");
+    let mut parcel = Parcel::transient("");
     let map = BTreeMap::from([("a\"\n".to_owned(), Value::List(vec![1_i64.into(), "b".into(), Value::Null]))]);
     parcel.set_header("map", Value::Map(map));
     parcel.set_header("_AMQ_DUPL_ID", Value::Bytes(vec![1, 171]));
@@ -84,8 +84,8 @@ fn a_lifetime_counts_from_now_and_never_becomes_for_ever() {
 #[test]
 fn data_sections_are_joined_and_other_bodies_go_back_as_they_came() {
     let parts = ["ab", "cd"].map(|part| encode(&Data(part.as_bytes().to_vec().into())));
-    assert_eq!(read(parts.concat()), Parcel::new("abcd"));
-    assert_eq!(read(encode(&AmqpValue("a\0b"))), Parcel::new("a\0b"));
+    assert_eq!(read(parts.concat()), Parcel::transient("abcd"));
+    assert_eq!(read(encode(&AmqpValue("a\0b"))), Parcel::transient("a\0b"));
 
     for body in [encode(&AmqpValue(7_u16)), encode(&AmqpSequence(vec![1, 2])).repeat(2)] {
         let parcel = read(body.clone());
@@ -95,14 +95,14 @@ fn data_sections_are_joined_and_other_bodies_go_back_as_they_came() {
         assert!(!matches!(message.body, Body::Data(_)) && message.application_properties.is_none());
     }
 
-    let mut mislabelled = Parcel::new("not sections");
+    let mut mislabelled = Parcel::transient("not sections");
     mislabelled.set_header(ENCODED, "body");
     assert_eq!(read(outbound::payload(&mislabelled, Dialect::Jms).unwrap()), mislabelled);
 }
 
 #[test]
 fn ids_of_different_types_stay_different() {
-    let stable = |id: Value| inbound::stable_id(&Parcel { message_id: Some(id), ..Parcel::new("") });
+    let stable = |id: Value| inbound::stable_id(&Parcel { message_id: Some(id), ..Parcel::transient("") });
     let ids = ["10".into(), Value::U64(10), Value::Bytes(vec![0x10])].map(|id| stable(id).unwrap());
     assert_eq!(ids, ["10", "ID:AMQP_ULONG:10", "ID:AMQP_BINARY:10"]);
     assert_eq!(stable("".into()), None);
@@ -154,4 +154,15 @@ async fn an_idle_wire_beats_and_gives_up_on_silence() {
     let mut beats = Vec::new();
     theirs.read_to_end(&mut beats).await.unwrap();
     assert_eq!(beats, [0, 0, 0, 8, 2, 0, 0, 0].repeat(15));
+}
+
+#[test]
+fn a_message_that_would_swell_when_decoded_crosses_whole() {
+    let many_sections = encode(&Data(Vec::new().into())).repeat(70_000);
+    let nulls = [&[0, 0x53, 0x74, 0xd1][..], &2_000_004_u32.to_be_bytes(), &2_000_000_u32.to_be_bytes()].concat();
+    for payload in [many_sections, [nulls, vec![0x40; 2_000_000]].concat()] {
+        let parcel = read(payload.clone());
+        assert_eq!(parcel.header(ENCODED), Some(&"message".into()));
+        assert!(parcel.persistent && parcel.body == payload);
+    }
 }

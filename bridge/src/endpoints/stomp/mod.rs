@@ -62,8 +62,13 @@ impl Endpoint for StompEndpoint {
                 destination = Destination::ExistingQueue(name.clone());
             }
             let as_xml = connection.dialect == Dialect::ActiveMq;
-            let source = match StompSource::subscribe(connection, &destination, &options, as_xml).await {
-                // One that lacks XStream, as Debian's does, hangs up when it is asked for XML.
+            let mut subscribed = StompSource::subscribe(connection, &destination, &options, as_xml).await;
+            if as_xml && matches!(subscribed, Err(Failure::Outage(_))) {
+                let connection = self.connect(&options.destination, Some(&options)).await?;
+                subscribed = StompSource::subscribe(connection, &destination, &options, true).await;
+            }
+            let source = match subscribed {
+                // One that lacks XStream, as Debian's does, hangs up each time that it is asked for XML.
                 Err(Failure::Outage(_)) if as_xml => {
                     let connection = self.connect(&options.destination, Some(&options)).await?;
                     let source = StompSource::subscribe(connection, &destination, &options, false).await?;

@@ -99,7 +99,7 @@ async fn verdicts(broker: &Broker, answers: &[&str]) -> Vec<&'static str> {
     let (mut target, mut script) = broker.target().await;
     let mut confirmations = Vec::new();
     for _ in 0..3 {
-        confirmations.push(target.send(&Parcel::new("x")).await);
+        confirmations.push(target.send(&Parcel::transient("x")).await);
         script.hear().await;
     }
     for answer in answers {
@@ -167,13 +167,15 @@ async fn what_a_broker_would_ignore_is_unusable() {
 }
 
 #[tokio::test]
-async fn activemq_is_asked_for_maps_as_xml_unless_that_makes_it_hang_up() {
+async fn activemq_is_asked_for_maps_as_xml_unless_that_makes_it_hang_up_twice() {
     let broker = Broker::new("ActiveMQ").await;
     let script = async {
-        assert!(broker.accept().await.hear().await.contains("\ntransformation:jms-xml\n"));
-        let mut second = broker.accept().await;
-        assert!(!second.confirm().await.contains("transformation"));
-        second
+        for _ in 0..2 {
+            assert!(broker.accept().await.hear().await.contains("\ntransformation:jms-xml\n"));
+        }
+        let mut third = broker.accept().await;
+        assert!(!third.confirm().await.contains("transformation"));
+        third
     };
     let (source, _script) = tokio::join!(broker.endpoint.open_source(SourceOptions::new("/queue/q", 1)), script);
     assert!(source.is_ok());
@@ -254,7 +256,7 @@ async fn a_message_keeps_its_properties_and_sheds_its_delivery() {
         message_id: Some("ID:7".into()),
         reply_to: Some("r".into()),
         headers: vec![("region".into(), "north".into())],
-        ..Parcel::new("body")
+        ..Parcel::transient("body")
     };
     assert_eq!((parcel, stable_id.as_deref()), (expected, Some("ID:7")));
 
@@ -285,7 +287,7 @@ async fn each_broker_gets_its_own_spelling() {
         timestamp: Some(UNIX_EPOCH + Duration::from_secs(8)),
         expires_at: Some(SystemTime::now() + Duration::from_secs(60)),
         reply_to: Some("r".into()),
-        ..Parcel::new("x")
+        ..Parcel::transient("x")
     };
     for (server, lines) in [
         ("RabbitMQ", ["\npriority:200\nexpiration:", "\ntimestamp:8\nreply-to:r\n"]),
@@ -299,7 +301,8 @@ async fn each_broker_gets_its_own_spelling() {
 
 #[tokio::test]
 async fn no_applications_header_acts_as_the_frames() {
-    let mut parcel = Parcel { kind: BodyKind::Text, reply_to: Some("/temp-queue/t".into()), ..Parcel::new("text") };
+    let mut parcel =
+        Parcel { kind: BodyKind::Text, reply_to: Some("/temp-queue/t".into()), ..Parcel::transient("text") };
     for name in ["transaction", " receipt", "content-length", "x-max-length"] {
         parcel.set_header(name, 1);
     }

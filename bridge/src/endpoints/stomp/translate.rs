@@ -51,7 +51,7 @@ const OF_QUEUES: [&str; 6] =
     ["durable", "auto-delete", "exclusive", "x-queue-name", "x-max-age", "x-stream-max-segment-size-bytes"];
 
 pub(super) fn parcel(message: BrokerFrame, dialect: Dialect) -> Parcel {
-    let mut parcel = Parcel::new(message.body.clone());
+    let mut parcel = Parcel { persistent: false, ..Parcel::new(message.body.clone()) };
     parcel.kind = if message.has_text() { BodyKind::Text } else { BodyKind::Bytes };
     if dialect == Dialect::ActiveMq {
         parcel.message_id = message.header("message-id").map(Value::from);

@@ -111,6 +111,9 @@ impl Relay {
             if !matches!(reading, Some(Ok(Ok(_)))) {
                 return;
             }
+            if arrival.must_be_node && front != MAGIC {
+                return tracing::warn!("refused a client, since descriptors are short; raise the limit on open files");
+            }
             // Only the leader can tell whether it logs in, and has a lobby of its own.
             arrival.admit();
             if front != MAGIC || !matches!(service, Service::Native) || peer.is_broker {
@@ -173,7 +176,7 @@ impl Relay {
     async fn keep_looking(&self, service: Service, peer: &Peer) -> (Upstream, BoxFuture<'static, ()>) {
         loop {
             if let Some(local) = self.locals.serving(self.group.engine()) {
-                let upstream = Upstream::local(&local, service, peer.clone());
+                let upstream = Upstream::local(&local, service, peer.clone()).await;
                 // An engine that resigns has closed its connections first.
                 let lease = local.lease;
                 return (upstream, async move { lease.ended().await }.boxed());
@@ -210,7 +213,8 @@ impl Relay {
         // A further engine checks no login, so no client's own bytes may reach it.
         let is_allowed = relayed.engine == 0 || matches!(service, Service::Trunk | Service::Steward);
         if is_allowed && relayed.link.send(&()).await.is_ok() {
-            let (upstream, deserted) = (Upstream::local(&local, service, peer), relayed.deserted(local.lease.clone()));
+            let upstream = Upstream::local(&local, service, peer).await;
+            let deserted = relayed.deserted(local.lease.clone());
             drop(local);
             pump::pump(relayed.link.into_stream(), upstream, deserted).await;
         }

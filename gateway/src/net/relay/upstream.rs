@@ -72,11 +72,14 @@ impl Introduction {
 }
 
 impl Upstream {
-    pub(super) fn local(Local { connections, lease }: &Local, service: Service, peer: Peer) -> Self {
+    pub(super) async fn local(Local { connections, lease }: &Local, service: Service, peer: Peer) -> Self {
+        let is_trusted = peer.is_broker || matches!(service, Service::Trunk | Service::Steward);
+        if !is_trusted {
+            connections.lobby.wait_for_room().await;
+        }
         let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);
         let client = peer.address.map(tracing::field::display);
         let _in_span = peer.via.as_ref().map(|via| tracing::error_span!("relayed", node = %via.node, client).entered());
-        let is_trusted = peer.is_broker || matches!(service, Service::Trunk | Service::Steward);
         let arrival = if is_trusted { Arrival::exempt() } else { connections.lobby.enter(Instant::now()) };
         connections.serve(service, theirs, peer, arrival);
         Self::over(ours, Some(lease.clone()))
