@@ -130,6 +130,11 @@ fn whole_number(value: &Value) -> Option<i64> {
 fn plain_text(value: &Value) -> Option<String> {
     match value {
         Value::Bytes(bytes) => String::from_utf8(bytes.clone()).ok(),
+        // As floats, neighbours among these would be the same.
+        Value::U64(number) => Some(number.to_string()),
+        Value::Decimal { digits, scale } if digits.unsigned_abs().checked_ilog10() >= Some(f64::DIGITS) => {
+            Some(format!("{digits}e-{scale}"))
+        }
         _ => value.as_str().map(str::to_owned).or_else(|| value.as_float().map(|_| value.to_string())),
     }
 }
@@ -167,5 +172,13 @@ mod tests {
         assert_eq!(id("x-deduplication-header", Value::I32(42)), text);
         assert_eq!(id("_AMQ_DUPL_ID", Value::Bytes(b"42".into())), text);
         assert_ne!(id("_AMQ_DUPL_ID", "43".into()), text);
+    }
+
+    #[test]
+    fn large_numbers_that_are_neighbours_are_different_ids() {
+        assert_eq!(plain_text(&Value::U64(u64::MAX - 1)).unwrap(), "18446744073709551614");
+        let decimal = |digits| plain_text(&Value::Decimal { digits, scale: 2 }).unwrap();
+        assert_ne!(decimal(i64::MAX), decimal(i64::MAX - 1));
+        assert_eq!(decimal(150), "1.5");
     }
 }

@@ -140,10 +140,12 @@ fn put_foreign(message: &Message, out: &mut BytesMut) -> Shape {
     }
 }
 
-/// One that is not in memory could only be read by waiting, so it goes as bytes.
+/// One that is not in memory could only be read by waiting, so it goes as bytes. So does a large one that is,
+/// since values take many times the room of their encoding.
 fn structured_body(message: &Message) -> Option<Value> {
     let body = message.body();
-    let is_readable = matches!(body.kind(), BodyKind::Map | BodyKind::Stream) && body.extent().is_none();
+    let is_at_hand = body.extent().is_none() && body.len() <= crossdock_message::MAX_UNSPOOLED_BYTES;
+    let is_readable = is_at_hand && matches!(body.kind(), BodyKind::Map | BodyKind::Stream);
     let value = is_readable.then(|| crossdock_native::decode_value(&mut &body.to_vec()[..]).ok()).flatten();
     value.filter(|value| matches!(value, Value::Table(_) | Value::List(_)))
 }
