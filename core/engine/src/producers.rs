@@ -40,6 +40,14 @@ struct State {
     turns: usize,
 }
 
+impl State {
+    /// How many failed requests the mark has, which is then all that it has room for.
+    fn shrunk_failures(&mut self) -> usize {
+        self.mark.failed.shrink_to_fit();
+        self.mark.failed.len()
+    }
+}
+
 /// A session's leave to send. Keep it until all that was done under it is in the log.
 pub(crate) struct Turn(Arc<Producer>);
 
@@ -55,18 +63,11 @@ pub(crate) struct Producers(Mutex<Registry>);
 #[derive(Default)]
 struct Registry {
     all: HashMap<ProducerId, Arc<Producer>>,
-    /// In order of leaving.
-    absent: VecDeque<Absence>,
-    places_taken: usize,
-}
-
-#[derive(Clone, Copy)]
-struct Absence {
-    since: Timestamp,
-    id: ProducerId,
-    /// By then. One that has had more has come back.
-    visits: u64,
-    places: usize,
+    /// In order of leaving, each with its visits by then. One that has had more has come back.
+    absent: VecDeque<(Timestamp, ProducerId, u64)>,
+    /// The further places that absent producers take for their failed requests.
+    surcharges: HashMap<ProducerId, usize>,
+    total_surcharge: usize,
 }
 
 impl Registry {
@@ -76,18 +77,21 @@ impl Registry {
     }
 
     fn add_absence(&mut self, since: Timestamp, id: ProducerId, visits: u64) {
-        let failures = self.all.get(&id).map_or(0, |producer| producer.state.lock().mark.failed.capacity());
-        let places = 1 + failures / FAILURES_TO_A_PLACE;
-        self.places_taken += places;
-        self.absent.push_back(Absence { since, id, visits, places });
+        let failures = self.all.get(&id).map_or(0, |producer| producer.state.lock().shrunk_failures());
+        self.surcharge(id, failures / FAILURES_TO_A_PLACE);
+        self.absent.push_back((since, id, visits));
+    }
+
+    fn surcharge(&mut self, id: ProducerId, places: usize) {
+        let before = if places == 0 { self.surcharges.remove(&id) } else { self.surcharges.insert(id, places) };
+        self.total_surcharge = self.total_surcharge + places - before.unwrap_or(0);
     }
 
     fn forget_overdue(&mut self, work: &mut Work<'_>) {
-        while let Some(&Absence { since, id, visits, places }) = self.absent.front()
-            && (since + RETENTION < work.now || self.places_taken > MAX_ABSENT)
+        while let Some(&(since, id, visits)) = self.absent.front()
+            && (since + RETENTION < work.now || self.absent.len() + self.total_surcharge > MAX_ABSENT)
         {
             self.absent.pop_front();
-            self.places_taken -= places;
             self.forget(work, id, visits);
         }
     }
@@ -98,6 +102,7 @@ impl Registry {
         drop(state);
         if !has_come_back {
             self.all.remove(&id);
+            self.surcharge(id, 0);
             work.batch.records.extend(is_stored.then_some(Record::Remove { id: stored_as }));
         }
     }
@@ -117,6 +122,7 @@ impl Producers {
         (state.epoch, state.visits) = (epoch, state.visits + 1);
         let (mark, visits) = ((state.turns == 0).then(|| state.mark.clone()), state.visits);
         drop(state);
+        registry.surcharge(id, 0);
         if mark.is_none() {
             // The session may be gone before it asks again.
             registry.note_absent(work, id, visits);

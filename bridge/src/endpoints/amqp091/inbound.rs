@@ -77,6 +77,10 @@ impl Inbound {
                 let size = self.bytes.get(self.checked + BODY_SIZE_AT..).and_then(<[u8]>::first_chunk);
                 let Some(size) = size else { break };
                 if u64::from_be_bytes(*size) > MAX_BODY_BYTES as u64 {
+                    // What came before it goes first.
+                    if self.checked > 0 {
+                        break;
+                    }
                     return Err(io::Error::other(format!("the broker sent a message of over {MAX_BODY_BYTES} bytes")));
                 }
             }

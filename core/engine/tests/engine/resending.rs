@@ -149,3 +149,16 @@ fn absent_producers_that_skipped_many_ids_are_remembered_in_smaller_numbers() {
     };
     assert_eq!((last_of(2000), last_of(1)), (1_000_000, 0));
 }
+
+#[test]
+fn a_producer_with_many_failures_that_keeps_coming_back_displaces_no_other() {
+    let broker = Fixture::new();
+    producer(&broker).execute([numbered(7, send(persistent("q", "")))]);
+    for epoch in 1..=300 {
+        let mut client = broker.client();
+        client.call(Command::Identify { producer: ProducerId(43), epoch });
+        client.execute([numbered(epoch * 10_000, send(persistent("nowhere", "")))]);
+        client.finish();
+    }
+    assert_eq!(resume(&mut broker.client(), 1).0, 7);
+}

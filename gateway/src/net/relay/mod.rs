@@ -34,6 +34,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Health checks come over HTTP, and give up sooner.
 const HTTP_PATIENCE: Duration = Duration::from_secs(2);
 const RETRY_AFTER: Duration = Duration::from_millis(20);
+/// A node speaks at once, and a silent client must not sit on a descriptor that is kept for one.
+const NODES_GREETING: Duration = Duration::from_secs(1);
 /// How long a draining node leaves an answer time to come.
 const GRACE: Duration = Duration::from_millis(500);
 
@@ -103,7 +105,8 @@ impl Relay {
         arrival: Arrival,
     ) {
         let (this, shutdown) = (Arc::clone(self), all.shutdown.child_token());
-        let patience = all.limits.login_timeout.saturating_sub(arrival.at.elapsed());
+        let allowed = if arrival.must_be_node { NODES_GREETING } else { all.limits.login_timeout };
+        let patience = allowed.saturating_sub(arrival.at.elapsed());
         all.spawn_stranger(&arrival.clone(), async move {
             // Other nodes come to the native port too. And the leader is not troubled with a client that says nothing.
             let mut front = [0; MAGIC.len()];
