@@ -45,7 +45,7 @@ impl Pump {
         self.status.last_error = Some(cause);
 
         // One that leaves for the source's broker does so at once, and waits there.
-        let leaves = is_spent || self.retry_queue().is_some();
+        let leaves = is_spent || (self.retry_queue().is_some() && !item.waits_here);
         let due = Instant::now() + if leaves { Duration::ZERO } else { self.bridge.redelivery.after(item.attempts) };
         self.delay(item, due);
     }

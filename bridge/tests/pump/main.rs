@@ -72,7 +72,8 @@ async fn a_message_that_the_retry_queue_refuses_is_tried_again_from_the_bridge()
     object_to(&source, "bad", Failure::Refused);
     object_to(&target, "bad", Failure::Refused);
     let bridge = between(&source, OUT, &target, IN).build().unwrap().start();
-    bridge.wait_for(|status| status.refused == 1).await;
+    sleep(secs(6)).await;
+    assert_eq!(bridge.status().refused, 2, "the third attempt waits out its delay");
     target.lock().judge = None;
     sleep(secs(60)).await;
     assert_eq!([source.bodies(OUT), target.bodies(IN)], ["", "bad"]);

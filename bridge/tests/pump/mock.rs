@@ -152,7 +152,8 @@ impl Target for Link {
         let verdict = self.health().and_then(|()| {
             let mut inner = self.broker.lock();
             inner.attempts.push((text(parcel), Instant::now()));
-            inner.judge.as_mut().filter(|_| self.queue == "/queue/in").map_or(Ok(()), |judge| judge(&text(parcel)))
+            let is_judged = self.queue == "/queue/in" || self.queue.ends_with(".retry");
+            inner.judge.as_mut().filter(|_| is_judged).map_or(Ok(()), |judge| judge(&text(parcel)))
         });
         match &verdict {
             Ok(()) => self.broker.put(&self.queue, parcel.clone()),
