@@ -112,7 +112,7 @@ impl EntryLog {
     /// Returns once the entries are durable. Each is given as its index and its parts.
     pub fn append(&mut self, entries: &[(u64, [Bytes; 2])]) -> Result<()> {
         if self.writer.segment.length >= self.segment_bytes {
-            let sealed = self.writer.roll(&self.reader.folder)?;
+            let sealed = self.writer.roll(&self.reader.folder, None)?;
             self.reader.contents.lock().seal(sealed.length);
             self.rest()?;
         }

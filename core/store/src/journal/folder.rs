@@ -94,7 +94,12 @@ impl Folder {
     }
 
     pub(super) fn adopt_draft(&self, name: &str) -> Result<()> {
-        self.0.rename(&format!("{name}{DRAFT_SUFFIX}"), name).map_err(failed("replace", &self.root().join(name)))?;
+        self.rename(&format!("{name}{DRAFT_SUFFIX}"), name)
+    }
+
+    /// Atomically and durably.
+    pub(super) fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.0.rename(from, to).map_err(failed("replace", &self.root().join(to)))?;
         self.sync()
     }
 

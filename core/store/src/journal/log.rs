@@ -13,7 +13,7 @@ use super::checkpoint::Checkpoint;
 use super::marker::{Marker, MarkerFile};
 use super::plan::{self, Usage};
 use super::recovery::{LogEnd, Recovered};
-use super::segment::Segment;
+use super::segment::{Segment, SegmentId};
 use super::shelves::Shelves;
 use super::upkeep::{self, RunningUpkeep, Upkeep};
 use super::writer::SegmentWriter;
@@ -37,6 +37,8 @@ pub(super) struct Log {
     sealed: Vec<Segment>,
     /// What upkeep has had no room to give up.
     obsolete: Vec<Segment>,
+    /// The dead segment whose file the next one takes over. There is none while upkeep runs.
+    spare: Option<SegmentId>,
     bytes_until_checkpoint: u64,
     last_review: Instant,
     activity: Activity,
@@ -74,6 +76,7 @@ impl Log {
             ledger,
             sealed,
             obsolete: Vec::new(),
+            spare: None,
             bytes_until_checkpoint: 0,
             last_review: Instant::now(),
             activity: Activity::Busy,
@@ -141,6 +144,7 @@ impl Log {
         match self.activity {
             Activity::Busy => self.activity = Activity::Pausing,
             Activity::Pausing if self.upkeep.is_none() => {
+                self.stop_reusing()?;
                 let (segment_bytes, usage) = (self.tuning.segment_bytes, self.usage());
                 let is_short = self.shelves.is_short_of(segment_bytes);
                 if !self.obsolete.is_empty() || plan::is_worth_tidying(&usage, segment_bytes, is_short) {
@@ -159,12 +163,18 @@ impl Log {
     }
 
     pub(super) fn close(&mut self) -> Result<()> {
-        self.upkeep.take().map_or(Ok(()), RunningUpkeep::stop)?;
+        if let Some(upkeep) = self.upkeep.take() {
+            self.spare = upkeep.stop()?.and_then(|outcome| outcome.spare);
+        }
+        self.stop_reusing()?;
         self.mark(true)
     }
 
     fn make_room(&mut self) -> Result<()> {
         let must_shrink = self.review();
+        if must_shrink || self.unfinished.is_some() {
+            self.stop_reusing()?;
+        }
         let is_due = must_shrink || self.writer.segment.length >= self.tuning.segment_bytes;
         if self.unfinished.map_or(is_due, |step| step == Unfinished::Sealing) {
             self.seal()?;
@@ -183,8 +193,21 @@ impl Log {
         }
         self.last_review = Instant::now();
         let (usage, segment_bytes) = (self.usage(), self.tuning.segment_bytes);
-        plan::is_bloated(&usage, segment_bytes)
-            || (self.shelves.is_short_of(segment_bytes) && plan::is_worth_tidying(&usage, segment_bytes, true))
+        let can_relieve = || self.is_reusing() || plan::is_worth_tidying(&usage, segment_bytes, true);
+        plan::is_bloated(&usage, segment_bytes) || (self.shelves.is_short_of(segment_bytes) && can_relieve())
+    }
+
+    fn is_reusing(&self) -> bool {
+        self.spare.is_some() || self.writer.has_stale_blocks()
+    }
+
+    /// Gives back the disk that is held only so that commits can overwrite it.
+    fn stop_reusing(&mut self) -> Result<()> {
+        if let Some(spare) = self.spare {
+            self.shelves.folder.remove(&spare.file_name())?;
+            self.spare = None;
+        }
+        if self.writer.has_stale_blocks() { self.writer.trim() } else { Ok(()) }
     }
 
     fn usage(&self) -> Vec<Usage> {
@@ -194,8 +217,8 @@ impl Log {
 
     fn seal(&mut self) -> Result<()> {
         self.unfinished = Some(Unfinished::Sealing);
-        let segment = self.writer.roll(&self.shelves.folder)?;
-        self.unfinished = None;
+        let segment = self.writer.roll(&self.shelves.folder, self.spare)?;
+        (self.unfinished, self.spare) = (None, None);
         self.bytes_until_checkpoint = self.bytes_until_checkpoint.saturating_sub(segment.length);
         self.sealed.push(segment);
         // Otherwise nothing would tell that the newest segment had gone missing.
@@ -225,7 +248,7 @@ impl Log {
             self.upkeep = None;
             let outcome = outcome?;
             self.sealed.splice(..0, outcome.segments);
-            self.obsolete = outcome.obsolete;
+            (self.obsolete, self.spare) = (outcome.obsolete, outcome.spare);
             self.bytes_until_checkpoint = LOG_BYTES_PER_CHECKPOINT_BYTE * outcome.checkpoint_bytes;
             if !self.obsolete.is_empty() {
                 self.activity = Activity::Busy;

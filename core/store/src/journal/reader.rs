@@ -31,7 +31,7 @@ pub(super) struct Batch<'a> {
 /// What lies beyond the last good batch.
 #[derive(Default)]
 pub(super) struct Tail {
-    /// Up to the end of the last block that is not all zeros.
+    /// Up to the end of the last block that is known to have been written to since the last good batch.
     pub(super) written_bytes: u64,
     /// The highest index that a batch there says was synced.
     pub(super) synced: u64,
@@ -58,8 +58,8 @@ impl SegmentReader {
         let file = folder.open(&id.file_name(), Access::Read)?;
         let mut window = Window::of(&file)?;
         let block = window.view(&file, BLOCK as u64, BLOCK as u64)?;
-        let guess =
-            block.first_chunk().map(|salt| SegmentHeader { id, first_index: 0, salt: u64::from_le_bytes(*salt) });
+        let salt = block.first_chunk().copied().map(u64::from_le_bytes);
+        let guess = salt.map(|salt| SegmentHeader { id, first_index: 0, salt, is_reused: false });
         let Some((header, first)) = guess.and_then(|guess| Some((guess, BatchHeader::decode(block, &guess)?))) else {
             return Err(file.corrupt(0, "the segment's header and its first batch are damaged"));
         };
@@ -121,10 +121,12 @@ impl SegmentReader {
         let mut tail = Tail::default();
         for offset in (self.offset..self.window.file_size).step_by(BLOCK) {
             let block = self.window.view(&self.file, offset, BLOCK as u64)?;
-            if *block != [0; BLOCK][..block.len()] {
+            let header = BatchHeader::decode(block, &self.header);
+            let may_be_stale = self.header.is_reused && offset > self.offset && header.is_none();
+            if !may_be_stale && *block != [0; BLOCK][..block.len()] {
                 tail.written_bytes = offset + block.len() as u64 - self.offset;
             }
-            if let Some(header) = BatchHeader::decode(block, &self.header) {
+            if let Some(header) = header {
                 tail.synced = tail.synced.max(header.synced);
             }
         }

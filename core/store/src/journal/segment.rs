@@ -12,7 +12,7 @@ use crossdock_engine::store::MessageId;
 use roaring::RoaringTreemap;
 
 use super::Result;
-use super::disk::BLOCK;
+use super::disk::{Access, BLOCK};
 use super::folder::Folder;
 use super::index::{Span, SpanBuilder, Volume};
 use super::reader::{Batch, SegmentReader};
@@ -60,25 +60,49 @@ pub(super) struct SegmentHeader {
     pub(super) first_index: u64,
     /// Opens each batch, so that neither a message's body nor a stale block can pass for one.
     pub(super) salt: u64,
+    /// The file was a dead segment's. What is left of that may follow the batches, after one block of zeros.
+    pub(super) is_reused: bool,
 }
 
 impl SegmentHeader {
     /// Makes a durable segment with no batches.
     pub(super) fn publish(folder: &Folder, id: SegmentId, first_index: u64) -> Result<Self> {
-        let header = Self { id, first_index, salt: folder.salt() };
+        let header = Self { id, first_index, salt: folder.salt(), is_reused: false };
+        folder.publish(&id.file_name(), &header.encode())?;
+        Ok(header)
+    }
+
+    /// The same, in the file of a segment that no durable checkpoint needs. Also gives the size of that file.
+    pub(super) fn publish_over(
+        folder: &Folder,
+        dead: SegmentId,
+        id: SegmentId,
+        first_index: u64,
+    ) -> Result<(Self, u64)> {
+        let header = Self { id, first_index, salt: folder.salt(), is_reused: true };
+        let file = folder.open(&dead.file_name(), Access::Write)?;
+        file.write(0, &[header.encode(), vec![0; BLOCK]].concat())?;
+        file.sync()?;
+        let size = file.size()?;
+        folder.rename(&dead.file_name(), &id.file_name())?;
+        Ok((header, size))
+    }
+
+    fn encode(&self) -> Vec<u8> {
         let mut block = MAGIC.to_vec();
-        for field in [id.number, id.generation, first_index, header.salt] {
+        for field in [self.id.number, self.id.generation, self.first_index, self.salt] {
             block.put_u64_le(field);
         }
+        block.put_u8(self.is_reused.into());
         block.resize(BLOCK - CHECKSUM_BYTES, 0);
-        folder.publish(&id.file_name(), &with_checksum(block))?;
-        Ok(header)
+        with_checksum(block)
     }
 
     pub(super) fn decode(block: &[u8; BLOCK]) -> Option<Self> {
         let mut fields = verified(block)?.strip_prefix(MAGIC)?;
         let [number, generation, first_index, salt] = std::array::from_fn(|_| fields.get_u64_le());
-        (first_index <= MAX_SERIAL).then_some(Self { id: SegmentId { number, generation }, first_index, salt })
+        let (id, is_reused) = (SegmentId { number, generation }, fields.get_u8() != 0);
+        (first_index <= MAX_SERIAL).then_some(Self { id, first_index, salt, is_reused })
     }
 
     /// A checksum that holds only in this segment.

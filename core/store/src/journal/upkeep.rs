@@ -31,10 +31,13 @@ pub(super) struct Upkeep {
     pub(super) thorough: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Outcome {
     pub(super) segments: Vec<Segment>,
     /// There are some if the disk was too full for a checkpoint.
     pub(super) obsolete: Vec<Segment>,
+    /// A dead segment whose file is kept for the log to overwrite, which syncs faster than appending does.
+    pub(super) spare: Option<SegmentId>,
     pub(super) checkpoint_bytes: u64,
 }
 
@@ -57,8 +60,8 @@ impl RunningUpkeep {
     }
 
     /// Waits for the present step, and skips the others.
-    pub(super) fn stop(self) -> Result<()> {
-        if self.call_off() { Ok(()) } else { self.outcome.recv().expect("upkeep does not panic").map(drop) }
+    pub(super) fn stop(self) -> Result<Option<Outcome>> {
+        if self.call_off() { Ok(None) } else { self.outcome.recv().expect("upkeep does not panic").map(Some) }
     }
 
     /// Tells whether it had not begun.
@@ -93,22 +96,29 @@ impl Upkeep {
     }
 
     fn run(mut self, stop: &AtomicBool) -> Result<Outcome> {
-        let mut checkpoint_bytes = 0;
-        match self.tidy(stop, &mut checkpoint_bytes) {
+        let mut outcome = Outcome::default();
+        match self.tidy(stop, &mut outcome) {
             Err(error) if error.may_pass() => {
                 tracing::warn!(%error, "upkeep of the journal is put off");
                 self.shelves.folder.set_aside(0);
             }
-            outcome => outcome?,
+            tidied => tidied?,
         }
-        Ok(Outcome { segments: self.checkpoint.segments, obsolete: self.obsolete, checkpoint_bytes })
+        Ok(Outcome { segments: self.checkpoint.segments, obsolete: self.obsolete, ..outcome })
     }
 
-    fn tidy(&mut self, stop: &AtomicBool, checkpoint_bytes: &mut u64) -> Result<()> {
+    fn tidy(&mut self, stop: &AtomicBool, outcome: &mut Outcome) -> Result<()> {
         let (live, folder) = (self.checkpoint.ledger.live_messages(), self.shelves.folder.clone());
+        let is_roomy = !self.thorough
+            && !plan::is_bloated(&usage(&self.checkpoint.segments, &live), self.segment_bytes)
+            && !self.shelves.is_short_of(self.segment_bytes);
         // Dead segments go first, because that frees disk without needing any.
         let dead: Vec<_> = self.checkpoint.segments.extract_if(.., |it| it.live_bytes(&live) == 0).collect();
-        *checkpoint_bytes = self.replace(dead, None)?;
+        outcome.checkpoint_bytes = self.replace(dead, None)?;
+        if is_roomy {
+            outcome.spare = self.take_spare()?;
+        }
+        self.shelves.delete(self.obsolete.drain(..))?;
 
         let usage = usage(&self.checkpoint.segments, &live);
         if self.thorough || plan::is_bloated(&usage, self.segment_bytes) {
@@ -121,6 +131,7 @@ impl Upkeep {
                     let merged = self.merge(&self.checkpoint.segments[run.clone()], &live)?;
                     let replaced = self.checkpoint.segments.splice(run, [merged.clone()]).collect();
                     self.replace(replaced, Some(merged))?;
+                    self.shelves.delete(self.obsolete.drain(..))?;
                 }
             }
         }
@@ -131,8 +142,16 @@ impl Upkeep {
     fn replace(&mut self, old: Vec<Segment>, new: Option<Segment>) -> Result<u64> {
         self.shelves.replace(&old, &new);
         self.obsolete.extend(old);
-        let bytes = self.checkpoint.write(&self.shelves.folder)?;
-        self.shelves.delete(self.obsolete.drain(..)).map(|()| bytes)
+        self.checkpoint.write(&self.shelves.folder)
+    }
+
+    /// From the obsolete segments, once the checkpoint is written: one of the usual size, which nobody still reads.
+    fn take_spare(&mut self) -> Result<Option<SegmentId>> {
+        let usual = self.segment_bytes..2 * self.segment_bytes;
+        let suits = |segment: &Segment| usual.contains(&segment.length) && Arc::strong_count(&segment.volume) == 1;
+        let Some(at) = self.obsolete.iter().position(suits) else { return Ok(None) };
+        self.shelves.folder.remove(&self.obsolete[at].id.index_name())?;
+        Ok(Some(self.obsolete.remove(at).id))
     }
 
     /// Copies the live messages of neighbouring segments into a new one.

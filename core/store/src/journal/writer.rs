@@ -15,7 +15,8 @@ use super::segment::{BatchHeader, Segment, SegmentHeader, SegmentId};
 const MAX_BUFFER_BYTES: usize = 2 << 20;
 
 /// Syncing a file that has grown also syncs its metadata, which doubles the time of a small commit. So after a run of
-/// small batches, one brings zeros along for the next ones to overwrite. Large ones would lose more than they gained.
+/// small batches, one brings zeros along for the next ones to overwrite. Large ones would lose more than they gained,
+/// and overwrite only in a file that is reused.
 const SMALL_BATCH_BYTES: usize = 128 << 10;
 const SMALL_BATCHES_IN_A_RUN: u32 = 4;
 const MAX_ZEROS_AHEAD: usize = 1 << 20;
@@ -24,8 +25,10 @@ pub(super) struct SegmentWriter {
     file: File,
     header: SegmentHeader,
     pub(super) segment: Segment,
-    /// Beyond the segment's length, the file holds zeros up to here.
+    /// Beyond the segment's length, the file holds zeros or stale blocks up to here.
     file_size: u64,
+    /// Up to here the file has held a dead segment.
+    stale_end: u64,
     next_index: u64,
     synced: u64,
     segment_bytes: u64,
@@ -66,6 +69,7 @@ impl SegmentWriter {
             file: folder.open(&header.id.file_name(), Access::WriteBlocks)?,
             header,
             file_size: segment.length,
+            stale_end: 0,
             segment,
             next_index,
             synced: next_index - 1,
@@ -89,18 +93,33 @@ impl SegmentWriter {
 
     /// Carries on in the log's next segment, and returns the one that this sealed. Every batch must be synced.
     ///
-    /// After a failure the next segment may be there, so no batch may be written until this has succeeded.
-    pub(super) fn roll(&mut self, folder: &Folder) -> Result<Segment> {
+    /// After a failure the next segment may be there, so no batch may be written until this has succeeded. Nor may
+    /// `spare`, the dead segment whose file it is to take over, be offered again.
+    pub(super) fn roll(&mut self, folder: &Folder, spare: Option<SegmentId>) -> Result<Segment> {
+        self.trim()?;
+        let id = SegmentId::in_log(self.header.id.number + 1);
+        let (header, stale_end) = match spare {
+            Some(dead) => SegmentHeader::publish_over(folder, dead, id, self.next_index)?,
+            None => (SegmentHeader::publish(folder, id, self.next_index)?, 0),
+        };
+        self.file = folder.open(&id.file_name(), Access::WriteBlocks)?;
+        (self.header, self.stale_end, self.file_size) = (header, stale_end, stale_end.max(BLOCK as u64));
+        self.segment.shrink();
+        Ok(std::mem::replace(&mut self.segment, Segment::new(id)))
+    }
+
+    /// Whether the file still holds a part of a dead segment.
+    pub(super) fn has_stale_blocks(&self) -> bool {
+        self.stale_end > self.segment.length
+    }
+
+    /// Cuts the file off where the segment ends.
+    pub(super) fn trim(&mut self) -> Result<()> {
         if self.file_size > self.segment.length {
             self.file.truncate(self.segment.length)?;
         }
-        let id = SegmentId::in_log(self.header.id.number + 1);
-        self.file_size = self.segment.length;
-        let header = SegmentHeader::publish(folder, id, self.next_index)?;
-        self.file = folder.open(&id.file_name(), Access::WriteBlocks)?;
-        (self.header, self.file_size) = (header, BLOCK as u64);
-        self.segment.shrink();
-        Ok(std::mem::replace(&mut self.segment, Segment::new(id)))
+        (self.file_size, self.stale_end) = (self.segment.length, 0);
+        Ok(())
     }
 
     pub(super) fn synced(&self) -> u64 {
@@ -171,14 +190,14 @@ impl SegmentWriter {
         let batch_bytes = (BatchHeader::BYTES as u64 + records_bytes).next_multiple_of(BLOCK as u64);
         let zeros = self.zeros_to_follow(batch_bytes);
         let padded = self.filled.next_multiple_of(BLOCK);
-        let buffer = self.buffer.bytes();
+        let buffer = self.buffer.bytes_and_a_block();
         buffer[self.filled..padded + zeros].fill(0);
 
         let (checksum, front) = match self.spilled.take() {
             None => (self.header.checksum(&buffer[BatchHeader::BYTES..padded]), &mut buffer[..padded + zeros]),
             Some(Spilled { bytes, mut hasher, first_block }) => {
                 hasher.update(&buffer[..padded]);
-                self.file.write(start + bytes, &buffer[..padded])?;
+                self.file.write(start + bytes, &buffer[..padded + zeros])?;
                 buffer[..BLOCK].copy_from_slice(&first_block);
                 (hasher.finalize(), &mut buffer[..BLOCK])
             }
@@ -203,8 +222,15 @@ impl SegmentWriter {
     fn zeros_to_follow(&mut self, batch_bytes: u64) -> usize {
         let is_small = batch_bytes <= SMALL_BATCH_BYTES.min(self.buffer.len - self.zeros_ahead) as u64;
         self.small_batches = if is_small { self.small_batches.saturating_add(1) } else { 0 };
-        let grows_file = self.segment.length + batch_bytes > self.file_size;
-        if grows_file && self.small_batches >= SMALL_BATCHES_IN_A_RUN { self.zeros_ahead } else { 0 }
+        let end = self.segment.length + batch_bytes;
+        if end < self.stale_end {
+            // Recovery can then tell the log's end from a batch that is torn or damaged.
+            BLOCK
+        } else if end > self.file_size && self.small_batches >= SMALL_BATCHES_IN_A_RUN {
+            self.zeros_ahead
+        } else {
+            0
+        }
     }
 }
 
@@ -217,12 +243,17 @@ struct AlignedBuffer {
 
 impl AlignedBuffer {
     fn new(len: usize) -> Self {
-        let memory: Box<[u8]> = vec![0; len + BLOCK].into();
+        let memory: Box<[u8]> = vec![0; len + 2 * BLOCK].into();
         let address = memory.as_ptr().addr();
         Self { start: address.next_multiple_of(BLOCK) - address, memory, len }
     }
 
     fn bytes(&mut self) -> &mut [u8] {
         &mut self.memory[self.start..][..self.len]
+    }
+
+    /// The last block is for the zeros that follow a batch which fills the rest.
+    fn bytes_and_a_block(&mut self) -> &mut [u8] {
+        &mut self.memory[self.start..][..self.len + BLOCK]
     }
 }

@@ -28,6 +28,8 @@ const FORMAT_1: &str = include_str!("format-1.hex");
 const FORMAT_1_DEFINITIONS: &str = include_str!("format-1-definitions.hex");
 /// Has what paging adds: its records and definitions, a body kept apart, an index, and the checkpoint's last part.
 const FORMAT_1_PAGING: &str = include_str!("format-1-paging.hex");
+/// As a crash has left it: the newest segment is in a reused file, with a stale batch, and there is a spare.
+const FORMAT_1_REUSED: &str = include_str!("format-1-reused.hex");
 /// Has what clustered queues add: a receipt, and a parcel.
 const EXPORT_1_PARTS: &str = include_str!("export-1-parts.hex");
 const EXPORT_1: &str = include_str!("export-1.hex");
@@ -95,6 +97,20 @@ fn format_1_with_paging_is_read_with_and_without_a_check_of_old_segments() {
         assert_eq!(records, expected);
         assert_eq!((holdings.closed_cleanly, holdings.next_object.0, holdings.next_message.get()), (true, 20, 30));
     }
+}
+
+#[test]
+fn format_1_with_a_reused_file_is_written_and_read() {
+    let (disk, tuning) = (SimulatedDisk::default(), Tuning { segment_bytes: 16 << 10, ..SMALL_SEGMENTS });
+    let mut journal = Journal::open_on(Arc::new(disk.clone()), FORMATS, DiskSettings::default(), Some(tuning)).unwrap();
+    replay(&mut journal).unwrap();
+    journal.commit(&[define(1)]).unwrap();
+    (2..=10).for_each(|id| journal.commit(&[enqueue_sized(id, &[1], 12), settle(1, id - 1)]).unwrap());
+    let written = dump(&disk.files());
+    assert!(written == FORMAT_1_REUSED, "the journal now writes:\n{written}");
+
+    let found = restart(&SimulatedDisk::with_files(parse(FORMAT_1_REUSED)));
+    assert_eq!(found, described(&[define(1), enqueue_sized(10, &[1], 12)]));
 }
 
 #[test]

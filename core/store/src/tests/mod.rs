@@ -6,6 +6,7 @@ mod folder;
 mod golden;
 mod handles;
 mod recovery;
+mod reuse;
 mod salvage;
 mod simulated;
 mod upkeep;

@@ -83,7 +83,8 @@ fn a_flowing_queue_is_never_copied() {
     let mut journal = with_queue(&disk);
     for id in 2..200 {
         journal.commit(&[enqueue_sized(id, &[1], 3000), settle(1, id - 1)]).unwrap();
-        assert!(disk.bytes_used() < 3 * SEGMENT_BYTES);
+        // The newest segment, the one before it and a spare, each with the batch that took it past its size.
+        assert!(disk.bytes_used() < 3 * (SEGMENT_BYTES + 4 * BLOCK), "{}", disk.bytes_used());
     }
     assert!(disk.steps().iter().all(|step| !step.ends_with("-1.segment")));
 }

@@ -8,6 +8,7 @@ pub(crate) enum Seen {
     Batch,
     Checkpoint,
     Compaction,
+    SegmentReused,
     PageReadBack,
     MessageChecked,
     LargeBodyChecked,
@@ -51,6 +52,7 @@ const REQUIRED: &[Seen] = {
     &[
         Checkpoint,
         Compaction,
+        SegmentReused,
         PageReadBack,
         LargeBodyChecked,
         DeadLetter,

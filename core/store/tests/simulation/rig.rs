@@ -137,11 +137,12 @@ impl Rig {
         let (is_at_end, random) = (last_segment.is_some(), &mut self.random);
         let file = last_segment.unwrap_or_else(|| files.swap_remove(random.below(files.len())));
         let offset = self.disk.with_durable(&file, |bytes| {
-            let written = bytes.chunks(BLOCK).rposition(|block| *block != [0; BLOCK][..block.len()]).unwrap_or(0);
-            let start = if is_at_end { written * BLOCK } else { 0 };
+            // In a reused file, stale blocks follow the first that is all zeros.
+            let written = bytes.chunks(BLOCK).take_while(|block| **block != [0; BLOCK][..block.len()]).count().max(1);
+            let (start, end) = if is_at_end { ((written - 1) * BLOCK, written * BLOCK) } else { (0, bytes.len()) };
             // Most of a segment is padding.
             let tries = random.pick(&[1, 200, 200]);
-            let offsets = Vec::from_iter((0..tries).map(|_| start + random.below(bytes.len() - start)));
+            let offsets = Vec::from_iter((0..tries).map(|_| start + random.below(end.min(bytes.len()) - start)));
             offsets.iter().copied().find(|offset| bytes[*offset] != 0).unwrap_or(offsets[0])
         });
         self.disk.flip(&file, offset, random.below(8));
@@ -196,6 +197,8 @@ impl Rig {
         let is_compaction =
             |step: &&String| step.starts_with("sync") && step.ends_with(".segment") && !step.contains("-0.");
         self.coverage.add(Seen::Compaction, steps.iter().filter(is_compaction).count());
+        let is_reuse = |step: &&String| step.starts_with("rename") && step.ends_with(".segment");
+        self.coverage.add(Seen::SegmentReused, steps.iter().filter(is_reuse).count());
         // The first is that of the empty journal.
         self.coverage
             .add(Seen::Checkpoint, steps.iter().filter(|step| *step == "rename checkpoint.new").skip(1).count());
