@@ -29,7 +29,15 @@ pub enum Error {
     #[error(transparent)]
     Store(Box<dyn std::error::Error + Send + Sync>),
 
-    /// A cluster's node could not be reached, or has refused an order.
+    /// A cluster's node could not be reached, or did not answer. An order may still have taken effect.
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Unreachable {
+        /// What went wrong, in words.
+        cause: String,
+    },
+
+    /// A cluster has refused an order, or has not carried it out in time.
     #[error("{cause}")]
     #[non_exhaustive]
     Cluster {

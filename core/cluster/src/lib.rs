@@ -22,7 +22,7 @@ pub use census::MAX_ENGINES;
 pub use engine_set::EngineSet;
 pub use net::{Dial, Dialing, Directory, Io, Link, MAGIC};
 pub use node::{Group, Leader, Node, Relayed, Settings};
-pub use operator::{Order, give_order};
+pub use operator::{Order, OrderError, give_order};
 pub use status::{MemberStatus, Role, Status};
 pub use storage::{further_engines_in, journal_in};
 pub use tenure::{Deposed, Lease, Tenure};

@@ -31,13 +31,22 @@ pub enum Order {
     },
 }
 
+#[derive(Debug)]
+pub enum OrderError {
+    /// The node that was to take the order has not answered.
+    Unanswered(String),
+    /// It was refused, or has not taken effect in time.
+    Unmet(String),
+}
+
 /// Gives it to the directory's own node, waits until it has taken effect, and tells how each engine's group stands then.
-pub async fn give_order(directory: &Arc<Directory>, order: Order) -> Result<Vec<Status>, String> {
+pub async fn give_order(directory: &Arc<Directory>, order: Order) -> Result<Vec<Status>, OrderError> {
     let (own, deadline) = (&directory.own, Instant::now() + PATIENCE);
     if let Order::Remove { name } = &order {
-        return remove(directory, name, deadline).await;
+        let views = ask_own(directory, &Order::Report).await?;
+        return remove(directory, views, name, deadline).await.map_err(OrderError::Unmet);
     }
-    let mut views = ask(directory, own, &order).await??;
+    let mut views = ask_own(directory, &order).await?;
     loop {
         let unmet = match order {
             Order::Drain if views.iter().any(|view| view.leader.as_ref() == Some(&own.name)) => STILL_LEADS,
@@ -45,10 +54,10 @@ pub async fn give_order(directory: &Arc<Directory>, order: Order) -> Result<Vec<
             _ => return Ok(with_leaders_views(directory, views).await),
         };
         if Instant::now() > deadline {
-            return Err(unmet.into());
+            return Err(OrderError::Unmet(unmet.into()));
         }
         sleep(TICK).await;
-        views = ask(directory, own, &Order::Report).await??;
+        views = ask_own(directory, &Order::Report).await?;
     }
 }
 
@@ -70,8 +79,7 @@ pub(crate) async fn with_leaders_views(directory: &Directory, mut views: Vec<Sta
 }
 
 /// The first group comes last, since leaving that stops the node, whose vote the others may need until then.
-async fn remove(directory: &Directory, name: &str, deadline: Instant) -> Answer<Vec<Status>> {
-    let mut views = ask(directory, &directory.own, &Order::Report).await??;
+async fn remove(directory: &Directory, mut views: Vec<Status>, name: &str, deadline: Instant) -> Answer<Vec<Status>> {
     let mut members = vec![directory.own.clone()];
     members.extend(views[0].members.iter().filter(|it| it.name != directory.own.name).map(member_of));
     let mut removed_from = 0;
@@ -122,6 +130,10 @@ fn leader_of(status: &Status) -> Option<Member> {
 
 fn member_of(status: &MemberStatus) -> Member {
     Member { name: status.name.clone(), address: status.address.clone() }
+}
+
+async fn ask_own(directory: &Directory, order: &Order) -> Result<Vec<Status>, OrderError> {
+    ask(directory, &directory.own, order).await.map_err(OrderError::Unanswered)?.map_err(OrderError::Unmet)
 }
 
 /// The outer error is for a node that has not answered.

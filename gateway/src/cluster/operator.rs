@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crossdock_cluster::{Directory, Order, give_order};
+use crossdock_cluster::{Directory, Order, OrderError, give_order};
 
 use super::dial::directory;
 use crate::{ClusterStatus, Config, Error};
@@ -52,7 +52,10 @@ impl Cluster {
     }
 
     async fn give(&self, order: Order) -> Result<ClusterStatus, Error> {
-        give_order(&self.0, order).await.map(ClusterStatus::of).map_err(|cause| Error::Cluster { cause })
+        give_order(&self.0, order).await.map(ClusterStatus::of).map_err(|error| match error {
+            OrderError::Unanswered(cause) => Error::Unreachable { cause },
+            OrderError::Unmet(cause) => Error::Cluster { cause },
+        })
     }
 }
 

@@ -17,6 +17,15 @@ fn listen() -> (TcpListener, String) {
 }
 
 #[test]
+fn a_node_that_is_down_is_unreachable() {
+    let mut broker = Broker::start();
+    broker.kill();
+    let node = format!("[cluster]\nnode = 'a'\nsecret = 'shared by the nodes'\nmembers = {{ a = '{}' }}", broker.http);
+    std::fs::write(broker.folder().join("node.toml"), node).unwrap();
+    broker.call("cluster --config node.toml").fails(UNREACHABLE, "cannot reach node");
+}
+
+#[test]
 fn a_broker_that_is_down_or_silent_is_unreachable() {
     let mut broker = Broker::start();
     broker.kill();

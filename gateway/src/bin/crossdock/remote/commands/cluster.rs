@@ -61,7 +61,6 @@ enum Action {
 impl Cluster {
     pub(in crate::remote) async fn run(self) -> Result<()> {
         let path = self.config.ok_or_else(|| Exit::Usage.because("name a node's configuration file with --config"))?;
-        let failed = |error: Error| -> Failure { Exit::Failed.because(error.to_string()) };
         let cluster = Config::from_file(path).map_err(Error::from).and_then(|it| crossdock::Cluster::of(&it));
         let cluster = cluster.map_err(failed)?;
         let status = match self.action.unwrap_or(Action::Status) {
@@ -91,6 +90,11 @@ impl Cluster {
         output.write(b"\n")?;
         output.list(status.engines.iter().map(|it| json!(it)).collect(), ENGINE_COLUMNS, "")
     }
+}
+
+fn failed(error: Error) -> Failure {
+    let exit = if matches!(error, Error::Unreachable { .. }) { Exit::Unreachable } else { Exit::Failed };
+    exit.because(error.to_string())
 }
 
 fn lags(lags: &Value) -> String {
