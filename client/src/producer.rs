@@ -9,7 +9,7 @@ use crossdock_message::{self as wire, Name};
 use crossdock_session::{Command, Destination as Part, QueueSpec};
 use tokio::io::AsyncRead;
 
-use crate::channel::{Outgoing, Repeat};
+use crate::channel::{CreditWait, Outgoing, Repeat};
 use crate::destination::route_of;
 use crate::upload::Uploading;
 use crate::{Confirmation, Destination, Error, ErrorKind, Message, Result, Session};
@@ -125,9 +125,10 @@ impl Producer {
         let mut outgoing = Some(route.carrying(self.encode(message)?));
         let channel = self.session.channel();
         let uploading = Uploading::from_reader(channel, std::pin::pin!(body)).await?;
+        let mut wait = CreditWait::on(channel);
         poll_fn(|cx| {
             channel.with(|state| {
-                ready!(state.poll_credit(cx, outgoing.as_slice()))?;
+                ready!(state.poll_credit(cx, &mut wait, outgoing.as_slice()))?;
                 let outgoing = outgoing.take().expect("it is polled no more once ready");
                 Poll::Ready(state.send(Outgoing { upload: Some(uploading.id(state)?), ..outgoing }, true))
             })
@@ -146,9 +147,10 @@ impl Producer {
                 return Box::pin(self.submit_to_each(encoded?, transacted)).await;
             }
             let mut outgoing = Some(self.routes[0].carrying(encoded?));
+            let mut wait = CreditWait::on(self.session.channel());
             poll_fn(|cx| {
                 self.session.channel().with(|state| {
-                    ready!(state.poll_credit(cx, outgoing.as_slice()))?;
+                    ready!(state.poll_credit(cx, &mut wait, outgoing.as_slice()))?;
                     Poll::Ready(state.send(outgoing.take().expect("it is polled no more once ready"), transacted))
                 })
             })
@@ -174,9 +176,10 @@ impl Producer {
             route.carrying(copy)
         };
         let mut parts: Vec<_> = self.routes.iter().map(copy_for).collect();
+        let mut wait = CreditWait::on(self.session.channel());
         poll_fn(|cx| {
             self.session.channel().with(|state| {
-                ready!(state.poll_credit(cx, &parts))?;
+                ready!(state.poll_credit(cx, &mut wait, &parts))?;
                 Poll::Ready(state.send_to_each(std::mem::take(&mut parts), transacted))
             })
         })

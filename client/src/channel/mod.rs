@@ -27,6 +27,7 @@ pub(crate) use op::{Answered, Outgoing, Repeat};
 use op::{Call, Fence, Op};
 use receiving::Inbox;
 pub(crate) use receiving::{Duty, Handle};
+pub(crate) use sending::CreditWait;
 pub(crate) use starting::{Declaration, Plan, Purpose};
 pub(crate) use streaming::Upload;
 use transaction::Transactions;
@@ -74,7 +75,8 @@ pub(crate) struct State {
     queued_cost: usize,
     queued_sends: u64,
     written_cost: usize,
-    waiting_for_credit: Vec<Waker>,
+    waiting_for_credit: BTreeMap<u64, Waker>,
+    last_credit_wait: u64,
     pub(crate) confirmations: Confirmations,
     last_upload: u32,
 
@@ -155,7 +157,8 @@ impl State {
             queued_cost: 0,
             queued_sends: 0,
             written_cost: 0,
-            waiting_for_credit: Vec::new(),
+            waiting_for_credit: BTreeMap::new(),
+            last_credit_wait: 0,
             confirmations: Confirmations::default(),
             last_upload: 0,
             inboxes: BTreeMap::new(),

@@ -7,28 +7,58 @@ use std::task::{Context, Poll};
 use crossdock_native::{SEND_WINDOW, send_cost};
 use crossdock_session::{Limits, TransactionId};
 
-use super::State;
 use super::op::{Conclusion, Ending, Op, Outgoing, Sending};
 use super::transaction::PRIVATE;
+use super::{Channel, State};
 use crate::confirmation::Ticket;
 use crate::{Confirmation, Result};
 
 /// Commits are numbered along with sends, and there is never more than one unanswered.
 const MAX_QUEUED_SENDS: u64 = Limits::MAX_UNANSWERED_SENDS - 1;
 
+/// A send's place among those that wait for credit. One that is given up, as in an outage, leaves nothing behind.
+pub(crate) struct CreditWait<'a> {
+    channel: &'a Channel,
+    number: Option<u64>,
+}
+
+impl<'a> CreditWait<'a> {
+    #[inline(always)]
+    pub(crate) fn on(channel: &'a Channel) -> Self {
+        Self { channel, number: None }
+    }
+}
+
+impl Drop for CreditWait<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(number) = self.number {
+            // The waker outlasts the lock, since dropping it may drop a task.
+            let _waker = self.channel.with(|state| state.waiting_for_credit.remove(&number));
+        }
+    }
+}
+
 impl State {
     /// Ready once [`State::send`] may be given `parts`, until the lock is released.
     #[inline(always)]
-    pub(crate) fn poll_credit(&mut self, cx: &Context<'_>, parts: &[Outgoing]) -> Poll<Result<()>> {
+    pub(crate) fn poll_credit(
+        &mut self,
+        cx: &Context<'_>,
+        wait: &mut CreditWait<'_>,
+        parts: &[Outgoing],
+    ) -> Poll<Result<()>> {
         self.check_open()?;
         let cost: usize = parts.iter().map(|part| send_cost(&part.message)).sum();
         let fits = self.queued_cost + cost <= SEND_WINDOW && self.queued_sends + parts.len() as u64 <= MAX_QUEUED_SENDS;
         if fits || self.queued_sends == 0 {
             return Poll::Ready(Ok(()));
         }
-        if !self.waiting_for_credit.iter().any(|waker| waker.will_wake(cx.waker())) {
-            self.waiting_for_credit.push(cx.waker().clone());
-        }
+        let number = *wait.number.get_or_insert_with(|| {
+            self.last_credit_wait += 1;
+            self.last_credit_wait
+        });
+        self.waiting_for_credit.insert(number, cx.waker().clone());
         Poll::Pending
     }
 
@@ -79,6 +109,6 @@ impl State {
 
     pub(super) fn wake_producers(&mut self) {
         self.confirmations.wake();
-        self.waiting_for_credit.drain(..).for_each(std::task::Waker::wake);
+        std::mem::take(&mut self.waiting_for_credit).into_values().for_each(std::task::Waker::wake);
     }
 }

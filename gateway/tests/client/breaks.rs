@@ -1,9 +1,12 @@
 //! Connections that break at the worst moment, under a broker that stays up.
 
+use std::sync::Arc;
+use std::task::Context;
 use std::time::Duration;
 
 use crossdock_client::{Binding, Client, ClientBuilder, ErrorKind, Mode, Queue, Retry, Session};
 use futures_util::FutureExt;
+use futures_util::task::{ArcWake, waker};
 use tokio::time::sleep;
 
 use crate::fixture::{Transport, counted, counts, failure, in_time, next, ready, send, texts, until};
@@ -178,4 +181,25 @@ async fn work_is_done_exactly_once_through_many_cuts() {
     let mut moved = texts(&mut observer.consumer("out").await.unwrap(), COUNT).await;
     moved.sort_by_key(|text| text.parse::<usize>().unwrap());
     assert!(moved.into_iter().eq((0..COUNT).map(|index| index.to_string())));
+}
+
+#[tokio::test]
+async fn a_send_that_is_given_up_in_an_outage_lets_go_of_its_task() {
+    struct Task;
+    impl ArcWake for Task {
+        fn wake_by_ref(_: &Arc<Self>) {}
+    }
+
+    let (_broker, _, relay, builder) = start().await;
+    let session = builder.connect().await.unwrap().session(Mode::Auto).await.unwrap();
+    let producer = session.producer("q").await.unwrap();
+    relay.set(Fault::Silent);
+    while producer.send(vec![0; 100_000]).now_or_never().is_some() {}
+
+    let task = Arc::new(Task);
+    let mut sending = Box::pin(producer.send(vec![0; 100_000]));
+    assert!(sending.as_mut().poll(&mut Context::from_waker(&waker(Arc::clone(&task)))).is_pending());
+    assert_eq!(Arc::strong_count(&task), 2);
+    drop(sending);
+    assert_eq!(Arc::strong_count(&task), 1);
 }
