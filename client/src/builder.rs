@@ -9,7 +9,7 @@ use crossdock_native::MAX_SESSIONS;
 use crossdock_session::{ClientKey, Secret};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::link::{Dialer, Endpoint, Pem, Profile, Routes, custom_dialer, tls_config};
+use crate::link::{Dialer, Endpoint, Pem, Profile, Routes, Trust, custom_dialer, tls_config};
 use crate::pool::Pool;
 use crate::value::checked_name;
 use crate::{Client, Error, Result};
@@ -36,7 +36,7 @@ pub struct ClientBuilder {
     client_id: Option<String>,
     sessions_per_connection: usize,
     spare_sessions: usize,
-    trusted: Vec<Pem>,
+    trust: Trust,
     identity: Option<(Pem, Pem)>,
     heartbeat: Duration,
     connect_timeout: Duration,
@@ -60,7 +60,7 @@ impl Default for ClientBuilder {
             client_id: None,
             sessions_per_connection: 10,
             spare_sessions: 2,
-            trusted: Vec::new(),
+            trust: Trust::default(),
             identity: None,
             heartbeat: Duration::from_secs(10),
             connect_timeout: Duration::from_secs(10),
@@ -76,7 +76,8 @@ impl ClientBuilder {
     ///
     /// | Form | Default port |
     /// |---|---|
-    /// | `crossdock://user:password@host:port/vhost`; likewise `crossdocks://` for TLS, and `quic://` | 4747 |
+    /// | `crossdock://user:password@host:port/vhost`; likewise `quic://` | 4747 |
+    /// | `crossdocks://`, for TLS | 4748 |
     /// | `ws://user:password@host:port/path?vhost=name`, where the default path is `/ws`; likewise `wss://` | 80, 443 |
     pub fn url(mut self, url: impl Into<String>) -> Self {
         self.targets.push(Target::Url(url.into()));
@@ -133,15 +134,21 @@ impl ClientBuilder {
         self
     }
 
-    /// Trusts the certificates in a PEM file, as well as the system's roots.
+    /// Trusts the certificates in a PEM file, in place of the system's roots. Each call adds to the earlier ones.
     pub fn trust_pem_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.trusted.push(Pem::File(path.into()));
+        self.trust.named.push(Pem::File(path.into()));
         self
     }
 
-    /// Trusts the certificates in PEM text, as well as the system's roots.
+    /// Trusts the certificates in PEM text. See [`trust_pem_file`](Self::trust_pem_file).
     pub fn trust_pem(mut self, text: impl Into<Vec<u8>>) -> Self {
-        self.trusted.push(Pem::Text(text.into()));
+        self.trust.named.push(Pem::Text(text.into()));
+        self
+    }
+
+    /// Trusts the system's roots even though other certificates are named.
+    pub fn trust_system_roots(mut self) -> Self {
+        self.trust.also_system = true;
         self
     }
 
@@ -202,12 +209,12 @@ impl ClientBuilder {
         if self.client_id.as_deref() == Some("") {
             return Err(Error::invalid("a client id must not be empty"));
         }
-        let (trusted, identity) = (self.trusted, self.identity);
+        let (trust, identity) = (self.trust, self.identity);
         let tls = if endpoints.iter().any(Endpoint::is_secure) {
-            let config = tokio::task::spawn_blocking(move || tls_config(&trusted, identity.as_ref()));
+            let config = tokio::task::spawn_blocking(move || tls_config(&trust, identity.as_ref()));
             Some(config.await.map_err(|_| Error::closed("runtime"))??)
         } else {
-            if !trusted.is_empty() || identity.is_some() {
+            if !trust.named.is_empty() || identity.is_some() {
                 tracing::warn!("certificates are set, but no URL uses TLS; write crossdocks://, wss:// or quic://");
             }
             None

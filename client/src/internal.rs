@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::link::{self, Pem};
+use crate::link::{self, Pem, Trust};
 use crate::{Result, Value};
 
 /// A value of the broker's as an application sees it.
@@ -10,8 +10,9 @@ pub fn value_of(value: &crossdock_message::Value) -> Value {
     Value::from_wire(value)
 }
 
-/// Trusts the system's roots and those in `ca_file`, and shows `identity`: a chain and its key. It reads the files.
+/// Trusts the roots in `ca_file`, or else the system's, and shows `identity`: a chain and its key. It reads the files.
 pub fn tls_config(ca_file: Option<&Path>, identity: Option<(&Path, &Path)>) -> Result<rustls::ClientConfig> {
     let file = |path: &Path| Pem::File(path.into());
-    link::tls_config(ca_file.map(file).as_slice(), identity.map(|(chain, key)| (file(chain), file(key))).as_ref())
+    let trust = Trust { named: ca_file.map(file).into_iter().collect(), also_system: false };
+    link::tls_config(&trust, identity.map(|(chain, key)| (file(chain), file(key))).as_ref())
 }

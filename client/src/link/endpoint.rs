@@ -12,6 +12,7 @@ use crate::value::checked_name;
 use crate::{Error, Result};
 
 const NATIVE_PORT: u16 = 4747;
+const NATIVE_TLS_PORT: u16 = 4748;
 const WEBSOCKET_PATH: &str = "/ws";
 
 pub(crate) struct Endpoint {
@@ -96,7 +97,8 @@ impl Endpoint {
         let password = Secret(percent_decode_str(url.password().unwrap_or_default()).collect());
         let has_login = !url.username().is_empty() || url.password().is_some();
         let login = if has_login { Some((decode("a user's name", url.username())?, password)) } else { None };
-        let port = url.port_or_known_default().unwrap_or(NATIVE_PORT);
+        let port =
+            url.port_or_known_default().unwrap_or(if scheme == Scheme::Tls { NATIVE_TLS_PORT } else { NATIVE_PORT });
         Ok(Self { way: Way::Remote(Remote { scheme, host, port, path: path.into() }), login, virtual_host })
     }
 
@@ -128,6 +130,7 @@ mod tests {
         for (url, address, virtual_host) in [
             ("crossdock://ana:p%40ss@host", "crossdock://host:4747", None),
             ("crossdocks://ana:p%40ss@[::1]:1/a%2Fb", "crossdocks://[::1]:1", Some("a/b")),
+            ("crossdocks://ana:p%40ss@host", "crossdocks://host:4748", None),
             ("quic://ana:p%40ss@host?vhost=test", "quic://host:4747", Some("test")),
             ("wss://ana:p%40ss@host/proxy/ws?vhost=test", "wss://host:443", Some("test")),
         ] {

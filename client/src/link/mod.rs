@@ -25,7 +25,7 @@ pub(crate) use endpoint::Endpoint;
 pub(crate) use login::Profile;
 pub(crate) use routes::Routes;
 pub(crate) use socket::Socket;
-pub(crate) use tls::{Pem, tls_config};
+pub(crate) use tls::{Pem, Trust, tls_config};
 
 use crate::channel::Channel;
 use crate::{Error, Result};

@@ -36,17 +36,33 @@ impl Pem {
     }
 }
 
-/// Reads files, so it blocks. `identity` is a chain of certificates and its key.
-pub(crate) fn tls_config(trusted: &[Pem], identity: Option<&(Pem, Pem)>) -> Result<ClientConfig> {
-    let (mut roots, system) = (RootCertStore::empty(), rustls_native_certs::load_native_certs());
-    system.errors.iter().for_each(|error| tracing::debug!(%error, "could not read some of the system's roots"));
-    roots.add_parsable_certificates(system.certs);
-    for pem in trusted {
-        pem.certificates()?.into_iter().try_for_each(|certificate| roots.add(certificate)).map_err(fault)?;
+/// Whose signature on a certificate counts. If it names nobody, that of the system's roots does.
+#[derive(Clone, Default)]
+pub(crate) struct Trust {
+    pub(crate) named: Vec<Pem>,
+    pub(crate) also_system: bool,
+}
+
+impl Trust {
+    fn roots(&self) -> Result<RootCertStore> {
+        let mut roots = RootCertStore::empty();
+        if self.named.is_empty() || self.also_system {
+            let system = rustls_native_certs::load_native_certs();
+            system.errors.iter().for_each(|error| tracing::debug!(%error, "could not read some of the system's roots"));
+            roots.add_parsable_certificates(system.certs);
+        }
+        for pem in &self.named {
+            pem.certificates()?.into_iter().try_for_each(|certificate| roots.add(certificate)).map_err(fault)?;
+        }
+        Ok(roots)
     }
+}
+
+/// Reads files, so it blocks. `identity` is a chain of certificates and its key.
+pub(crate) fn tls_config(trust: &Trust, identity: Option<&(Pem, Pem)>) -> Result<ClientConfig> {
     let builder =
         ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().map_err(fault)?;
-    let builder = builder.with_root_certificates(roots);
+    let builder = builder.with_root_certificates(trust.roots()?);
     match identity {
         Some((chain, key)) => builder.with_client_auth_cert(chain.certificates()?, key.key()?).map_err(fault),
         None => Ok(builder.with_no_client_auth()),

@@ -1,6 +1,8 @@
 //! The native protocol's login, on each port that carries it.
 
 use std::future::poll_fn;
+use std::path::PathBuf;
+use std::process;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -75,4 +77,20 @@ async fn a_quic_client_has_one_stream_until_it_has_logged_in() {
     write_login(&mut codec, &mut wire);
     send.write_chunk(wire.copy_to_bytes(wire.len())).await.unwrap();
     assert!(timeout(PATIENCE, connection.open_bi()).await.unwrap().is_ok());
+}
+
+#[test]
+fn a_named_authority_takes_the_place_of_the_system_s_roots() {
+    let (broker, strangers) = (Authority::new("ours").start_broker(""), tempfile::tempdir().unwrap());
+    Authority::new("theirs").write_files(strangers.path());
+    let bench = |authority: Option<PathBuf>| {
+        let mut command = process::Command::new(env!("CARGO_BIN_EXE_crossdock"));
+        command.args(["bench", &format!("crossdocks://localhost:{}", broker.address("native-tls").port())]);
+        command.args(["--count", "1"]).env("SSL_CERT_FILE", broker.folder().join("ca.pem"));
+        command.args(authority.into_iter().flat_map(|path| ["--ca".into(), path])).output().unwrap()
+    };
+
+    assert!(bench(None).status.success());
+    let refused = bench(Some(strangers.path().join("ca.pem")));
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("UnknownIssuer"), "{refused:?}");
 }

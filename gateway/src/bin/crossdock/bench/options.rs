@@ -17,7 +17,7 @@ pub(crate) struct Options {
     /// The broker, as crossdock://, crossdocks://, quic://, ws:// or wss:// and USER:PASSWORD@HOST:PORT
     #[arg(default_value = "crossdock://127.0.0.1:4747")]
     url: String,
-    /// Trust the certificates in this PEM file, such as the broker's quic-certificate.pem
+    /// Trust only the certificates in this PEM file, such as the broker's quic-certificate.pem
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
     /// Measure a broker inside this process, with no socket
