@@ -21,14 +21,19 @@ pub trait Endpoint: Send + Sync + 'static {
     /// follows, after a `/`.
     fn addresses(&self) -> Vec<String>;
 
+    /// Who it logs in as, if that was given. A transaction has one connection, so its two ends must not differ in this.
+    fn user(&self) -> Option<&str> {
+        None
+    }
+
     /// What it can promise.
     fn abilities(&self) -> Abilities;
 
     /// Connects and subscribes. A `/queue/` that is missing is made; one that is there is used as it is.
     fn open_source(&self, options: SourceOptions) -> BoxFuture<'_, Result<Box<dyn Source>, Failure>>;
 
-    /// Connects, ready to send to `destination`. Likewise, a `/queue/` is made if it is missing.
-    fn open_target(&self, destination: String) -> BoxFuture<'_, Result<Box<dyn Target>, Failure>>;
+    /// Connects, ready to send. Likewise, a `/queue/` is made if it is missing.
+    fn open_target(&self, options: TargetOptions) -> BoxFuture<'_, Result<Box<dyn Target>, Failure>>;
 }
 
 /// What an endpoint can do beyond sending and receiving. Start from the default, which is nothing.
@@ -75,6 +80,21 @@ impl SourceOptions {
         let destination = destination.into();
         let (selector, subscription, client_id) = (None, None, None);
         Self { destination, prefetch, selector, subscription, client_id, transacted: false, flushed: false }
+    }
+}
+
+/// Where to send.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TargetOptions {
+    /// Where to.
+    pub destination: String,
+}
+
+impl TargetOptions {
+    /// Everything to `destination`.
+    pub fn new(destination: impl Into<String>) -> Self {
+        Self { destination: destination.into() }
     }
 }
 

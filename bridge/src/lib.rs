@@ -34,7 +34,8 @@ mod settings;
 
 pub use crossdock_client::{self as client, BodyKind, Bytes, Value};
 pub use endpoint::{
-    Abilities, BoxFuture, Confirmation, Endpoint, Failure, Received, Source, SourceOptions, Target, Token,
+    Abilities, BoxFuture, Confirmation, Endpoint, Failure, Received, Source, SourceOptions, Target, TargetOptions,
+    Token,
 };
 pub use endpoints::crossdock::CrossdockEndpoint;
 pub use handle::{BridgeHandle, Place, State, Status};

@@ -21,7 +21,7 @@ enum Protocol {
 /// With its default port, and whether it is encrypted.
 const SCHEMES: [(&str, Protocol, u16, bool); 9] = [
     ("crossdock", Protocol::Native, 4747, false),
-    ("crossdocks", Protocol::Native, 4747, true),
+    ("crossdocks", Protocol::Native, 4748, true),
     ("quic", Protocol::Native, 4747, true),
     ("amqp", Protocol::Amqp091, 5672, false),
     ("amqps", Protocol::Amqp091, 5671, true),
@@ -74,12 +74,6 @@ impl Remote {
         Ok(Self { protocol, address })
     }
 
-    /// Who it logs in as, if that was given. It is for the broker's own settings, and promises nothing.
-    #[doc(hidden)]
-    pub fn user_name(&self) -> Option<&str> {
-        self.address.user.as_deref()
-    }
-
     /// Who to log in as, in place of the URL's user.
     pub fn user(mut self, user: impl Into<String>) -> Self {
         self.address.user = Some(user.into());
@@ -92,7 +86,7 @@ impl Remote {
         self
     }
 
-    /// Trusts the certificates in this PEM file, beside the system's. It is read again for each connection.
+    /// Trusts the certificates in this PEM file, in place of the system's. It is read again for each connection.
     pub fn ca_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.address.ca_file = Some(path.into());
         self

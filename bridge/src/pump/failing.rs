@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::links::open;
 use super::{Item, Pump, stamps};
-use crate::{Endpoint, Failure, Parcel, Target};
+use crate::{Endpoint, Failure, Parcel, Target, TargetOptions};
 
 /// Counts of messages that never came back are dropped when there are this many.
 const MAX_COUNTS: usize = 100_000;
@@ -157,7 +157,7 @@ impl Siding {
         let sending = async {
             let mut target = match target {
                 Some(target) => target,
-                None => endpoint.open_target(queue.to_owned()).await?,
+                None => endpoint.open_target(TargetOptions::new(queue)).await?,
             };
             let outcome = target.send(parcel).await.await;
             if matches!(outcome, Ok(()) | Err(Failure::Refused(_))) && target.health().is_ok() {

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout};
 
 use super::failing::Siding;
 use super::{Item, Pump};
-use crate::{Failure, Quality, Source, SourceOptions, Target, Token};
+use crate::{Failure, Quality, Source, SourceOptions, Target, TargetOptions, Token};
 
 const CLOSE_PATIENCE: Duration = Duration::from_secs(2);
 /// An endpoint that neither connects nor fails must not hang its bridge.
@@ -83,7 +83,7 @@ impl Pump {
             self.open_sources().await.map_err(Break::Source)?;
         }
         if self.links.target.is_none() && !self.bridge.is_transacted() {
-            let opened = open(self.bridge.target.open_target(self.bridge.to.clone())).await;
+            let opened = open(self.bridge.target.open_target(TargetOptions::new(&self.bridge.to))).await;
             self.links.target = Some(opened.map_err(Break::Target)?);
         }
         self.open_sources().await.map_err(Break::Source)?;

@@ -76,6 +76,8 @@ pub(super) fn problem(bridge: &Bridge) -> Option<(&'static str, String)> {
         let ways = "a target that detects duplicates (Crossdock, or Artemis with `detects-duplicates = true`), or one \
                     broker with transactions at both ends";
         ("quality", format!("exactly-once needs {ways}; the target {to} is not known to detect duplicates"))
+    } else if bridge.is_transacted() && bridge.target.user().is_some_and(|user| Some(user) != bridge.source.user()) {
+        ("target", "exactly-once within one broker is one transaction, so both ends need the same user".into())
     } else if is_once && !bridge.source_is_queue() && bridge.subscription.is_none() {
         ("quality", "exactly-once from a topic needs a `durable-subscription`, or a break would lose messages".into())
     } else {

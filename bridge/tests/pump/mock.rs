@@ -104,8 +104,8 @@ impl Endpoint for Broker {
         Box::pin(ready(self.dial(options.destination, options.prefetch).map(|link| Box::new(link) as _)))
     }
 
-    fn open_target(&self, destination: String) -> BoxFuture<'_, Result<Box<dyn Target>, Failure>> {
-        Box::pin(ready(self.dial(destination, 0).map(|link| Box::new(link) as _)))
+    fn open_target(&self, options: TargetOptions) -> BoxFuture<'_, Result<Box<dyn Target>, Failure>> {
+        Box::pin(ready(self.dial(options.destination, 0).map(|link| Box::new(link) as _)))
     }
 }
 

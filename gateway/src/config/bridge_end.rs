@@ -141,20 +141,6 @@ impl End {
         self.password.as_ref().map(Given::read).transpose()
     }
 
-    /// One transaction has one connection, so the target's own login would go unused.
-    pub(super) fn require_login_of(&self, source: &Self) -> Result<(), ConfigError> {
-        let user = |end: &Self| {
-            let of_url = || Some(Remote::new(&end.url.as_ref()?.value.0).ok()?.user_name()?.to_owned());
-            end.user.clone().or_else(of_url)
-        };
-        match user(self) {
-            Some(own) if Some(&own) != user(source).as_ref() => Err(self
-                .destination
-                .mistake("exactly-once within one broker is one transaction, so both ends need the same user")),
-            _ => Ok(()),
-        }
-    }
-
     fn remote(
         &self,
         url: &str,

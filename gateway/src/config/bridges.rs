@@ -185,10 +185,6 @@ impl BridgeSettings {
     /// Reads passwords and certificates, but connects to nothing.
     pub(super) fn build(&self, broker: Option<&ThisBroker>) -> Result<Bridge, ConfigError> {
         let (source, target) = (self.source.endpoint(broker)?, self.target.endpoint(broker)?);
-        let is_once = matches!(self.table.quality.as_ref().map(Spanned::get_ref), Some(QualityName::Exactly));
-        if is_once && source.abilities().transacts && source.describe() == target.describe() {
-            self.target.require_login_of(&self.source)?;
-        }
         let builder =
             Bridge::builder(&self.name.value, source, self.source.destination(), target, self.target.destination());
         self.table.apply(builder).build().map_err(|error| {

@@ -21,7 +21,7 @@ use self::publisher::Publisher;
 use self::source::AmqpSource;
 use self::topology::Route;
 use crate::address::Address;
-use crate::{Abilities, Confirmation, Endpoint, Failure, Parcel, Source, SourceOptions, Target};
+use crate::{Abilities, Confirmation, Endpoint, Failure, Parcel, Source, SourceOptions, Target, TargetOptions};
 
 /// For the socket, the login and the declarations together.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -41,6 +41,10 @@ impl Endpoint for AmqpEndpoint {
         vec![self.0.place()]
     }
 
+    fn user(&self) -> Option<&str> {
+        self.0.user.as_deref()
+    }
+
     fn abilities(&self) -> Abilities {
         let detects_duplicates = self.0.detects_duplicates;
         Abilities { subscribes_durably: true, transacts: true, detects_duplicates, ..Abilities::default() }
@@ -57,7 +61,10 @@ impl Endpoint for AmqpEndpoint {
         }))
     }
 
-    fn open_target(&self, destination: String) -> BoxFuture<'_, Result<Box<dyn Target>, Failure>> {
+    fn open_target(
+        &self,
+        TargetOptions { destination }: TargetOptions,
+    ) -> BoxFuture<'_, Result<Box<dyn Target>, Failure>> {
         Box::pin(in_time(async move {
             let link = Link::open(&self.0, &format!("crossdock bridge to {destination}")).await?;
             if self.0.detects_duplicates && link.is_rabbitmq {

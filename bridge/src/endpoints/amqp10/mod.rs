@@ -22,7 +22,7 @@ use std::time::Duration;
 use crossdock_session::Destination;
 
 use crate::address::Address;
-use crate::{Abilities, BoxFuture, Endpoint, Failure, Source, SourceOptions, Target};
+use crate::{Abilities, BoxFuture, Endpoint, Failure, Source, SourceOptions, Target, TargetOptions};
 
 /// From dialling to an attached link.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -51,7 +51,10 @@ impl Endpoint for Amqp10 {
         Box::pin(async move { Ok(Box::new(in_time(source::open(&self.0, options)).await?) as _) })
     }
 
-    fn open_target(&self, destination: String) -> BoxFuture<'_, Result<Box<dyn Target>, Failure>> {
+    fn open_target(
+        &self,
+        TargetOptions { destination }: TargetOptions,
+    ) -> BoxFuture<'_, Result<Box<dyn Target>, Failure>> {
         Box::pin(async move { Ok(Box::new(in_time(target::open(&self.0, &destination)).await?) as _) })
     }
 }

@@ -12,7 +12,7 @@ use crossdock_client::{Client, ClientBuilder, Error, ErrorKind, Mode, Session};
 use futures_util::future::BoxFuture;
 
 use crate::address::Address;
-use crate::{Abilities, Endpoint, Failure, Source, SourceOptions, Target};
+use crate::{Abilities, Endpoint, Failure, Source, SourceOptions, Target, TargetOptions};
 use source::CrossdockSource;
 use target::CrossdockTarget;
 
@@ -85,7 +85,10 @@ impl Endpoint for CrossdockEndpoint {
         })
     }
 
-    fn open_target(&self, destination: String) -> BoxFuture<'_, Result<Box<dyn Target>, Failure>> {
+    fn open_target(
+        &self,
+        TargetOptions { destination }: TargetOptions,
+    ) -> BoxFuture<'_, Result<Box<dyn Target>, Failure>> {
         Box::pin(async move {
             let session = self.connect(None).await.map_err(opening_failure)?;
             Ok(Box::new(CrossdockTarget::open(session, &destination).await.map_err(opening_failure)?) as _)

@@ -23,7 +23,7 @@ use self::driver::HangUps;
 use self::source::StompSource;
 use self::target::StompTarget;
 use crate::address::Address;
-use crate::{Abilities, Endpoint, Failure, Source, SourceOptions, Target};
+use crate::{Abilities, Endpoint, Failure, Source, SourceOptions, Target, TargetOptions};
 
 pub(crate) fn endpoint(address: Address) -> impl Endpoint {
     StompEndpoint { address, hang_ups: Mutex::default() }
@@ -42,6 +42,10 @@ impl Endpoint for StompEndpoint {
 
     fn addresses(&self) -> Vec<String> {
         vec![self.address.place()]
+    }
+
+    fn user(&self) -> Option<&str> {
+        self.address.user.as_deref()
     }
 
     fn abilities(&self) -> Abilities {
@@ -81,7 +85,10 @@ impl Endpoint for StompEndpoint {
         })
     }
 
-    fn open_target(&self, written: String) -> BoxFuture<'_, Result<Box<dyn Target>, Failure>> {
+    fn open_target(
+        &self,
+        TargetOptions { destination: written }: TargetOptions,
+    ) -> BoxFuture<'_, Result<Box<dyn Target>, Failure>> {
         Box::pin(async move {
             let mut destination = parse(&written)?;
             let connection = self.connect(&written, None).await?;

@@ -8,7 +8,9 @@ use futures_util::FutureExt;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::{BodyKind, Endpoint, Failure, Parcel, Received, Remote, Source, SourceOptions, Target, Value};
+use crate::{
+    BodyKind, Endpoint, Failure, Parcel, Received, Remote, Source, SourceOptions, Target, TargetOptions, Value,
+};
 
 struct Broker {
     listener: TcpListener,
@@ -57,7 +59,7 @@ impl Broker {
     }
 
     async fn try_target(&self, destination: &str) -> (Result<Box<dyn Target>, Failure>, Script) {
-        tokio::join!(self.endpoint.open_target(destination.into()), self.accept())
+        tokio::join!(self.endpoint.open_target(TargetOptions::new(destination)), self.accept())
     }
 
     async fn target(&self) -> (Box<dyn Target>, Script) {
