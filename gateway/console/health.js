@@ -17,7 +17,7 @@ const BEHIND_AFTER_MS = 60_000;
 export function troubleOf(queue, holdsDeadLetters = false) {
   const { ready, rates, consumers } = queue;
   const age = queue.oldest_age_ms ?? 0;
-  if (queue.is_paused) {
+  if (queue.paused) {
     return { label: "Paused", tone: "warn", detail: "It takes messages, and delivers none until it is resumed." };
   }
   if (ready > 0 && consumers === 0) {

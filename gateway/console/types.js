@@ -27,7 +27,7 @@
  * @property {boolean} auto_delete
  * @property {Record<string, unknown>} arguments
  * @property {string | null} policy
- * @property {boolean} is_paused
+ * @property {boolean} paused
  * @property {number} ready
  * @property {number} ready_bytes
  * @property {number} delayed
@@ -48,7 +48,7 @@
  * @property {string} body
  * @property {"text" | "base64"} encoding
  * @property {number} size
- * @property {boolean} is_truncated
+ * @property {boolean} truncated
  * @property {string | null} content_type
  * @property {string | null} content_encoding
  * @property {string | null} type
@@ -95,8 +95,8 @@
  * @property {string} vhost
  * @property {string | null} client_id
  * @property {string | null} client_name
- * @property {boolean} is_encrypted
- * @property {boolean} is_blocked
+ * @property {boolean} encrypted
+ * @property {boolean} blocked
  * @property {number} connected_at
  * @property {number} channels
  * @property {number} consumers

@@ -38,20 +38,20 @@ export function reader(message, fetchWhole) {
   /** @type {Form | undefined} */
   let chosen;
   let failure = "";
-  let remark = message.is_truncated ? "Loading the rest…" : "";
+  let remark = message.truncated ? "Loading the rest…" : "";
 
   async function complete() {
     try {
       const whole = await fetchWhole();
       if (whole) forms = formsOf(whole);
       else failure = "The message has left the queue, so only the start of its body is shown.";
-      remark = whole?.is_truncated ? `Only the first ${size(MAX_BODY)} are shown.` : "";
+      remark = whole?.truncated ? `Only the first ${size(MAX_BODY)} are shown.` : "";
     } catch (error) {
       [failure, remark] = [reasonOf(error), ""];
     }
     redraw();
   }
-  if (message.is_truncated) complete();
+  if (message.truncated) complete();
 
   /** @param {Form} form */
   function choose(form) {

@@ -81,7 +81,7 @@ function columns(me) {
     });
   return [
     { title: "Client", class: "main", cell: client },
-    { title: "Protocol", cell: (row) => [badge("plain", row.protocol), row.is_encrypted && badge("good", "TLS")] },
+    { title: "Protocol", cell: (row) => [badge("plain", row.protocol), row.encrypted && badge("good", "TLS")] },
     { title: "User", class: "extra short", cell: (row) => name(row.user) },
     { title: "Virtual host", class: "extra short", cell: (row) => name(row.vhost) },
     { title: "Consumers", class: "number extra", cell: (row) => number(row.consumers) },
@@ -101,7 +101,7 @@ function labelOf(connection) {
 function client(connection) {
   const label = labelOf(connection);
   return [
-    h("b", null, name(label), connection.is_blocked && [" ", badge("bad", "Blocked")]),
+    h("b", null, name(label), connection.blocked && [" ", badge("bad", "Blocked")]),
     connection.peer && label !== connection.peer && h("small", null, connection.peer),
   ];
 }

@@ -104,7 +104,7 @@ export function queuePage({ vhost, me }) {
     return [
       spanSwitch(),
       me.may_administer && button("Trace", trace, { icon: "trace", "aria-pressed": isTraced }),
-      queue.is_paused ? button("Resume", resume, { icon: "play" }) : button("Pause", pause, { icon: "pause" }),
+      queue.paused ? button("Resume", resume, { icon: "play" }) : button("Pause", pause, { icon: "pause" }),
       button("Send a message", send, { icon: "send", shortcut: "s" }),
     ];
   }

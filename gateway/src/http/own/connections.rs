@@ -34,9 +34,9 @@ struct Connection {
     client_id: Option<String>,
     /// What the client calls itself.
     client_name: Option<String>,
-    is_encrypted: bool,
+    encrypted: bool,
     /// Its sends wait for memory.
-    is_blocked: bool,
+    blocked: bool,
     connected_at: u64,
     channels: usize,
     consumers: usize,
@@ -55,8 +55,8 @@ impl From<ConnectionView> for Connection {
             vhost: view.host.into(),
             client_id: view.client_id.map(String::from),
             client_name: view.client_properties.get("connection_name").and_then(Value::as_str).map(String::from),
-            is_encrypted: view.is_encrypted,
-            is_blocked: view.is_blocked,
+            encrypted: view.is_encrypted,
+            blocked: view.is_blocked,
             connected_at: view.connected_at.as_millis(),
             channels: view.channels.len(),
             consumers: view.channels.iter().map(|channel| channel.consumers.len()).sum(),

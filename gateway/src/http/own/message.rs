@@ -17,7 +17,7 @@ pub(super) struct Message {
     encoding: Encoding,
     /// Of the whole body, in bytes.
     size: usize,
-    is_truncated: bool,
+    truncated: bool,
     content_type: Option<String>,
     content_encoding: Option<String>,
     message_id: Option<String>,
@@ -89,7 +89,7 @@ impl Message {
             body,
             encoding,
             size: message.body().len(),
-            is_truncated: excerpt.is_truncated,
+            truncated: excerpt.is_truncated,
             content_type: properties.content_type,
             content_encoding: properties.content_encoding,
             message_id: properties.message_id.as_ref().map(id_text),

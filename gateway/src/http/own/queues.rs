@@ -39,7 +39,7 @@ struct Queue {
     #[schema(value_type = Object)]
     arguments: serde_json::Value,
     policy: Option<String>,
-    is_paused: bool,
+    paused: bool,
     ready: u64,
     ready_bytes: u64,
     /// Of the ready ones, those that are on disk only.
@@ -72,7 +72,7 @@ impl Queue {
             auto_delete: spec.auto_delete,
             arguments: table_to_json(&spec.arguments),
             policy: policy.map(String::from),
-            is_paused: counts.is_paused,
+            paused: counts.is_paused,
             ready: counts.ready,
             ready_bytes: counts.ready_bytes,
             paged: counts.paged,

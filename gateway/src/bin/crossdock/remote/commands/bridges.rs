@@ -50,6 +50,6 @@ impl Run for Bridges {
             }
         };
         api.request(Method::POST, &["v1", "bridges", &bridge, verb]).send().await?;
-        output.outcome(&json!({ "name": bridge, "is_paused": verb == "pause" }), &format!("{done} {bridge}"))
+        output.outcome(&json!({ "name": bridge, "paused": verb == "pause" }), &format!("{done} {bridge}"))
     }
 }

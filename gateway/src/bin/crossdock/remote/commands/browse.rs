@@ -159,6 +159,6 @@ fn deaths(deaths: &Value) -> String {
 /// The body is indented, so that it cannot pass for another message's fields.
 fn in_full(message: &Value) -> String {
     let body: String = escape_lines(&plain(&message["body"])).lines().map(|line| format!("    {line}\n")).collect();
-    let ending = if message["is_truncated"] == true { "(cut short; see --max-body)\n" } else { "" };
+    let ending = if message["truncated"] == true { "(cut short; see --max-body)\n" } else { "" };
     format!("{}\n{body}{ending}", table::fields(message, DETAILS))
 }

@@ -23,12 +23,12 @@ const LIST: &[Column] = &[
     Column("OLDEST", "/oldest_age_ms", Form::Span),
     Column("IN/S", "/rates/published", Form::Rate),
     Column("OUT/S", "/rates/delivered", Form::Rate),
-    Column("STATE", "/is_paused", Form::With(state)),
+    Column("STATE", "/paused", Form::With(state)),
 ];
 
 const DETAILS: &[Column] = &[
     Column("Name", "/name", Form::Text),
-    Column("State", "/is_paused", Form::With(state)),
+    Column("State", "/paused", Form::With(state)),
     Column("Durable", "/durable", Form::Text),
     Column("Exclusive", "/exclusive", Form::Text),
     Column("Auto-delete", "/auto_delete", Form::Text),
@@ -175,7 +175,7 @@ async fn show(api: &Api, output: &Output, name: &str) -> Result<()> {
 async fn set_paused(api: &Api, output: &Output, queue: &str, is_paused: bool) -> Result<()> {
     let (verb, done) = if is_paused { ("pause", "Paused") } else { ("resume", "Resumed") };
     api.in_queue(Method::POST, queue, &[verb]).send().await?;
-    output.outcome(&json!({ "name": queue, "is_paused": is_paused }), &format!("{done} {queue}"))
+    output.outcome(&json!({ "name": queue, "paused": is_paused }), &format!("{done} {queue}"))
 }
 
 fn state(is_paused: &Value) -> String {
