@@ -171,8 +171,8 @@ impl Log {
     }
 
     fn make_room(&mut self) -> Result<()> {
-        let must_shrink = self.review();
-        if must_shrink || self.unfinished.is_some() {
+        let must_shrink = self.review()?;
+        if self.unfinished.is_some() {
             self.stop_reusing()?;
         }
         let is_due = must_shrink || self.writer.segment.length >= self.tuning.segment_bytes;
@@ -187,18 +187,17 @@ impl Log {
 
     /// Whether the journal is over its bounds, or could relieve a full disk. A drain or a purge can make it so while
     /// hardly writing anything.
-    fn review(&mut self) -> bool {
+    fn review(&mut self) -> Result<bool> {
         if self.upkeep.is_some() || self.last_review.elapsed() < self.tuning.review_interval {
-            return false;
+            return Ok(false);
         }
         self.last_review = Instant::now();
         let (usage, segment_bytes) = (self.usage(), self.tuning.segment_bytes);
-        let can_relieve = || self.is_reusing() || plan::is_worth_tidying(&usage, segment_bytes, true);
-        plan::is_bloated(&usage, segment_bytes) || (self.shelves.is_short_of(segment_bytes) && can_relieve())
-    }
-
-    fn is_reusing(&self) -> bool {
-        self.spare.is_some() || self.writer.has_stale_blocks()
+        let (is_bloated, is_short) = (plan::is_bloated(&usage, segment_bytes), self.shelves.is_short_of(segment_bytes));
+        if is_bloated || is_short {
+            self.stop_reusing()?;
+        }
+        Ok(is_bloated || (is_short && plan::is_worth_tidying(&usage, segment_bytes, true)))
     }
 
     /// Gives back the disk that is held only so that commits can overwrite it.

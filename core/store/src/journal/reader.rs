@@ -31,7 +31,7 @@ pub(super) struct Batch<'a> {
 /// What lies beyond the last good batch.
 #[derive(Default)]
 pub(super) struct Tail {
-    /// Up to the end of the last block that is known to have been written to since the last good batch.
+    /// Up to the end of the last block that is neither all zeros nor left from a dead segment.
     pub(super) written_bytes: u64,
     /// The highest index that a batch there says was synced.
     pub(super) synced: u64,
@@ -118,12 +118,12 @@ impl SegmentReader {
 
     /// Looks at every block, because damage may have hit the lengths that lead from one batch to the next.
     pub(super) fn examine_tail(&mut self) -> Result<Tail> {
-        let mut tail = Tail::default();
+        let (mut tail, mut is_stale) = (Tail::default(), false);
         for offset in (self.offset..self.window.file_size).step_by(BLOCK) {
             let block = self.window.view(&self.file, offset, BLOCK as u64)?;
-            let header = BatchHeader::decode(block, &self.header);
-            let may_be_stale = self.header.is_reused && offset > self.offset && header.is_none();
-            if !may_be_stale && *block != [0; BLOCK][..block.len()] {
+            let (header, is_blank) = (BatchHeader::decode(block, &self.header), *block == [0; BLOCK][..block.len()]);
+            is_stale = self.header.is_reused && header.is_none() && (is_stale || is_blank);
+            if !is_blank && !is_stale {
                 tail.written_bytes = offset + block.len() as u64 - self.offset;
             }
             if let Some(header) = header {

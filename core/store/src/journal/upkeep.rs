@@ -109,9 +109,10 @@ impl Upkeep {
 
     fn tidy(&mut self, stop: &AtomicBool, outcome: &mut Outcome) -> Result<()> {
         let (live, folder) = (self.checkpoint.ledger.live_messages(), self.shelves.folder.clone());
+        // The newest segment has yet to grow, and the disk must not be short once it has.
         let is_roomy = !self.thorough
             && !plan::is_bloated(&usage(&self.checkpoint.segments, &live), self.segment_bytes)
-            && !self.shelves.is_short_of(self.segment_bytes);
+            && !self.shelves.is_short_of(2 * self.segment_bytes);
         // Dead segments go first, because that frees disk without needing any.
         let dead: Vec<_> = self.checkpoint.segments.extract_if(.., |it| it.live_bytes(&live) == 0).collect();
         outcome.checkpoint_bytes = self.replace(dead, None)?;

@@ -1,11 +1,13 @@
 //! A busy journal overwrites the files of dead segments, and nothing of those comes back.
 
+use std::sync::Arc;
+
 use crossdock_engine::store::{Record, Store};
 
 use super::fixtures::*;
 use super::simulated::{Fault, Files, Random, SimulatedDisk};
-use crate::Journal;
 use crate::journal::disk::BLOCK;
+use crate::{DiskSettings, Journal};
 
 /// Four batches of this fill a segment.
 const BODY_BYTES: usize = 4 * BLOCK - 500;
@@ -137,5 +139,19 @@ fn a_reuse_that_finds_no_file_handle_is_tried_again() {
         }
         assert_eq!(segment_count(&disk), 3, "{:?}", disk.files().keys());
         assert_eq!(restart(&disk), described(&[define(1), message(59)]));
+    }
+}
+
+#[test]
+fn no_amount_of_room_makes_the_spare_a_reason_to_copy_a_flowing_queue() {
+    for capacity in (4 * SEGMENT_BYTES..8 * SEGMENT_BYTES).step_by(2 * BLOCK) {
+        let disk = SimulatedDisk::default();
+        disk.set_capacity(Some(capacity));
+        let settings = DiskSettings { min_free: Some(0), ..DiskSettings::default() };
+        let mut journal = Journal::open_on(Arc::new(disk.clone()), FORMATS, settings, Some(SMALL_SEGMENTS)).unwrap();
+        replay(&mut journal).unwrap();
+        journal.commit(&[define(1)]).unwrap();
+        flow(&mut journal, 2..60);
+        assert!(disk.steps().iter().all(|step| !step.ends_with("-1.segment")), "in {capacity} bytes");
     }
 }
