@@ -37,6 +37,14 @@ pub enum Error {
         cause: String,
     },
 
+    /// A cluster's node has another secret, or another name, than the settings give.
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Denied {
+        /// What went wrong, in words.
+        cause: String,
+    },
+
     /// A cluster has refused an order, or has not carried it out in time.
     #[error("{cause}")]
     #[non_exhaustive]

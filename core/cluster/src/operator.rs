@@ -1,5 +1,6 @@
 //! An operator's orders. They go over a link, so they need the secret and no quorum.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,6 +36,8 @@ pub enum Order {
 pub enum OrderError {
     /// The node that was to take the order has not answered.
     Unanswered(String),
+    /// That node does not share the secret.
+    Denied(String),
     /// It was refused, or has not taken effect in time.
     Unmet(String),
 }
@@ -104,7 +107,7 @@ async fn remove_from(directory: &Directory, members: &[Member], name: &str, dead
                 Ok(Ok(_)) if leader.name == name => STILL_LEADS.into(),
                 Ok(Err(refusal)) if refusal == NOT_LEADING => refusal,
                 Ok(answer) => return answer,
-                Err(unreachable) => unreachable,
+                Err(unreachable) => unreachable.to_string(),
             },
         };
         if Instant::now() > deadline {
@@ -133,15 +136,25 @@ fn member_of(status: &MemberStatus) -> Member {
 }
 
 async fn ask_own(directory: &Directory, order: &Order) -> Result<Vec<Status>, OrderError> {
-    ask(directory, &directory.own, order).await.map_err(OrderError::Unanswered)?.map_err(OrderError::Unmet)
+    let unheard = |error: io::Error| match error.kind() {
+        io::ErrorKind::PermissionDenied => OrderError::Denied(error.to_string()),
+        _ => OrderError::Unanswered(error.to_string()),
+    };
+    ask(directory, &directory.own, order).await.map_err(unheard)?.map_err(OrderError::Unmet)
 }
 
 /// The outer error is for a node that has not answered.
-async fn ask(directory: &Directory, member: &Member, order: &Order) -> Result<Answer<Vec<Status>>, String> {
-    let asking = async {
-        let mut link = directory.link(member).await?;
-        link.send(&Call::Order(order.clone())).await?;
-        timeout(if *order == Order::Report { SILENCE } else { PATIENCE }, link.receive()).await?
+async fn ask(directory: &Directory, member: &Member, order: &Order) -> io::Result<Answer<Vec<Status>>> {
+    let placed = |error: io::Error, remark: &str| {
+        let cause = format!("cannot reach node {:?} at {}: {error}{remark}", member.name, member.address);
+        io::Error::new(error.kind(), cause)
     };
-    asking.await.map_err(|error| format!("cannot reach node {:?} at {}: {error}", member.name, member.address))
+    let mut link = directory.link(member).await.map_err(|error| placed(error, ""))?;
+    let (patience, doubt) =
+        if *order == Order::Report { (SILENCE, "") } else { (PATIENCE, "; the order may have taken effect") };
+    let asking = async {
+        link.send(&Call::Order(order.clone())).await?;
+        timeout(patience, link.receive()).await?
+    };
+    asking.await.map_err(|error| placed(error, doubt))
 }

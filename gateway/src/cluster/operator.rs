@@ -54,6 +54,7 @@ impl Cluster {
     async fn give(&self, order: Order) -> Result<ClusterStatus, Error> {
         give_order(&self.0, order).await.map(ClusterStatus::of).map_err(|error| match error {
             OrderError::Unanswered(cause) => Error::Unreachable { cause },
+            OrderError::Denied(cause) => Error::Denied { cause },
             OrderError::Unmet(cause) => Error::Cluster { cause },
         })
     }

@@ -90,3 +90,11 @@ fn mistakes_are_explained() {
     assert!(failure(&[&tcp(&broker)], "--size 8").contains("from 16 bytes"));
     assert!(failure(&[&tcp(&broker)], "--size 2KiB --count 10").contains("max-message-size"));
 }
+
+#[test]
+fn failing_to_connect_or_to_log_in_exits_as_the_other_commands_do() {
+    let mut broker = Broker::start();
+    assert_eq!(run(&[&format!("crossdock://guest:wrong@{}", broker.native)], "").status.code(), Some(4));
+    broker.kill();
+    assert_eq!(run(&[&tcp(&broker)], "").status.code(), Some(3));
+}

@@ -229,6 +229,11 @@ fn a_node_with_another_secret_is_refused_and_says_why() {
     assert!(eventually(|| Some(http_get(&nodes[0], "/health")).filter(|it| it.contains("200 OK"))).contains("ok"));
     assert!(http_get(&stranger, "/health").contains("in touch with no leader"));
     assert!(nodes[0].log().contains("refused a node"));
+
+    let mistaken = stranger.folder().join("mistaken.toml");
+    std::fs::write(&mistaken, settings(0, "127.0.0.1", &nodes.ports, "").replace("ours", "theirs")).unwrap();
+    let mut order = std::process::Command::new(env!("CARGO_BIN_EXE_crossdock"));
+    assert_eq!(order.args(["cluster", "--config"]).arg(mistaken).output().unwrap().status.code(), Some(4));
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -16,9 +16,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use crossdock::Broker;
-use crossdock_client::{ClientBuilder, Mode, Queue};
+use crossdock_client::{ClientBuilder, ErrorKind, Mode, Queue};
 pub(crate) use options::Options;
 use report::Report;
+
+use crate::remote::Exit;
 
 /// Random enough, and of a usual length: names of over 23 bytes cost a little more for each message.
 const QUEUE_NAME_BYTES: usize = 18;
@@ -43,10 +45,25 @@ enum Failure {
     Interrupted,
 }
 
+impl Failure {
+    fn exit(&self) -> Exit {
+        match self {
+            Self::Client(error) => match error.kind() {
+                ErrorKind::Unreachable | ErrorKind::Tls => Exit::Unreachable,
+                ErrorKind::LoginRefused | ErrorKind::AccessRefused => Exit::Refused,
+                ErrorKind::UnknownVirtualHost => Exit::NotFound,
+                _ => Exit::Failed,
+            },
+            Self::Interrupted => Exit::Interrupted,
+            _ => Exit::Failed,
+        }
+    }
+}
+
 pub(crate) fn main(options: &Options) -> ExitCode {
     let Err(failure) = run(options) else { return ExitCode::SUCCESS };
     eprintln!("error: {failure}");
-    ExitCode::FAILURE
+    ExitCode::from(failure.exit() as u8)
 }
 
 fn run(options: &Options) -> Result<(), Failure> {

@@ -93,7 +93,11 @@ impl Cluster {
 }
 
 fn failed(error: Error) -> Failure {
-    let exit = if matches!(error, Error::Unreachable { .. }) { Exit::Unreachable } else { Exit::Failed };
+    let exit = match error {
+        Error::Unreachable { .. } => Exit::Unreachable,
+        Error::Denied { .. } => Exit::Refused,
+        _ => Exit::Failed,
+    };
     exit.because(error.to_string())
 }
 
