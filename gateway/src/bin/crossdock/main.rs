@@ -47,7 +47,7 @@ fn serve(arguments: Serve) -> Result<(), Error> {
     process::start_logging().map_err(Error::Internal)?;
     let config = arguments.clone().into_config()?;
     process::raise_descriptor_limit();
-    tokio::runtime::Runtime::new().map_err(internal)?.block_on(async {
+    process::runtime().map_err(internal)?.block_on(async {
         let mut stop = std::pin::pin!(process::stop_signal().map_err(internal)?);
         let hang_ups = process::reload_signal().map_err(internal)?;
         let orders = process::BridgeSignals::listen().map_err(internal)?;
@@ -69,7 +69,7 @@ fn serve(arguments: Serve) -> Result<(), Error> {
 fn bridge(path: &Path) -> Result<(), Error> {
     process::start_logging().map_err(Error::Internal)?;
     let bridges = Config::from_file(path)?.standalone_bridges()?;
-    tokio::runtime::Runtime::new().map_err(internal)?.block_on(async {
+    process::runtime().map_err(internal)?.block_on(async {
         let stop = process::stop_signal().map_err(internal)?;
         let orders = process::BridgeSignals::listen().map_err(internal)?;
         let bridges: Vec<_> = bridges.into_iter().map(Bridge::start).collect();

@@ -1,10 +1,12 @@
 //! What belongs to the whole process, and so is the command's business rather than the library's.
 
 use std::io::{self, IsTerminal};
+use std::time::Duration;
 
 use crossdock::Reloader;
 use crossdock::bridge::BridgeHandle;
 use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -12,6 +14,14 @@ use tracing_subscriber::prelude::*;
 use crate::cli::Serve;
 
 const LOG_VARIABLE: &str = "CROSSDOCK_LOG";
+
+/// Tokio wakes its idle blocking threads in turn, so with its default of ten seconds a few calls a second keep alive all
+/// that a burst has started. Each holds some MiB of the allocator's.
+const IDLE_THREAD_LIFETIME: Duration = Duration::from_millis(200);
+
+pub(crate) fn runtime() -> io::Result<Runtime> {
+    Builder::new_multi_thread().enable_all().thread_keep_alive(IDLE_THREAD_LIFETIME).build()
+}
 
 pub(crate) fn start_logging() -> Result<(), String> {
     let level = match std::env::var(LOG_VARIABLE) {
