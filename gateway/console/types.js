@@ -114,7 +114,7 @@
  * @property {string} target_broker
  * @property {string} quality
  * @property {number} forwarded
- * @property {number} retried
+ * @property {number} refused
  * @property {number} dead_lettered
  * @property {number} possibly_lost
  * @property {number} held

@@ -177,7 +177,7 @@ def test_a_trace_logs_one_destination_while_it_is_on(serve):
     publish(channel, "jobs", "too early")
     channel.queue_purge("jobs")
     broker.call("PUT", trace)
-    assert broker.call("GET", f"{HOST}/traces") == ["/queue/jobs"]
+    assert broker.call("GET", f"{HOST}/traces") == [{"destination": "/queue/jobs"}]
     publish(channel, "", "two\nlines", exchange="amq.fanout")
     publish(channel, declare(channel, "other"), "elsewhere")
     drain(channel, "jobs")

@@ -247,7 +247,7 @@ test("a queue is paused, traced, sent to and charted", async (t) => {
   await button(page, "Resume").waitFor();
   await button(page, "Trace").click();
   await page.getByRole("button", { name: "Trace", pressed: true }).waitFor();
-  assert.deepEqual(await api("GET", ["v1", "vhosts", vhost, "traces"]), [`/queue/${MARKUP}`]);
+  assert.deepEqual(await api("GET", ["v1", "vhosts", vhost, "traces"]), [{ destination: `/queue/${MARKUP}` }]);
 
   await button(page, "Send a message").click();
   await page.getByRole("textbox", { name: "Body" }).fill(`żółw ${MARKUP}`);

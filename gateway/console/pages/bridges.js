@@ -53,7 +53,7 @@ function bridgeCard(bridge, mayControl) {
   const counts = [
     ["Forwarded", bridge.forwarded],
     ["On their way", bridge.held],
-    ["Refused", bridge.retried],
+    ["Refused", bridge.refused],
     ["Dead-lettered", bridge.dead_lettered],
     ["Outages", bridge.outages],
   ];

@@ -88,7 +88,8 @@ export function queuePage({ vhost, me }) {
       me.may_administer ? get(at("vhosts", vhost, "traces"), signal) : [],
     ]);
     await browser.load(signal, JSON.stringify([queue.ready, queue.delayed, queue.totals]));
-    data = { queue, history, isTraced: traces.includes(destination) };
+    const isTraced = traces.some((/** @type {{destination: string}} */ trace) => trace.destination === destination);
+    data = { queue, history, isTraced };
   }
 
   function controls() {

@@ -101,7 +101,7 @@ const BRIDGE: &[Family<Status>] = &[
     Family("failed", "1 once the bridge has given up.", Gauge(|it| (it.state == State::Failed).into())),
     Family("messages_held", "Messages that the bridge holds.", Gauge(|it| it.held)),
     Family("messages_forwarded", "Messages that the target has confirmed.", Counter(|it| it.forwarded)),
-    Family("messages_retried", "Attempts that the target has refused.", Counter(|it| it.refused)),
+    Family("messages_refused", "Attempts that the target has refused.", Counter(|it| it.refused)),
     Family("messages_dead_lettered", "Messages sent to the dead-letter queue.", Counter(|it| it.dead_lettered)),
     Family("messages_looped", "Copies left out because they came from the target.", Counter(|it| it.looped)),
     Family("messages_possibly_lost", "Messages whose fate a break left unknown.", Counter(|it| it.possibly_lost)),

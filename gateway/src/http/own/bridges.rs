@@ -37,7 +37,7 @@ struct Bridge {
     /// Messages that the target has confirmed.
     forwarded: u64,
     /// Attempts that the target has refused.
-    retried: u64,
+    refused: u64,
     dead_lettered: u64,
     /// Copies from a topic that were left out, because they had come from the target.
     looped: u64,
@@ -63,7 +63,7 @@ impl From<&BridgeHandle> for Bridge {
             target_broker: bridge.target().broker.clone(),
             quality: bridge.quality().to_string(),
             forwarded: status.forwarded,
-            retried: status.refused,
+            refused: status.refused,
             dead_lettered: status.dead_lettered,
             looped: status.looped,
             possibly_lost: status.possibly_lost,

@@ -5,8 +5,8 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use crossdock_engine::access::Duty;
 use crossdock_engine::trace::Trace;
-use serde::Deserialize;
-use utoipa::IntoParams;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -20,23 +20,29 @@ pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new().routes(routes!(list_traces)).routes(routes!(start_trace, stop_trace))
 }
 
+#[derive(Serialize, ToSchema)]
+struct Traced {
+    /// `/queue/Q`, `/topic/T` or `/exchange/X`.
+    destination: String,
+}
+
 /// List the destinations that are traced
 ///
 /// Needs the role `management` there, or `monitoring`.
 #[utoipa::path(
     get, path = "/v1/vhosts/{vhost}/traces", tag = "traces", params(InHost),
-    responses((status = 200, description = "The destinations", body = Vec<String>), Failures)
+    responses((status = 200, description = "The destinations", body = Vec<Traced>), Failures)
 )]
 async fn list_traces(
     State(app): State<App>,
     caller: Caller,
     Path(InHost { vhost }): Path<InHost>,
     _: NoQuery,
-) -> Result<Json<Vec<String>>> {
+) -> Result<Json<Vec<Traced>>> {
     caller.require_sight(&vhost)?;
     app.engine.host(&vhost)?;
     let traces = app.engine.traces().into_iter().filter(|trace| trace.host == vhost);
-    Ok(Json(traces.map(|trace| trace.destination).collect()))
+    Ok(Json(traces.map(|trace| Traced { destination: trace.destination }).collect()))
 }
 
 #[derive(Deserialize, IntoParams)]

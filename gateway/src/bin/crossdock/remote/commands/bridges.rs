@@ -16,7 +16,7 @@ const COLUMNS: &[Column] = &[
     Column("SOURCE", "/source", Form::Text),
     Column("TARGET", "/target", Form::Text),
     Column("FORWARDED", "/forwarded", Form::Count),
-    Column("RETRIED", "/retried", Form::Count),
+    Column("REFUSED", "/refused", Form::Count),
     Column("DEAD", "/dead_lettered", Form::Count),
     Column("HELD", "/held", Form::Count),
     Column("LAST ERROR", "/last_error", Form::Text),

@@ -37,7 +37,7 @@ impl Run for Trace {
             Action::Off { destination } => (destination, false),
             Action::List => {
                 let traces = api.in_host(Method::GET, &["traces"]).fetch().await?;
-                return output.list(traces, &[Column("DESTINATION", "", Form::Text)], "Nothing is traced.");
+                return output.list(traces, &[Column("DESTINATION", "/destination", Form::Text)], "Nothing is traced.");
             }
         };
         let destination = if destination.starts_with('/') { destination } else { format!("/queue/{destination}") };
@@ -46,6 +46,6 @@ impl Run for Trace {
             false => (Method::DELETE, format!("No longer tracing {destination}")),
         };
         api.in_host(method, &["traces", &destination]).send().await?;
-        output.outcome(&json!({ "destination": destination, "is_traced": is_traced }), &sentence)
+        output.outcome(&json!({ "destination": destination, "traced": is_traced }), &sentence)
     }
 }
