@@ -82,7 +82,7 @@ pub(super) struct File {
 pub(super) struct Limits {
     pub(super) memory: Option<Size>,
     pub(super) max_message_size: Option<Size>,
-    pub(super) login_timeout: Option<Span>,
+    pub(super) login_timeout: Option<Spanned<Span>>,
     pub(super) max_connections: Option<NonZeroUsize>,
     pub(super) max_connections_per_user: Option<NonZeroUsize>,
     pub(super) max_channels: Option<NonZeroUsize>,
@@ -126,6 +126,9 @@ impl File {
     pub(super) fn read(path: &Path) -> Result<Self, ConfigError> {
         let source = Source::new(path, fs::read(path))?;
         let mut file: Self = toml::from_str(source.text()).map_err(|error| source.explain(&error))?;
+        if let Some(zero) = file.limits.login_timeout.as_ref().filter(|span| span.get_ref().0.is_zero()) {
+            return Err(source.blame(zero, "`login-timeout` must be above zero"));
+        }
         // Relative to the file, so that it means the same wherever the broker is started.
         let folder = path.with_file_name("");
         file.store_settings = file.store.to_settings(&source, &folder)?;

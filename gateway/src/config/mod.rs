@@ -71,8 +71,10 @@ impl Config {
         config
     }
 
-    pub(crate) fn with_journal(mut self) -> Self {
-        self.file.store_settings.kind = StoreKind::Journal;
+    pub(crate) fn with_durable_store(mut self) -> Self {
+        if let StoreKind::Memory = self.file.store_settings.kind {
+            self.file.store_settings.kind = StoreKind::Journal;
+        }
         self
     }
 
@@ -208,7 +210,7 @@ impl Config {
         let (given, defaults) = (&self.file.limits, Limits::default());
         Limits {
             max_message_size: given.max_message_size.map_or(defaults.max_message_size, |size| size.bytes()),
-            login_timeout: given.login_timeout.map_or(defaults.login_timeout, |span| span.0),
+            login_timeout: given.login_timeout.as_ref().map_or(defaults.login_timeout, |span| span.get_ref().0),
             ..defaults
         }
     }

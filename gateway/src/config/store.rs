@@ -18,7 +18,7 @@ const DEFAULT_DATA_DIR: &str = "crossdock-data";
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
 pub(super) struct StoreTable {
     kind: Option<Spanned<Kind>>,
-    data_dir: Option<PathBuf>,
+    data_dir: Option<Spanned<PathBuf>>,
     min_free_disk: Option<Spanned<Size>>,
     io_uring: Option<Spanned<bool>>,
     url: Option<Spanned<Secret>>,
@@ -67,6 +67,9 @@ impl StoreTable {
         if let (Some(key), Kind::Memory) = (&self.min_free_disk, given.value) {
             return Err(source.blame(key, "a store in memory uses no disk, and so no `min-free-disk`"));
         }
+        if let (Some(key), Kind::Memory) = (&self.data_dir, given.value) {
+            return Err(source.blame(key, "a store in memory uses no disk, and so no `data-dir`"));
+        }
         if let (Some(key), Kind::Memory) = (&self.shared, given.value) {
             return Err(source.blame(key, "a store in memory cannot be `shared`"));
         }
@@ -83,7 +86,12 @@ impl StoreTable {
             io_uring: self.io_uring.as_ref().is_some_and(|wanted| *wanted.get_ref()),
         };
         let is_shared = self.shared.as_ref().is_some_and(|wanted| *wanted.get_ref());
-        Ok(StoreSettings { kind, is_shared, data_dir: self.data_dir.as_ref().map(|path| folder.join(path)), disk })
+        Ok(StoreSettings {
+            kind,
+            is_shared,
+            data_dir: self.data_dir.as_ref().map(|path| folder.join(path.get_ref())),
+            disk,
+        })
     }
 }
 

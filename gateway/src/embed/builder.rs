@@ -26,9 +26,10 @@ impl BrokerBuilder {
         Self { config: Config::self_contained(), hooks: Hooks::default() }
     }
 
-    /// Keeps durable queues and persistent messages in a journal in this folder, which is made if it is missing.
+    /// Keeps durable queues and persistent messages in a journal in this folder, which is made if it is missing. If
+    /// the settings name an SQL store, that stays, and the folder takes its temporary files.
     pub fn data_dir(self, folder: impl Into<PathBuf>) -> Self {
-        self.configure(|config| config.with_journal().with_data_dir(folder))
+        self.configure(|config| config.with_durable_store().with_data_dir(folder))
     }
 
     /// Opens a port. [`Broker::address`] tells which, if the system was left to choose.

@@ -35,3 +35,18 @@ fn a_cluster_is_taken_or_refused_with_the_name_of_its_feature() {
     let settings = "[cluster]\nnode = 'a'\nsecret = 'shared by the nodes'\nmembers = { a = '127.0.0.1:4747' }";
     is_taken_only_with("cluster", cfg!(feature = "cluster"), settings);
 }
+
+#[cfg(feature = "sql")]
+#[tokio::test]
+async fn a_data_folder_does_not_take_the_place_of_an_sql_store() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, data) = (folder.path().join("broker.toml"), folder.path().join("data"));
+    let listeners =
+        ["amqp", "stomp", "websocket", "http", "native", "quic"].map(|it| format!("{it} = 'off'\n")).concat();
+    fs::write(&file, format!("[store]\nkind = 'sql'\nurl = 'sqlite://broker.db'\n[listeners]\n{listeners}")).unwrap();
+
+    let builder = crossdock::Broker::builder().configure(|_| Config::from_file(&file).unwrap()).data_dir(&data);
+    builder.start().await.unwrap().shutdown().await.unwrap();
+
+    assert!(folder.path().join("broker.db").exists() && !data.join("format").exists());
+}

@@ -46,6 +46,8 @@ fn each_kind_of_mistake_gets_its_line_and_its_cause() {
         (b"[store]\nnode = 'a'", ":2: a `node` needs `kind = \"sql\"`"),
         (b"[store]\nkind = 'memory'\nio-uring = true", ":3: only a journal uses `io-uring`"),
         (b"[store]\nkind = 'memory'\nmin-free-disk = '1GB'", ":3: a store in memory uses no disk"),
+        (b"[store]\nkind = 'memory'\ndata-dir = 'data'", ":3: a store in memory uses no disk"),
+        (b"[limits]\nlogin-timeout = '0s'", ":2: `login-timeout` must be above zero"),
         (b"[limits]\nmemory = \"lots\"", ":2: \"lots\" is not a size"),
         (b"[limits]\nlogin-timeout = 10", ":2: \"10\" is not a length of time"),
         (b"[listeners]\namqp = \"127.0.0.1\"", ":2: \"127.0.0.1\" is not an address"),

@@ -83,9 +83,10 @@ async fn a_restarted_broker_tells_old_clients_at_once_that_their_connections_are
 async fn an_embedded_broker_gives_out_a_certificate_that_it_keeps_in_memory() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("broker.toml");
-    fs::write(&file, "[store]\nkind = 'memory'\ndata-dir = 'data'").unwrap();
+    fs::write(&file, "[store]\nkind = 'memory'").unwrap();
     let others = [Listener::Amqp, Listener::Stomp, Listener::WebSocket, Listener::Http, Listener::Native];
-    let config = Config::from_file(file).unwrap().with_listener(Listener::Quic, ListenAddress::loopback(0));
+    let config = Config::from_file(file).unwrap().with_data_dir(folder.path().join("data"));
+    let config = config.with_listener(Listener::Quic, ListenAddress::loopback(0));
     let config = others.into_iter().fold(config, |config, other| config.with_listener(other, ListenAddress::OFF));
     let broker = crossdock::Broker::start(config).await.unwrap();
 
