@@ -31,4 +31,7 @@ const _: fn() = || {
     are_shareable!(blocking::Client, blocking::Session, blocking::Producer, blocking::Consumer);
     are_shareable!(bridge::Bridge, bridge::BridgeBuilder, bridge::BridgeHandle, bridge::Remote, bridge::Parcel);
     are_shareable!(bridge::CrossdockEndpoint, bridge::Failure, bridge::SettingsError, bridge::Status);
+    are_shareable!(crossdock::Broker, crossdock::BrokerBuilder, crossdock::Config, crossdock::ConfigError);
+    are_shareable!(crossdock::Error, crossdock::Reloader, crossdock::Reloaded, crossdock::Data, crossdock::DataReport);
+    are_shareable!(crossdock::Cluster, crossdock::ClusterStatus, crossdock::Login, crossdock::User, crossdock::Refusal);
 };

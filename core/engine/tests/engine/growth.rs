@@ -40,6 +40,24 @@ fn a_virtual_host_may_have_only_so_many_exchanges() {
 }
 
 #[test]
+fn a_virtual_host_may_have_only_so_many_xa_branches() {
+    let broker = Fixture::new();
+    let mut client = broker.client();
+    let xid = |number: u32| Xid { format: 1, global: number.to_le_bytes().into(), branch: Vec::new() };
+    let start = |number| {
+        let transaction = TransactionId(100 + number);
+        Command::Xa(Box::new(Xa::Start { xid: xid(number), transaction, join: false, timeout: None }))
+    };
+    for number in 0..10_000 {
+        client.ok(start(number));
+        client.ok(Command::Xa(Box::new(Xa::End { xid: xid(number), failed: false })));
+    }
+    assert_eq!(client.failure(start(10_000)).kind(), ErrorKind::LimitExceeded);
+    client.ok(Command::Xa(Box::new(Xa::Rollback(xid(0)))));
+    client.ok(start(10_000));
+}
+
+#[test]
 fn parts_of_xa_branches_that_are_never_ended_count_against_the_limit_on_transactions() {
     let broker = Fixture::with_options(|options| options.limits.max_message_size = 1 << 20);
     let mut client = broker.client();

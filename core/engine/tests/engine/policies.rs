@@ -11,6 +11,19 @@ fn put(broker: &Fixture, name: &str, pattern: &str, priority: i64, words: &str) 
 }
 
 #[test]
+fn a_virtual_host_may_have_only_so_many_policies() {
+    let broker = Fixture::new();
+    let put = |number: u32| {
+        let (host, name, apply_to) = ("/".into(), number.to_string().into(), "queues".into());
+        let policy =
+            Policy { host, name, pattern: "".into(), apply_to, priority: 0, definition: arguments("max-length=1") };
+        broker.engine.put_policy(&operator(), policy).map(drop).map_err(|error| error.kind())
+    };
+    assert_eq!((0..10_000).try_for_each(put), Ok(()));
+    assert_eq!([10_000, 0].map(put), [Err(ErrorKind::LimitExceeded), Ok(())]);
+}
+
+#[test]
 fn a_policy_reaches_the_messages_that_already_wait() {
     let broker = Fixture::new();
     let mut client = broker.client();
