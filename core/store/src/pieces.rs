@@ -88,6 +88,10 @@ impl Unpacker {
         let mut bytes = &piece.bytes()[..];
         if let Piece::Chunk(chunk) = piece {
             let (file, len) = self.body.clone().map_or_else(|| self.archive.create().map(|file| (file, 0)), Ok)?;
+            // A reader finds a chunk by its offset, so only the last may be short.
+            if len % CHUNK_BYTES != 0 || !(1..=CHUNK_BYTES).contains(&chunk.len()) {
+                return Err("a chunk of a body has the wrong size".into());
+            }
             file.write_chunk((len / CHUNK_BYTES) as u64, chunk)?;
             self.body = Some((file, len + chunk.len()));
             return Ok(());

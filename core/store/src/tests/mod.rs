@@ -5,6 +5,7 @@ pub(crate) mod fixtures;
 mod folder;
 mod golden;
 mod handles;
+mod import;
 mod recovery;
 mod reuse;
 mod salvage;

@@ -4,13 +4,14 @@ use std::io::Read;
 
 use bytes::Buf;
 use crc32fast::Hasher;
-use crossdock_engine::store::{ObjectId, Store, StoreError};
+use crossdock_engine::store::{ObjectId, Record, Store, StoreError};
 
 use super::Summary;
 use super::export::{CHUNK, END, HEAD, MAGIC, RECORDS};
 use super::loader::Loader;
 use crate::Formats;
 use crate::pieces::{Piece, Unpacker};
+use crate::record::take_object_id;
 
 /// No frame is longer, so a damaged length cannot take all memory.
 const MAX_FRAME_BYTES: u64 = 1 << 30;
@@ -61,6 +62,29 @@ impl<'a> Frames<'a> {
     }
 }
 
+/// What stores take on trust from an engine, and a checksum cannot vouch for.
+struct Rules {
+    /// The loader's mark has this id.
+    unused: ObjectId,
+    last_message: u64,
+}
+
+impl Rules {
+    fn check(&mut self, record: &Record) -> Result<(), &'static str> {
+        match record {
+            Record::Define { id, .. } if *id >= self.unused => {
+                return Err("an object that its head does not allow for");
+            }
+            Record::Define { .. } | Record::Progress { .. } => {}
+            Record::Enqueue { id, .. } if id.get() <= self.last_message => return Err("a message out of order"),
+            Record::Enqueue { id, .. } => self.last_message = id.get(),
+            Record::Reserve { next_message, .. } => self.last_message = self.last_message.max(next_message.get() - 1),
+            Record::Remove { .. } | Record::Settle { .. } | Record::Purge { .. } => return Err("a removal"),
+        }
+        Ok(())
+    }
+}
+
 /// Reads an export to its end, and fails unless all of it is there and intact.
 pub fn verify(input: &mut dyn Read) -> Result<(), StoreError> {
     let mut frames = Frames::open(input)?;
@@ -73,9 +97,9 @@ pub fn import(input: &mut dyn Read, store: &mut dyn Store, formats: Formats) -> 
     let mut frames = Frames::open(input)?;
     let (HEAD, head) = frames.next()? else { return Err(frames.damaged()) };
     let mut head = &head[..];
-    let (id, next_object, closed_cleanly) = (head.try_get_u128_le()?, head.try_get_u64_le()?, head.try_get_u8()? == 1);
+    let (id, unused, closed_cleanly) = (head.try_get_u128_le()?, take_object_id(&mut head)?, head.try_get_u8()? == 1);
     let (mut unpacker, mut summary) = (Unpacker::new(store.archive(), formats), Summary::default());
-    let mut loader = Loader::begin(store, id, ObjectId(next_object))?;
+    let (mut loader, mut rules) = (Loader::begin(store, id, unused)?, Rules { unused, last_message: 0 });
     loop {
         let piece = match frames.next()? {
             (CHUNK, chunk) => Piece::Chunk(chunk.into()),
@@ -84,6 +108,7 @@ pub fn import(input: &mut dyn Read, store: &mut dyn Store, formats: Formats) -> 
             _ => return Err(frames.damaged()),
         };
         unpacker.add(&piece, &mut |record| {
+            rules.check(&record).map_err(|fault| format!("the export has {fault}, before offset {}", frames.offset))?;
             summary.count(&record);
             loader.add(record)
         })?;
