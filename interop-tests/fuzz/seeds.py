@@ -30,19 +30,20 @@ HEADERS: list[Table] = [
 ]
 
 
+def short(text: str) -> bytes:
+    return bytes([len(text)]) + text.encode()
+
+
+def long(data: bytes) -> bytes:
+    return struct.pack(">I", len(data)) + data
+
+
+def table(entries: Table, more: bytes = b"") -> bytes:
+    values = (b"S" + long(v.encode()) if isinstance(v, str) else struct.pack(">cq", b"l", v) for v in entries.values())
+    return long(b"".join(short(name) + value for name, value in zip(entries, values, strict=True)) + more)
+
+
 def amqp() -> Iterator[bytes]:
-    def short(text: str) -> bytes:
-        return bytes([len(text)]) + text.encode()
-
-    def long(data: bytes) -> bytes:
-        return struct.pack(">I", len(data)) + data
-
-    def table(entries: Table, more: bytes = b"") -> bytes:
-        values = (
-            b"S" + long(v.encode()) if isinstance(v, str) else struct.pack(">cq", b"l", v) for v in entries.values()
-        )
-        return long(b"".join(short(name) + value for name, value in zip(entries, values, strict=True)) + more)
-
     def frame(kind: int, payload: bytes, channel: int = 1) -> bytes:
         return struct.pack(">BH", kind, channel) + long(payload) + b"\xce"
 
@@ -111,35 +112,43 @@ def amqp() -> Iterator[bytes]:
     yield b"AMQP\0\0\x09\x01" + method(10, 11, table({}), short("AMQPLAIN"), long(login), b"\0") + tune_ok + open_host
 
 
+def sized(code: int, data: bytes) -> bytes:
+    return bytes([code, len(data)]) + data
+
+
+def text(value: str) -> bytes:
+    return sized(0xA1, value.encode())
+
+
+def symbol(value: str) -> bytes:
+    return sized(0xA3, value.encode())
+
+
+def uint(value: int) -> bytes:
+    return bytes([0x52, value]) if value < 256 else struct.pack(">BI", 0x70, value)
+
+
+def compound(code: int, items: tuple[bytes, ...]) -> bytes:
+    data = b"".join(items)
+    if len(data) < 255:
+        return sized(code, bytes([len(items)]) + data)
+    return struct.pack(">BII", code | 0x10, len(data) + 4, len(items)) + data
+
+
+def described(code: int, value: bytes) -> bytes:
+    return bytes([0, 0x53, code]) + value
+
+
+def fields(code: int, *items: bytes) -> bytes:
+    return described(code, compound(0xC0, items))
+
+
+def mapping(*items: bytes) -> bytes:
+    return compound(0xC1, items)
+
+
 def amqp1() -> Iterator[bytes]:
     null, true, false = b"\x40", b"\x41", b"\x42"
-
-    def sized(code: int, data: bytes) -> bytes:
-        return bytes([code, len(data)]) + data
-
-    def text(value: str) -> bytes:
-        return sized(0xA1, value.encode())
-
-    def symbol(value: str) -> bytes:
-        return sized(0xA3, value.encode())
-
-    def uint(value: int) -> bytes:
-        return bytes([0x52, value]) if value < 256 else struct.pack(">BI", 0x70, value)
-
-    def compound(code: int, items: tuple[bytes, ...]) -> bytes:
-        data = b"".join(items)
-        if len(data) < 255:
-            return sized(code, bytes([len(items)]) + data)
-        return struct.pack(">BII", code | 0x10, len(data) + 4, len(items)) + data
-
-    def described(code: int, value: bytes) -> bytes:
-        return bytes([0, 0x53, code]) + value
-
-    def fields(code: int, *items: bytes) -> bytes:
-        return described(code, compound(0xC0, items))
-
-    def mapping(*items: bytes) -> bytes:
-        return compound(0xC1, items)
 
     def frame(performative: bytes, payload: bytes = b"", kind: int = 0) -> bytes:
         return struct.pack(">IBBH", 8 + len(performative + payload), 2, kind, 0) + performative + payload
@@ -329,6 +338,24 @@ def selector() -> Iterator[bytes]:
         yield text.encode() + PAUSE + properties
 
 
+def samples(pattern: str) -> Iterator[dict[str, bytearray]]:
+    """The files of each of the store's own samples."""
+    for dump in sorted((ROOT / "core/store/src/tests").glob(pattern)):
+        files: dict[str, bytearray] = {}
+        for line in dump.read_text().splitlines():
+            first, second = line.split()
+            if line.startswith(" "):
+                list(files.values())[-1][int(first) : int(first) + len(second) // 2] = bytes.fromhex(second)
+            else:
+                files[first] = bytearray(int(second))
+        yield files
+
+
+def in_format(tag: int, sample: bytes) -> bytes:
+    """The samples' messages are in a format that only the tests have."""
+    return re.sub(rb"(?<=\x00\x00\x00\x00\x00\x00)\xc8(?=[\x00\x01])", bytes([tag]), sample)
+
+
 def journal() -> Iterator[bytes]:
     """The store's own samples, without their framing."""
 
@@ -338,21 +365,144 @@ def journal() -> Iterator[bytes]:
             yield segment[offset + 48 : offset + 48 + length]
             offset += -(48 + length) // 4096 * -4096
 
-    for dump in sorted((ROOT / "core/store/src/tests").glob("format-1*.hex")):
-        files: dict[str, bytearray] = {}
-        for line in dump.read_text().splitlines():
-            first, second = line.split()
-            if line.startswith(" "):
-                list(files.values())[-1][int(first) : int(first) + len(second) // 2] = bytes.fromhex(second)
-            else:
-                files[first] = bytearray(int(second))
+    for files in samples("format-1*.hex"):
         index, older = (bytes(files.get(f"000000000001-1.{suffix}", b"")) for suffix in ("index", "segment"))
         log = [batch for file in files if file.endswith("-0.segment") for batch in batches(bytes(files[file]))]
         checkpoint, marker = (bytes(files[file][:-4]) for file in ("checkpoint", "marker"))
-        # The samples' messages are in a format that only the tests have.
-        for tag, damage in enumerate([b"", b"", b"\4\0\0\1", b"\5\0\0\1"], start=1):
-            parts = [checkpoint, marker, damage, index[8:-4], next(batches(older), b""), *log]
-            yield re.sub(rb"(?<=\x00\x00\x00\x00\x00\x00)\xc8(?=[\x00\x01])", bytes([tag]), PAUSE.join(parts))
+        for tag, damage in enumerate([b"", b"\1", b"\4\0\0\1", b"\5\0\0\1\1"], start=1):
+            yield in_format(tag, PAUSE.join([checkpoint, marker, damage, index[8:-4], next(batches(older), b""), *log]))
+
+
+def export() -> Iterator[bytes]:
+    """The store's own samples without their framing, and the journal's records, which have more kinds of definition."""
+
+    def frames(file: bytes) -> Iterator[bytes]:
+        while file:
+            end = 9 + int.from_bytes(file[1:9], "little")
+            yield file[:1] + file[9:end]
+            file = file[end + 4 :]
+
+    for files in samples("export-1*.hex"):
+        sample = bytes(files["export"]).partition(b"\n")[2]
+        small = PAUSE.join(frame for frame in frames(sample) if len(frame) < 16384)
+        # Its large body has lost its four full chunks, and may get one back.
+        for tag, (full, chunk) in enumerate([(0, b""), (1, b"F" + PAUSE)] * 2, start=1):
+            seed = small.replace(struct.pack("<Q", (4 << 18) + 9), struct.pack("<Q", (full << 18) + 9))
+            yield in_format(tag, seed.replace(PAUSE + b"\3", PAUSE + chunk + b"\3"))
+    for folder in journal():
+        records = [b"\2" + batch for batch in folder.split(PAUSE)[5:]]
+        yield PAUSE.join([b"\1" + bytes(16) + struct.pack("<QB", 99, 0), *records, b"\4"])
+
+
+def bridge() -> Iterator[bytes]:
+    null, true = b"\x40", b"\x41"
+
+    def frame(performative: bytes) -> bytes:
+        return struct.pack(">IBBH", 8 + len(performative), 2, 0, 0) + performative
+
+    # AMQP is nearly the same in both directions.
+    for seed in amqp1():
+        yield b"AMQP\0\1\0\0" + seed.rpartition(b"AMQP\0\1\0\0")[2]
+    yield from (seed.removeprefix(b"AMQP\0\0\x09\x01") for seed in amqp())
+    yield next(amqp()).removeprefix(b"AMQP\0\0\x09\x01").replace(b"\2id", b"\2\xff\xfe")
+
+    error = fields(0x1D, symbol("amqp:decode-error"), text("why"), mapping(symbol("k"), uint(1)))
+    sasl = frame(fields(0x40, sized(0xE0, b"\1\xa3\5PLAIN"))) + frame(fields(0x44, b"\x50\0"))
+    ending = frame(fields(0x15, true, uint(0), null, true, fields(0x25, error))) + frame(fields(0x18, error))
+    for product, address in (("RabbitMQ", "/exchanges/amq.topic/a%20b"), ("ActiveMQ", "topic://t")):
+        opening = frame(fields(0x10, text("c"), *[null] * 8, mapping(symbol("product"), text(product))))
+        message = fields(0x70, true, null, uint(9000)) + described(0x72, mapping(symbol("x-opt-app-id"), text("a")))
+        message += fields(0x73, b"\x98" + bytes(16), null, null, text("s"), text(address), *[null] * 5, text("g"))
+        nested = compound(0xC0, (b"\x83" + bytes(8), b"\xe0\4\2\x50\1\2", mapping(uint(1), b"\x73\0\0\0a")))
+        message += described(0x74, mapping(text("CC"), nested, text("a:\n"), b"\xa0\1\0")) + described(0x77, text("é"))
+        yield message
+        yield b"AMQP\0\1\0\0" + sasl + opening + frame(b"") + PAUSE + frame(fields(0x14, uint(0)) + message) + ending
+
+    headers = "message-id:1,2\namqp-message-id:m\ntimestamp:1700000000\nexpires:1700000009000\nexpiration:9\n"
+    headers += "priority:5\npersistent:true\ntype:t\ncontent-type:a/b\ncorrelation-id:c\n_AMQ_GROUP_ID:g\na\\c:b\\n\n"
+    servers = {
+        "ActiveMQ": "/queue/r",
+        "Artemis": "topic://r",
+        "RabbitMQ": "/reply-queue/r",
+        "Crossdock": "/temp-queue/r",
+    }
+    for server, address in servers.items():
+        connected = f"CONNECTED\nversion:1.2\nserver:{server}\n\n\0"
+        yield f"{connected}MESSAGE\nreply-to:{address}\n{headers}\n{server}\0".encode()
+
+
+def cbor(value: object) -> bytes:
+    def head(major: int, count: int) -> bytes:
+        return bytes([major << 5 | count]) if count < 24 else struct.pack(">BI", major << 5 | 26, count)
+
+    match value:
+        case bool():
+            return b"\xf5" if value else b"\xf4"
+        case int():
+            return head(0, value)
+        case str():
+            return head(3, len(value.encode())) + value.encode()
+        case list():
+            return head(4, len(value)) + b"".join(map(cbor, value))
+        case dict():
+            return head(5, len(value)) + b"".join(cbor(key) + cbor(item) for key, item in value.items())
+    return b"\xf6"
+
+
+def links() -> Iterator[bytes]:
+    def frame(kind: int, *rest: bytes) -> bytes:
+        return struct.pack("<BIQ", kind, 1, 7) + b"".join(rest)
+
+    def head(tag: int, properties: bytes, extras: object) -> bytes:
+        texts = (struct.pack("<I", len(data)) + data for data in (b"", b"q", cbor(extras), properties))
+        return bytes([tag, 0, 7, 5]) + bytes(24) + b"".join(texts) + struct.pack("<Q", 4)
+
+    arguments = [["a", {"List": [{"I32": 1}, {"String": "s"}, {"Table": [["b", {"Bytes": [1]}]]}, "Null"]}]]
+    queue = {"name": "q", "durable": True, "arguments": arguments}
+    settle = {"target": "All", "reach": "Only", "outcome": {"Retry": "Failed"}, "tolerate_late": True}
+    consume = {"consumer": 1, "queue": "q", "auto_accept": False, "credit": {"Window": 9}, "exclusive": False}
+    commands = [
+        {"LogIn": {"Password": {"user": "u", "password": [1]}}},
+        {"Attach": {"virtual_host": "/", "if_unknown": "Refuse", "client_id": "c", "client_properties": arguments}},
+        {"Open": "Halt"},
+        {"Locate": {"queue": "q", "create": queue}},
+        {"Consume": consume | {"arguments": arguments, "further_parts": 0}},
+        {"Grant": {"consumer": 1, "credit": 2, "drain": True}},
+        {"Settle": settle},
+        {"Commit": 1},
+    ]
+    yield from (frame(1, b"\1", cbor(command)) for command in commands)
+    replies = [
+        {"Queue": {"ready": 1, "consumers": 2, "duplicates": 3}},
+        {"Resumed": {"last": 2, "failed": [1]}},
+        {"InDoubt": [{"format": 1, "global": [2], "branch": [3]}]},
+        {"Chunk": [1, 2]},
+    ]
+    notices = [*({"Reply": [7, reply]} for reply in replies), {"Blocked": 1}, {"Eviction": "why"}, "Relocated"]
+    yield from (frame(17, cbor(notice)) for notice in notices)
+    yield PAUSE.join([frame(3, b"\7", bytes(8)), frame(4, b"body"), frame(5), frame(16)])
+    yield struct.pack("<I", len(frame(16))) + frame(16)
+    parcel = {"id": 1, "host": "/", "queue": "q", "queue_id": 1, "death": "Rejected", "expires_at": 4000}
+    properties = [b"\xa0\0" + short("a/b") + table(HEADERS[0]), b"type:t\n", b"\x0a\x13" + native_table(HEADERS[0])]
+    for tag, encoded in enumerate([*properties, fields(0x73, text("m"))], start=1):
+        message, delivery = head(tag, encoded, {"parcel": parcel}), struct.pack("<QIBQ", 1, 2, 3, 0)
+        yield PAUSE.join(
+            [
+                frame(2, b"\x0f", cbor({"transaction": 1, "claimed_user": "u", "create": queue}), message, b"body"),
+                frame(2, b"\x0c", cbor({"body": [1, 4]}), head(tag, encoded, {})),
+            ]
+        )
+        yield frame(18, delivery, bytes(8), message, b"body")
+        yield PAUSE.join(
+            [frame(19, bytes(8), delivery, struct.pack("<Q", 4), message), frame(20, bytes(8), message, b"body")]
+        )
+
+    members = [[[1], [1, 2]], {node: {"name": "n", "address": "host:1"} for node in (1, 2)}]
+    yield from (struct.pack("<4QB", 1, 2, 3, 4, kind) + cbor(members) for kind in range(7))
+    yield cbor({"vote": [1, 2, True], "purged": [1, 2, 3]})
+    yield cbor(
+        {"applied": [1, 2, 3], "membership": members, "membership_since": [1, 2, 1], "next_part": 4, "is_open": True}
+    )
 
 
 def transports() -> Iterator[bytes]:
@@ -382,5 +532,6 @@ def transports() -> Iterator[bytes]:
 
 
 TARGETS: dict[str, Callable[[], Iterator[bytes]]] = {
-    seeds.__name__: seeds for seeds in (amqp, amqp1, stomp, native, selector, journal, transports)
+    seeds.__name__: seeds
+    for seeds in (amqp, amqp1, stomp, native, selector, journal, export, transports, bridge, links)
 }

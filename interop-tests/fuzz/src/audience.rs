@@ -28,7 +28,7 @@ struct Audience {
 }
 
 /// For a message that no codec has vouched for, so that nothing is promised of what is written.
-pub(crate) fn deliver(message: &Message) {
+pub fn deliver(message: &Message) {
     AUDIENCE.with_borrow_mut(|audience| audience.deliver(message));
 }
 

@@ -2,7 +2,7 @@
 //! describes them, so that a mutation reaches the parsers behind them.
 //!
 //! Its parts are the checkpoint, the marker, damage to do after the sealing, an older segment's index and its one batch,
-//! and then the batches of the log.
+//! and then the batches of the log. Damage comes in fours, and a byte that is left over is the log's flag of reuse.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,14 +17,15 @@ use crate::{FORMATS, audience, parts};
 
 const SALT: u64 = 0x5a17;
 const MAX_BATCHES: usize = 4;
+/// With none checked, the checkpoint and the index are believed.
+pub(crate) const TUNING: Tuning =
+    Tuning { segment_bytes: 16 << 10, review_interval: Duration::ZERO, checked_at_start: 0 };
 
 pub fn journal(input: &[u8]) {
     let files = seal(input);
-    // With none checked, the checkpoint and the index are believed.
-    let tuning = Tuning { segment_bytes: 16 << 10, review_interval: Duration::ZERO, checked_at_start: 0 };
     let open = || {
         let disk = Arc::new(SimulatedDisk::with_files(files.clone()));
-        Journal::open_on(disk, FORMATS, DiskSettings::default(), Some(tuning))
+        Journal::open_on(disk, FORMATS, DiskSettings::default(), Some(TUNING))
     };
     let (Ok(mut checked), Ok(mut salvaged), Ok(started)) = (open(), open(), open()) else { return };
     match checked.snapshot() {
@@ -55,16 +56,18 @@ fn seal(input: &[u8]) -> Files {
     let [checkpoint, marker, damage, index, older] = std::array::from_fn(|_| parts.next().unwrap_or_default());
     let number = |place: usize| checkpoint.as_chunks().0.get(place).map_or(1, |bytes| u64::from_le_bytes(*bytes));
     let (log_start, next_index) = (number(0), number(2));
+    let (damage, rest) = damage.as_chunks();
+    let reused = rest.first().copied().unwrap_or(0);
     let mut files = Files::from([
         ("checkpoint".into(), with_checksum(checkpoint)),
         ("marker".into(), with_checksum(marker)),
         ("000000000001-1.index".into(), with_checksum(&[&SALT.to_le_bytes(), index].concat())),
-        ("000000000001-1.segment".into(), segment([1, 1], 1, [older])),
-        (format!("{log_start:012}-0.segment"), segment([log_start, 0], next_index, parts.take(MAX_BATCHES))),
+        ("000000000001-1.segment".into(), segment([1, 1], 1, 0, [older])),
+        (format!("{log_start:012}-0.segment"), segment([log_start, 0], next_index, reused, parts.take(MAX_BATCHES))),
         body(1, &[b'a'; 30]),
         body(2, &[b'b'; 20]),
     ]);
-    for &[file, low, high, flipped] in damage.as_chunks().0 {
+    for &[file, low, high, flipped] in damage {
         let Some(bytes) = files.values_mut().nth(file.into()) else { continue };
         let place = usize::from(u16::from_le_bytes([low, high])).min(bytes.len());
         match bytes.get_mut(place) {
@@ -76,9 +79,9 @@ fn seal(input: &[u8]) -> Files {
     files
 }
 
-fn segment<'a>(id: [u64; 2], first_index: u64, batches: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
+fn segment<'a>(id: [u64; 2], first_index: u64, reused: u8, batches: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
     let checksum = |bytes: &[u8]| crc32fast::hash(&[&numbers(id), bytes].concat()).to_le_bytes();
-    let mut header = [&b"CROSSDCK"[..], &numbers(id), &numbers([first_index, SALT])].concat();
+    let mut header = [&b"CROSSDCK"[..], &numbers(id), &numbers([first_index, SALT]), &[reused]].concat();
     header.resize(BLOCK - size_of::<u32>(), 0);
     let (mut file, mut index) = (with_checksum(&header), first_index);
     for records in batches {
@@ -90,6 +93,10 @@ fn segment<'a>(id: [u64; 2], first_index: u64, batches: impl IntoIterator<Item =
         file.extend_from_slice(&head);
         file.extend_from_slice(&padded);
         index = index.wrapping_add(1);
+    }
+    if reused != 0 {
+        // A block of zeros ends the log, and what the file held before follows.
+        file.extend_from_slice(&[[0; BLOCK], [reused; BLOCK]].concat());
     }
     file
 }

@@ -2,6 +2,7 @@
 
 mod audience;
 mod broker;
+mod export;
 mod journal;
 mod protocols;
 mod selector;
@@ -9,19 +10,23 @@ mod selector;
 mod simulated;
 mod transports;
 
+pub use audience::deliver;
+use crossdock_message::Format;
 use crossdock_store::{Formats, disk};
+pub use export::export;
 pub use journal::journal;
 pub use protocols::{amqp, amqp1, native, stomp};
 pub use selector::selector;
-pub use transports::transports;
+pub use transports::{Arrivals, at_once, transports};
 
-static FORMATS: Formats =
-    &[crossdock_amqp::FORMAT, crossdock_stomp::FORMAT, crossdock_native::FORMAT, crossdock_amqp1::FORMAT];
+pub static ALL_FORMATS: [&dyn Format; 4] =
+    [crossdock_amqp::FORMAT, crossdock_stomp::FORMAT, crossdock_native::FORMAT, crossdock_amqp1::FORMAT];
+static FORMATS: Formats = &ALL_FORMATS;
 
 /// Stands between the parts of an input. `seeds.py` has it too.
 const SEPARATOR: &[u8] = b"~|~";
 
-fn parts(input: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn parts(input: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut rest = Some(input);
     std::iter::from_fn(move || {
         let bytes = rest?;

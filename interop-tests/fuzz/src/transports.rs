@@ -10,7 +10,7 @@ use std::io;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use crossdock_session::{Limits, Transport, Wire};
 use crossdock_websocket::{Carried, accept, connect};
 use tokio::io::{AsyncRead, ReadBuf};
@@ -25,13 +25,13 @@ pub fn transports(input: &[u8]) {
     assert_eq!(read_quic_stream(&parts), read_quic_stream(&[&whole]));
     assert_eq!(read_web_transport_request(&parts), read_web_transport_request(&[&whole]));
 
-    let stream = tokio::io::join(Arrivals(parts), tokio::io::sink());
+    let stream = tokio::io::join(Arrivals::of(&parts), tokio::io::sink());
     assert!(at_once(connect(stream, "host", "/ws")).is_err(), "no input can know the key");
 }
 
 /// Gives the protocol, all that was carried, and whether the end was in good order.
 fn serve_websocket(parts: &[&[u8]]) -> Option<(Carried, BytesMut, bool)> {
-    let stream = tokio::io::join(Arrivals(parts.to_vec()), tokio::io::sink());
+    let stream = tokio::io::join(Arrivals::of(parts), tokio::io::sink());
     let mut socket = at_once(accept(stream, Limits::default(), |origin| origin.len() % 2 == 0)).ok()?;
     let (mut carried, cx) = (BytesMut::new(), &mut Context::from_waker(Waker::noop()));
     loop {
@@ -59,10 +59,10 @@ fn read_quic_stream(parts: &[&[u8]]) -> Option<(BytesMut, bool)> {
 
 /// The parser is not ours, but any stranger reaches it.
 fn read_web_transport_request(parts: &[&[u8]]) -> Option<String> {
-    at_once(ConnectRequest::read(&mut Arrivals(parts.to_vec()))).ok().map(|request| request.url.into())
+    at_once(ConnectRequest::read(&mut Arrivals::of(parts))).ok().map(|request| request.url.into())
 }
 
-fn at_once<T>(work: impl Future<Output = T>) -> T {
+pub fn at_once<T>(work: impl Future<Output = T>) -> T {
     let Poll::Ready(outcome) = pin!(work).poll(&mut Context::from_waker(Waker::noop())) else {
         panic!("it waits, though its stream never does")
     };
@@ -70,14 +70,18 @@ fn at_once<T>(work: impl Future<Output = T>) -> T {
 }
 
 /// Gives no more than one part to a read.
-struct Arrivals<'a>(Vec<&'a [u8]>);
+pub struct Arrivals(Vec<Bytes>);
 
-impl AsyncRead for Arrivals<'_> {
+impl Arrivals {
+    pub fn of(parts: &[&[u8]]) -> Self {
+        Self(parts.iter().copied().map(Bytes::copy_from_slice).collect())
+    }
+}
+
+impl AsyncRead for Arrivals {
     fn poll_read(mut self: Pin<&mut Self>, _: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         if let Some(part) = self.0.iter_mut().find(|part| !part.is_empty()) {
-            let piece;
-            (piece, *part) = part.split_at(part.len().min(into.remaining()));
-            into.put_slice(piece);
+            into.put_slice(&part.split_to(part.len().min(into.remaining())));
         }
         Poll::Ready(Ok(()))
     }
