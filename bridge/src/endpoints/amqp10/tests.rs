@@ -6,15 +6,16 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use bytes::Bytes;
 use fe2o3_amqp_types::messaging::message::__private::Deserializable;
 use fe2o3_amqp_types::messaging::{AmqpSequence, AmqpValue, Body, Data, Header, Message, MessageId};
-use fe2o3_amqp_types::performatives::Performative;
+use fe2o3_amqp_types::performatives::{End, Performative};
 use fe2o3_amqp_types::primitives::{self, SimpleValue};
+use futures_util::FutureExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::dialect::Dialect;
 use super::inbound::{self, ENCODED};
 use super::outbound;
 use super::reader::{Reader, Unreadable};
-use super::wire::{Wire, encode};
+use super::wire::{Layer, Wire, encode};
 use crate::{BodyKind, Failure, Parcel, Value};
 
 fn read(payload: impl Into<Bytes>) -> Parcel {
@@ -142,6 +143,39 @@ async fn a_deep_frame_is_an_outage() {
     theirs.write_all(&[&(body.len() as u32 + 8).to_be_bytes()[..], &[2, 0, 0, 0], &body].concat()).await.unwrap();
     let decoded = Wire::new(Box::new(ours)).frame().await.unwrap().decode::<Performative>();
     assert!(matches!(decoded, Err(Failure::Outage(cause)) if cause.contains("nest")));
+}
+
+#[tokio::test]
+async fn frames_are_read_alike_wherever_the_bytes_are_split() {
+    let frame = |channel: u8, extension: &[u8], body: &[u8]| {
+        let offset = 8 + extension.len() as u8;
+        [&[0, 0, 0, offset + body.len() as u8, offset / 4, 0, 0, channel], extension, body].concat()
+    };
+    let body = |payload: &[u8]| [&encode(&End { error: None }), payload].concat();
+    let (header, heartbeat, too_short) = (b"AMQP\0\x01\0\0".to_vec(), frame(0, &[], &[]), vec![0, 0, 0, 7, 2, 0, 0, 0]);
+    let stream =
+        [header, frame(1, &[], &body(b"")), heartbeat, frame(2, &[9; 4], &body(b"payload")), too_short].concat();
+
+    let halves = (1..stream.len()).map(|at| vec![&stream[..at], &stream[at..]]);
+    for parts in halves.chain([stream.chunks(1).collect()]) {
+        let (ours, mut theirs) = tokio::io::duplex(1 << 10);
+        let (mut wire, mut frames, mut failure) = (Wire::new(Box::new(ours)), Vec::new(), None);
+        wire.start(Layer::Amqp);
+        for part in &parts {
+            theirs.write_all(part).await.unwrap();
+            // Each wait is cancelled, which must lose nothing. Tokio's budget would end one early.
+            while failure.is_none()
+                && let Some(read) = tokio::task::unconstrained(wire.frame()).now_or_never()
+            {
+                match read {
+                    Ok(frame) => frames.push((frame.channel, frame.decode::<Performative>().unwrap().1)),
+                    Err(error) => failure = Some(error.to_string()),
+                }
+            }
+        }
+        assert_eq!(frames, [(1, Bytes::new()), (2, "payload".into())], "{parts:?}");
+        assert_eq!(failure.as_deref(), Some("the broker sent an invalid frame of 7 bytes"), "{parts:?}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
