@@ -91,17 +91,20 @@ impl<'a> Head<'a> {
         self.keys.contains(key)
     }
 
-    /// The first value of that name, as it was written.
+    /// The first value of that name, as it was written. Most frames lack most headers, so that test is inlined.
+    #[inline(always)]
     pub(crate) fn raw(&self, key: Key) -> Option<&'a str> {
-        if !self.has(key) {
-            return None;
-        }
+        if self.has(key) { self.find(key) } else { None }
+    }
+
+    fn find(&self, key: Key) -> Option<&'a str> {
         let field = self.fields.iter().find(|field| field.key == key)?;
         let value = &self.text[field.colon + 1..field.end];
         // The 1.0 specification's own examples pad their values; later ones forbid trimming.
         Some(if self.version == Version::V1_0 { value.trim_ascii() } else { value })
     }
 
+    #[inline(always)]
     pub(crate) fn get(&self, key: Key) -> Option<Cow<'a, str>> {
         self.raw(key).map(|value| self.plain(value))
     }
@@ -118,12 +121,14 @@ impl<'a> Head<'a> {
     }
 
     /// As on RabbitMQ, anything but `true` or `false` counts as absent.
+    #[inline(always)]
     pub(crate) fn flag(&self, key: Key) -> Option<bool> {
         let value = self.raw(key)?.trim_ascii();
         let is_true = value.eq_ignore_ascii_case("true");
         (is_true || value.eq_ignore_ascii_case("false")).then_some(is_true)
     }
 
+    #[inline(always)]
     pub(crate) fn number(&self, key: Key) -> Result<Option<u64>, Fault> {
         let parse = |value: &str| value.trim_ascii().parse().map_err(|_| self.invalid(key, "a whole number from 0"));
         self.raw(key).map(parse).transpose()

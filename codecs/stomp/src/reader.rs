@@ -130,6 +130,7 @@ impl Reader {
     }
 
     /// The length of the head, with its blank line, once that has come.
+    #[inline(always)]
     fn scan_head(&mut self, input: &mut BytesMut) -> Result<Option<usize>, Fault> {
         if self.scan.searched == 0 {
             // Heart-beats, and the stray NULs that some clients add.
@@ -181,6 +182,7 @@ impl Reader {
     }
 }
 
+#[inline(always)]
 fn parse_head<'a>(
     bytes: &'a [u8],
     command_len: usize,
@@ -219,6 +221,7 @@ fn parse_head<'a>(
 }
 
 impl Incoming {
+    #[inline(always)]
     fn after(head: &Head<'_>, max_message_size: usize) -> Result<Self, Fault> {
         let announced = head.number(Key::ContentLength)?.map(|len| usize::try_from(len).unwrap_or(usize::MAX));
         Self::new(announced, (head.verb == Verb::Send).then_some(max_message_size))

@@ -20,6 +20,7 @@ pub(crate) enum Purpose {
 }
 
 impl Purpose {
+    #[inline(always)]
     pub(crate) fn request(self, session: SessionId, command: Command) -> Request {
         let answer =
             if matches!(self, Self::Unwatched | Self::Towards(_)) { Answer::OnFailure } else { Answer::Always };
@@ -69,6 +70,7 @@ impl<'a> Requests<'a> {
         Self { first: all.len(), all, receipt }
     }
 
+    #[inline(always)]
     pub(crate) fn push(&mut self, command: Command) {
         self.all.push(self.receipt.map_or(Purpose::Unwatched, Purpose::Towards).request(SESSION, command));
     }

@@ -36,7 +36,7 @@ struct Target {
 }
 
 impl Target {
-    #[inline]
+    #[inline(always)]
     fn send(&self, message: Message, transaction: Option<TransactionId>, requests: &mut Requests<'_>) {
         let Self { route, mandatory, create } = self;
         if transaction.is_some() && *mandatory && create.is_none() {
@@ -58,7 +58,9 @@ impl Producer {
         requests: &mut Requests<'_>,
     ) -> Result<(), Fault> {
         self.choose_targets(head, subscriptions, requests)?;
-        let annotations = annotate(head, &self.targets[0].route)?;
+        let Route { exchange, key } = &self.targets[0].route;
+        let mut annotations = Annotations::new(exchange.clone(), key.clone());
+        annotate(head, &mut annotations)?;
         self.encode_properties(head, subscriptions, requests)?;
         let mut message = match payload {
             Payload::Whole(body) => Message::new(annotations, FORMAT, &self.properties, body),
@@ -97,10 +99,21 @@ impl Producer {
         requests: &mut Requests<'_>,
     ) -> Result<(), Fault> {
         let written = head.raw(Key::Destination).unwrap_or_default();
-        let mut reusable = !queues::is_shaped_by(head);
-        if reusable && !written.is_empty() && written == self.destination {
+        if !written.is_empty() && written == self.destination && !queues::is_shaped_by(head) {
             return Ok(());
         }
+        self.change_targets(written, head, subscriptions, requests)
+    }
+
+    #[inline(never)]
+    fn change_targets(
+        &mut self,
+        written: &str,
+        head: &Head<'_>,
+        subscriptions: &mut Subscriptions,
+        requests: &mut Requests<'_>,
+    ) -> Result<(), Fault> {
+        let mut reusable = !queues::is_shaped_by(head);
         self.destination.clear();
         let last_created = self.targets.pop().and_then(|target| target.create);
         self.targets.clear();
@@ -160,10 +173,14 @@ impl Producer {
     }
 }
 
-fn annotate(head: &Head<'_>, route: &Route) -> Result<Annotations, Fault> {
-    let mut annotations = Annotations::new(route.exchange.clone(), route.key.clone());
-    annotations.persistent = head.flag(Key::Persistent).unwrap_or(false);
-    annotations.priority = head.number(Key::Priority)?.map(|priority| priority.try_into().unwrap_or(u8::MAX));
+/// In place, and writing only what the frame has: copying a struct just after a narrow write to it stalls the processor.
+fn annotate(head: &Head<'_>, annotations: &mut Annotations) -> Result<(), Fault> {
+    if let Some(persistent) = head.flag(Key::Persistent) {
+        annotations.persistent = persistent;
+    }
+    if let Some(priority) = head.number(Key::Priority)? {
+        annotations.priority = Some(priority.try_into().unwrap_or(u8::MAX));
+    }
     if let Some(millis) = head.number(Key::Expiration)? {
         annotations.extras_mut().time_to_live = Some(Duration::from_millis(millis));
     }
@@ -175,9 +192,9 @@ fn annotate(head: &Head<'_>, route: &Route) -> Result<Annotations, Fault> {
         annotations.extras_mut().claimed_user = Some(user.into());
     }
     if head.has(Key::Directive) {
-        apply_directives(head, &mut annotations)?;
+        apply_directives(head, annotations)?;
     }
-    Ok(annotations)
+    Ok(())
 }
 
 fn apply_directives(head: &Head<'_>, annotations: &mut Annotations) -> Result<(), Fault> {

@@ -34,6 +34,7 @@ impl Transactions {
     }
 
     /// The transaction that a SEND, ACK or NACK is part of.
+    #[inline]
     pub(crate) fn of(&self, head: &Head<'_>) -> Result<Option<TransactionId>, Fault> {
         let Some(name) = head.get(Key::Transaction) else { return Ok(None) };
         match self.open.get(&*name) {
