@@ -15,6 +15,8 @@ use crate::record::take_object_id;
 
 /// No frame is longer, so a damaged length cannot take all memory.
 const MAX_FRAME_BYTES: u64 = 1 << 30;
+/// Room for this much of a frame is made before it has arrived.
+const TRUSTED_FRAME_BYTES: u64 = 2 << 20;
 
 struct Frames<'a> {
     input: &'a mut dyn Read,
@@ -50,7 +52,8 @@ impl<'a> Frames<'a> {
     }
 
     fn take(&mut self, len: u64) -> Result<Vec<u8>, StoreError> {
-        let mut bytes = Vec::new();
+        // Growing would leave the allocator with a freed block of each size on the way.
+        let mut bytes = Vec::with_capacity(len.min(TRUSTED_FRAME_BYTES) as usize);
         if self.input.take(len).read_to_end(&mut bytes)? as u64 != len {
             return Err(format!("the export is cut short after offset {}", self.offset).into());
         }

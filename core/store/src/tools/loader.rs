@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crossdock_engine::store::{Definition, MessageId, ObjectId, Record, Store, StoreError};
 
-const COMMIT_BYTES: usize = 8 << 20;
+const COMMIT_BYTES: usize = 2 << 20;
 /// What a record counts for, beside its message.
 const RECORD_BYTES: usize = 256;
 
