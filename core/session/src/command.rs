@@ -135,7 +135,8 @@ pub enum Command {
     /// Succeeds if there is no such consumer.
     Cancel {
         consumer: ConsumerId,
-        /// Requeue what the consumer holds. Otherwise the session may still settle it.
+        /// Requeue what the consumer holds. Otherwise the session may still settle it. One that accepts automatically
+        /// holds nothing, and is delivered what its queues have set aside for it instead, if its peer is reading.
         requeue: bool,
     },
     /// Answered by `Fetched` or `Empty`.

@@ -116,3 +116,17 @@ fn a_reply_reaches_its_caller_and_does_no_harm_once_that_has_gone() {
     caller.call("DISCONNECT", "");
     server.send(request.header("reply-to"), "too late");
 }
+
+#[test]
+fn an_unsubscribe_does_not_get_ahead_of_a_send_that_arrives_with_it() {
+    let broker = Broker::start();
+    let mut client = Client::tcp(&broker);
+    for (destination, persistent) in [("/queue/q", false), ("/queue/q", true), ("/topic/t", false)] {
+        let subscribe = format!("SUBSCRIBE\nid:1\ndestination:{destination}\n\n\0");
+        let send = format!("SEND\ndestination:{destination}\npersistent:{persistent}\n\nown\0");
+        client.write(&format!("{subscribe}{send}UNSUBSCRIBE\nid:1\nreceipt:left"), "");
+
+        assert_eq!(client.read().unwrap().text(), "own", "{destination}, {persistent}");
+        assert_eq!(client.read().unwrap().command, "RECEIPT");
+    }
+}

@@ -55,6 +55,8 @@ pub(super) struct Client {
     pub(super) is_short_of_disk: bool,
     /// How many more bytes of bodies its answers may carry, before the peer has to have read some.
     pub(super) answer_room: usize,
+    /// Its peer had room for deliveries at the last poll.
+    pub(super) is_reading: bool,
     /// The versions of the parts and of its rights when it was first told where a clustered queue is.
     located_at: Option<(u64, u64)>,
 }
@@ -98,6 +100,7 @@ impl Client {
             is_multiplexed: false,
             is_short_of_disk: false,
             answer_room: ANSWER_ROOM,
+            is_reading: true,
             located_at: None,
         }
     }

@@ -150,8 +150,9 @@ impl Connection {
         if self.is_shedding() {
             budget = 0;
         }
-        if let (Login::Attached(client), true) = (&mut self.login, budget > 0) {
-            signalled |= std::mem::replace(&mut client.answer_room, ANSWER_ROOM) == 0;
+        if let Login::Attached(client) = &mut self.login {
+            client.is_reading = budget > 0;
+            signalled |= client.is_reading && std::mem::replace(&mut client.answer_room, ANSWER_ROOM) == 0;
         }
         if !signalled && (budget == 0 || self.ready.is_empty()) {
             return;

@@ -119,6 +119,9 @@ impl Receiver {
     }
 
     pub(super) fn cancel(&mut self, cx: &mut Context<'_, '_>, id: ConsumerId, requeue: bool) {
+        if requeue {
+            self.deliver_the_last(cx, id);
+        }
         // One that has ended by itself may still hold deliveries.
         let consumer = self.forget(cx, id);
         consumer.iter().flat_map(Consumer::addresses).for_each(|address| _ = self.restrained.remove(&address));
@@ -127,6 +130,20 @@ impl Receiver {
         self.in_window -= held.len();
         Consumer::stop_all(cx, consumer, held, cx.work.core.abandonment());
         self.revisit_restrained(cx);
+    }
+
+    /// Deliveries wait for the end of a turn, so a cancellation in the same turn as a send would get ahead of it.
+    fn deliver_the_last(&mut self, cx: &mut Context<'_, '_>, id: ConsumerId) {
+        let is_due = cx.client.is_reading && cx.client.member.eviction().is_none();
+        let Some(consumer) = self.consumers.get(&id).filter(|it| is_due && it.auto_accept && !it.is_browser()) else {
+            return;
+        };
+        for address in consumer.addresses().collect::<Vec<_>>() {
+            if cx.client.answer_room > 0 {
+                let weight = self.take_from_feed(cx, address, self.room(true), cx.client.answer_room);
+                cx.client.answer_room = cx.client.answer_room.saturating_sub(weight);
+            }
+        }
     }
 
     pub(super) fn close(mut self, cx: &mut Context<'_, '_>) {

@@ -217,3 +217,50 @@ fn a_connection_that_closes_as_a_queue_calls_has_nothing_to_deliver() {
 
     assert!(leaving.connection.is_closed() && !leaving.connection.has_deliveries());
 }
+
+/// Starts a consumer, sends to it and cancels it.
+fn visit(consume: Consume, body: &str, requeue: bool) -> [Request; 3] {
+    let cancel = Command::Cancel { consumer: consume.consumer, requeue };
+    [Command::Consume(Box::new(consume)), send(transient("q", body)), cancel].map(unanswered)
+}
+
+fn automatic() -> Consume {
+    Consume { auto_accept: true, ..consume(1, "q", Credit::Unlimited) }
+}
+
+#[test]
+fn only_a_requeueing_cancel_delivers_what_is_set_aside_and_only_to_an_automatic_consumer_that_reads() {
+    let delivered = |consume: Consume, requeue, is_paused, budget| {
+        let broker = Fixture::new();
+        let mut client = broker.client();
+        client.declare("q", "");
+        client.fill("q", "earlier");
+        client.ok(Command::SetPaused(is_paused));
+        client.poll(budget);
+        client.execute(visit(consume, "own", requeue));
+        let delivered = texts(&client.received());
+        assert_eq!([delivered.clone(), client.drain("q")].concat(), ["earlier", "own"]);
+        !delivered.is_empty()
+    };
+
+    assert!(delivered(automatic(), true, false, 1));
+    assert!(!delivered(automatic(), false, false, 1));
+    assert!(!delivered(automatic(), true, true, 1));
+    assert!(!delivered(automatic(), true, false, 0));
+    assert!(!delivered(Consume { auto_accept: false, ..automatic() }, true, false, 1));
+    assert!(!delivered(Consume { arguments: arguments("x-browse=true"), ..automatic() }, true, false, 1));
+}
+
+#[test]
+fn the_cancellations_of_one_turn_deliver_only_so_much() {
+    let broker = Fixture::new();
+    let (mut client, body) = (broker.client(), "x".repeat(100_000));
+    client.declare("q", "");
+    client.poll(1);
+
+    client.execute((0..100).flat_map(|_| visit(automatic(), &body, true)));
+
+    let delivered = client.received().len();
+    assert!((1..50).contains(&delivered), "{delivered}");
+    assert_eq!(delivered + client.drain("q").len(), 100);
+}
