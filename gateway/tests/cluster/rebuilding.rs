@@ -40,7 +40,7 @@ async fn a_wiped_node_is_rebuilt_from_a_snapshot_that_it_never_holds_in_memory()
     nodes[one].start_again_on_same_ports();
     eventually(|| nodes[one].log().find("now has a vote"));
     assert!(nodes[one].log().contains("receiving a snapshot"));
-    assert!(nodes[one].peak_memory() < COUNT * MIB / 8 / 2, "{} bytes", nodes[one].peak_memory());
+    assert!(nodes[one].peak_heap() < COUNT * MIB / 8 / 3, "{} bytes", nodes[one].peak_heap());
 
     nodes.make_leader(one);
     let mut consumer = nodes.session(one).await.consumer("q").prefetch(20).await.unwrap();

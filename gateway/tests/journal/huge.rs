@@ -134,13 +134,13 @@ fn receive_stomp(broker: &Broker, body: &mut Pattern) {
 fn crosses(name: &str, send: fn(&Broker, &mut Pattern), receive: fn(&Broker, &mut Pattern)) {
     let len = std::env::var("HUGE_MESSAGE_MIB").map_or(128, |text| text.parse().unwrap()) * MIB + 1;
     let mut broker = Broker::with_config(SETTINGS);
-    let allowed = (broker.peak_memory() + len / 2).min(128 * MIB);
+    let allowed = (broker.peak_heap() + len / 2).min(80 * MIB);
     let measure = |broker: &Broker, step: &str, work: fn(&Broker, &mut Pattern)| {
         let (start, mut body) = (Instant::now(), Pattern::of(len));
         work(broker, &mut body);
-        let peak = broker.peak_memory();
+        let (peak, heap) = (broker.peak_memory(), broker.peak_heap());
         println!("{name}, {step}: {:.1?}, at most {} MiB resident", start.elapsed(), peak.div_ceil(MIB));
-        assert!(body.at == len && peak < allowed, "{} of {len} bytes, in {peak} of memory", body.at);
+        assert!(body.at == len && heap < allowed, "{} of {len} bytes, in {heap} of memory", body.at);
     };
 
     measure(&broker, "in", send);

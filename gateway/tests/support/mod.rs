@@ -115,8 +115,18 @@ impl Broker {
 
     /// The most that the latest run has had resident, in bytes.
     pub(crate) fn peak_memory(&self) -> usize {
+        self.status_bytes("VmHWM:")
+    }
+
+    /// Likewise, without its code. How much of a debug build's 90 MB is mapped depends on the page cache.
+    pub(crate) fn peak_heap(&self) -> usize {
+        let code = self.status_bytes("RssFile:");
+        self.peak_memory() - code
+    }
+
+    fn status_bytes(&self, label: &str) -> usize {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix(label)?.trim().strip_suffix(" kB"));
         kibibytes.unwrap().parse::<usize>().unwrap() << 10
     }
 

@@ -194,13 +194,13 @@ async fn a_stranger_gets_few_streams_and_one_window_between_them() {
 async fn what_follows_a_malformed_capsule_is_not_kept() {
     let site = Site::start("[limits]\nlogin-timeout = '60s'");
     let mut session = site.open_session().await;
-    let (before, empty_close) = (site.broker.peak_memory(), [0, 3, 0x68, 0x43, 0]);
+    let (before, empty_close) = (site.broker.peak_heap(), [0, 3, 0x68, 0x43, 0]);
     session.request.write_all(&empty_close).await.unwrap();
     let data_frame = [&[0, 0x80, 1, 0, 0][..], &[0; 1 << 16]].concat();
     for _ in 0..384 {
         session.request.write_all(&data_frame).await.unwrap();
     }
-    assert!(site.broker.peak_memory() < before + (16 << 20), "it kept much of the 24 MiB");
+    assert!(site.broker.peak_heap() < before + (16 << 20), "it kept much of the 24 MiB");
 }
 
 #[tokio::test]
