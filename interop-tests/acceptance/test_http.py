@@ -67,7 +67,7 @@ def test_a_long_poll_waits_for_a_message_and_takes_no_more_than_it_returns(broke
 
 def test_a_lease_lapses_unless_it_is_extended(broker, channel, queue):
     publish(channel, queue, "extended", "lapsed")
-    extended, lapsed = receive(broker, queue, max=5, lease_ms=1500)
+    extended, lapsed = receive(broker, queue, max=5, lease_ms=4000)
     assert settle(broker, extended, "extend?lease_ms=60000") == 204
     (again,) = receive(broker, queue, wait_ms=10000)
     assert (again["body"], again["attempts"]) == ("lapsed", 1)

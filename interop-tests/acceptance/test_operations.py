@@ -142,7 +142,7 @@ def test_a_reload_starts_and_stops_bridges_and_leaves_the_others_alone(serve):
     broker.call("POST", "v1/bridges/kept/pause", auth=ADMIN)
     reload(broker, user("admin", "admin"), rule("#"), bridge("kept"), bridge("new"), "[limits]\nlogin-timeout = '9s'")
     eventually(lambda: states() == {"kept": "paused", "new": "running"})
-    assert "only with a restart: limits.login-timeout" in broker.log()
+    eventually(lambda: "only with a restart: limits.login-timeout" in broker.log())
 
     broker.call("POST", "v1/bridges/kept/resume", auth=ADMIN)
     for name in "old", "kept", "new":

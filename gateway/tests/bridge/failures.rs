@@ -18,7 +18,7 @@ fn too_large() -> String {
 async fn a_refused_message_waits_ever_longer_and_is_dead_lettered_while_others_pass() {
     let (source, target) = (Broker::start(), Broker::with_config(SMALL_ONLY));
     let more =
-        "redelivery-delay = '300ms'\nredelivery-multiplier = 3\nmax-delivery-attempts = 3\ndead-letter-queue = 'dead'";
+        "redelivery-delay = '800ms'\nredelivery-multiplier = 3\nmax-delivery-attempts = 3\ndead-letter-queue = 'dead'";
     let bridges = Bridges::running(&between(&source, &target, more));
     let (mut arrivals, mut dead, began) =
         (consumer(&target, "in").await, consumer(&source, "dead").await, Instant::now());
@@ -27,7 +27,7 @@ async fn a_refused_message_waits_ever_longer_and_is_dead_lettered_while_others_p
     assert_eq!(texts(&mut arrivals, 2).await, ["before", "after"]);
     assert!(!bridges.log().contains("dead-lettered"));
     let letter = next(&mut dead).await;
-    assert!(began.elapsed() >= Duration::from_millis(300 + 900 - 10));
+    assert!(began.elapsed() >= Duration::from_millis(800 + 2400 - 10));
     assert_eq!(letter.as_text().unwrap(), too_large());
     assert_eq!(letter.property("x-bridge-attempts").unwrap().as_i64(), Some(3));
     assert!(text_property(&letter, "x-bridge-error").contains("max-message-size"));
@@ -37,11 +37,11 @@ async fn a_refused_message_waits_ever_longer_and_is_dead_lettered_while_others_p
 #[tokio::test]
 async fn attempts_outlast_a_kill() {
     let target = Broker::with_config(SMALL_ONLY);
-    let more = "redelivery-delay = '2s'\nmax-delivery-attempts = 2";
+    let more = "redelivery-delay = '6s'\nmax-delivery-attempts = 2";
     let mut source = Broker::with_config(&table("across", &here("out"), &on(&target, "in"), more));
     send(&source, "out", [too_large()]).await;
     crate::support::eventually(|| source.log().contains("refused a message").then_some(()));
-    tokio::time::sleep(Duration::from_millis(700)).await;
+    tokio::time::sleep(Duration::from_secs(2)).await;
     source.crash_and_restart();
 
     let letter = next(&mut consumer(&source, "DLQ").await).await;

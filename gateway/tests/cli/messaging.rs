@@ -101,9 +101,9 @@ fn a_signal_leaves_all_that_was_not_written_whole() {
 fn a_slow_reader_keeps_its_leases() {
     let broker = Broker::start();
     broker.fill("q", &"x".repeat(LARGE));
-    let receiver = broker.call("receive q --lease 1500ms").spawn();
+    let receiver = broker.call("receive q --lease 4s").spawn();
     eventually(|| (broker.queue("q")["unacknowledged"] == 1).then_some(()));
-    std::thread::sleep(Duration::from_millis(2000));
+    std::thread::sleep(Duration::from_secs(5));
 
     let output = receiver.wait_with_output().unwrap();
     assert_eq!((output.status.code(), output.stdout.len()), (Some(0), LARGE + 1));

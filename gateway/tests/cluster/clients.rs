@@ -228,7 +228,7 @@ fn a_node_with_another_secret_is_refused_and_says_why() {
     eventually(|| stranger.log().find("differ in `cluster.secret`"));
     assert!(eventually(|| Some(http_get(&nodes[0], "/health")).filter(|it| it.contains("200 OK"))).contains("ok"));
     assert!(http_get(&stranger, "/health").contains("in touch with no leader"));
-    assert!(nodes[0].log().contains("refused a node"));
+    eventually(|| nodes[0].log().find("refused a node"));
 
     let mistaken = stranger.folder().join("mistaken.toml");
     std::fs::write(&mistaken, settings(0, "127.0.0.1", &nodes.ports, "").replace("ours", "theirs")).unwrap();

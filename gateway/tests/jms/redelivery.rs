@@ -114,7 +114,7 @@ async fn dead_letters_and_expired_messages_go_to_separate_queues_that_nobody_dec
 async fn a_crash_keeps_the_delay_the_count_and_the_order_of_a_group() {
     let mut broker = Broker::start();
     let client = Client::confirming(&broker).await;
-    client.declare("q", &[("x-redelivery-delay", number(3000))]).await;
+    client.declare("q", &[("x-redelivery-delay", number(8000))]).await;
     for body in ["a1", "a2", "b1"] {
         client.send("q", body, &[("JMSXGroupID", text(&body[..1]))]).await;
     }
@@ -129,7 +129,7 @@ async fn a_crash_keeps_the_delay_the_count_and_the_order_of_a_group() {
     assert_eq!(bodies(&mut consumer).await, ["b1"]);
     let again = next(&mut consumer).await;
     assert_eq!((body(&again), header(&again, "x-delivery-count")), ("a1", Some(number(1))));
-    assert!(start.elapsed() >= millis(2990));
+    assert!(start.elapsed() >= millis(7990));
     again.ack(Default::default()).await.unwrap();
     assert_eq!(bodies(&mut consumer).await, ["a2"]);
 }

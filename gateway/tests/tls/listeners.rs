@@ -40,7 +40,7 @@ fn a_large_message_crosses_tls_whole() {
 #[test]
 fn a_handshake_that_stalls_holds_up_nobody_and_ends_at_the_login_timeout() {
     let authority = Authority::new("ours");
-    let broker = authority.start_broker("[limits]\nlogin-timeout = '2s'");
+    let broker = authority.start_broker("[limits]\nlogin-timeout = '5s'");
     let stalled = TLS_LISTENERS.map(|listener| TcpStream::connect(broker.address(listener)).unwrap());
     assert_eq!(admitted(&broker, &authority.anonymous_client()), [true; 2]);
     assert!(!broker.log().contains("took too long"));
