@@ -147,7 +147,8 @@ async fn ask_own(directory: &Directory, order: &Order) -> Result<Vec<Status>, Or
 async fn ask(directory: &Directory, member: &Member, order: &Order) -> io::Result<Answer<Vec<Status>>> {
     let placed = |error: io::Error, remark: &str| {
         let cause = format!("cannot reach node {:?} at {}: {error}{remark}", member.name, member.address);
-        io::Error::new(error.kind(), cause)
+        // A firewall's refusal must not pass for the node's.
+        if error.raw_os_error().is_some() { io::Error::other(cause) } else { io::Error::new(error.kind(), cause) }
     };
     let mut link = directory.link(member).await.map_err(|error| placed(error, ""))?;
     let (patience, doubt) =

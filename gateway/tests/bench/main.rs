@@ -97,4 +97,7 @@ fn failing_to_connect_or_to_log_in_exits_as_the_other_commands_do() {
     assert_eq!(run(&[&format!("crossdock://guest:wrong@{}", broker.native)], "").status.code(), Some(4));
     broker.kill();
     assert_eq!(run(&[&tcp(&broker)], "").status.code(), Some(3));
+    let unreadable = run(&[&format!("crossdocks://{}", broker.native)], "--ca absent.pem");
+    assert_eq!(unreadable.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&unreadable.stderr).contains("cannot read absent.pem"));
 }

@@ -74,7 +74,7 @@ fn run(options: &Options) -> Result<(), Failure> {
     let runtime = runtime.worker_threads(options.threads.into()).enable_all().build()?;
     let report = match options.embedded {
         true => runtime.block_on(measure_embedded(options))?,
-        false => runtime.block_on(measure(options.client(), options))?,
+        false => runtime.block_on(measure(options.client()?, options))?,
     };
     Ok(writeln!(std::io::stdout(), "{report}")?)
 }

@@ -73,8 +73,10 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    pub(super) fn client(&self) -> ClientBuilder {
-        self.ca.iter().fold(Client::builder().url(&self.url), ClientBuilder::trust_pem_file)
+    pub(super) fn client(&self) -> std::io::Result<ClientBuilder> {
+        // The client would report a bad file as it does a broker that it cannot trust.
+        self.ca.as_deref().map(crossdock_tcp::tls::read_certificates).transpose()?;
+        Ok(self.ca.iter().fold(Client::builder().url(&self.url), ClientBuilder::trust_pem_file))
     }
 
     /// The transport and the address, without the login.
