@@ -24,6 +24,9 @@ pub(crate) fn open_store(settings: &StoreSettings) -> Result<Box<dyn Store>, Err
         StoreKind::Sql(database) => database.open(settings)?,
         StoreKind::Memory => {
             tracing::info!("the store is in memory: nothing is paged to a disk, and nothing outlives this process");
+            if let Some(folder) = &settings.data_dir {
+                tracing::warn!(?folder, "the data folder is not used, since `store.kind` is \"memory\"");
+            }
             Box::new(MemoryStore::default())
         }
     })

@@ -40,7 +40,7 @@ enum Kind {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct StoreSettings {
     pub(crate) kind: StoreKind,
-    pub(super) data_dir: Option<PathBuf>,
+    pub(crate) data_dir: Option<PathBuf>,
     pub(crate) disk: DiskSettings,
     pub(crate) is_shared: bool,
 }

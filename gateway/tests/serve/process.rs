@@ -110,3 +110,10 @@ fn a_port_in_use_is_reported_with_the_flag_that_moves_it() {
     let said = String::from_utf8(output.stderr).unwrap();
     assert!(!output.status.success() && said.contains(&address) && said.contains("--stomp"), "{said}");
 }
+
+#[test]
+fn a_data_folder_that_goes_unused_is_warned_of() {
+    let warning = "the data folder is not used";
+    assert!(Broker::with_config("[store]\nkind = 'memory'").log().contains(warning));
+    assert!(!Broker::start().log().contains(warning));
+}
