@@ -20,9 +20,9 @@ enum Protocol {
 
 /// With its default port, and whether it is encrypted.
 const SCHEMES: [(&str, Protocol, u16, bool); 9] = [
-    ("crossdock", Protocol::Native, 4747, false),
-    ("crossdocks", Protocol::Native, 4748, true),
-    ("quic", Protocol::Native, 4747, true),
+    ("crossdock", Protocol::Native, crossdock_native::PORT, false),
+    ("crossdocks", Protocol::Native, crossdock_native::TLS_PORT, true),
+    ("quic", Protocol::Native, crossdock_native::PORT, true),
     ("amqp", Protocol::Amqp091, 5672, false),
     ("amqps", Protocol::Amqp091, 5671, true),
     ("amqp10", Protocol::Amqp10, 5672, false),

@@ -9,7 +9,7 @@ use crossdock_message::{self as wire, Name};
 use crossdock_session::{Command, Destination as Part, QueueSpec};
 use tokio::io::AsyncRead;
 
-use crate::channel::{CreditWait, Outgoing, Repeat};
+use crate::channel::{CreditWait, Outgoing, Repeat, State};
 use crate::destination::route_of;
 use crate::upload::Uploading;
 use crate::{Confirmation, Destination, Error, ErrorKind, Message, Result, Session};
@@ -122,16 +122,10 @@ impl Producer {
         if !message.as_bytes().is_empty() {
             return Err(Error::invalid("the reader gives the body, so the message must have none of its own"));
         }
-        let mut outgoing = Some(route.carrying(self.encode(message)?));
-        let channel = self.session.channel();
-        let uploading = Uploading::from_reader(channel, std::pin::pin!(body)).await?;
-        let mut wait = CreditWait::on(channel);
-        poll_fn(|cx| {
-            channel.with(|state| {
-                ready!(state.poll_credit(cx, &mut wait, outgoing.as_slice()))?;
-                let outgoing = outgoing.take().expect("it is polled no more once ready");
-                Poll::Ready(state.send(Outgoing { upload: Some(uploading.id(state)?), ..outgoing }, true))
-            })
+        let outgoing = route.carrying(self.encode(message)?);
+        let uploading = Uploading::from_reader(self.session.channel(), std::pin::pin!(body)).await?;
+        self.with_credit([outgoing], |state, [outgoing]| {
+            state.send(Outgoing { upload: Some(uploading.id(state)?), ..outgoing }, true)
         })
         .await
     }
@@ -146,16 +140,25 @@ impl Producer {
             if self.routes.len() > 1 {
                 return Box::pin(self.submit_to_each(encoded?, transacted)).await;
             }
-            let mut outgoing = Some(self.routes[0].carrying(encoded?));
-            let mut wait = CreditWait::on(self.session.channel());
-            poll_fn(|cx| {
-                self.session.channel().with(|state| {
-                    ready!(state.poll_credit(cx, &mut wait, outgoing.as_slice()))?;
-                    Poll::Ready(state.send(outgoing.take().expect("it is polled no more once ready"), transacted))
-                })
-            })
-            .await
+            let parts = [self.routes[0].carrying(encoded?)];
+            self.with_credit(parts, move |state, [outgoing]| state.send(outgoing, transacted)).await
         }
+    }
+
+    /// Has `queue` take the parts of a message, under the same lock that finds credit for them.
+    #[inline(always)]
+    fn with_credit<P: AsRef<[Outgoing]>>(
+        &self,
+        parts: P,
+        queue: impl Fn(&mut State, P) -> Result<Confirmation>,
+    ) -> impl Future<Output = Result<Confirmation>> {
+        let (mut parts, mut wait) = (Some(parts), CreditWait::on(self.session.channel()));
+        poll_fn(move |cx| {
+            self.session.channel().with(|state| {
+                ready!(state.poll_credit(cx, &mut wait, parts.as_ref().map_or(&[], P::as_ref)))?;
+                Poll::Ready(queue(state, parts.take().expect("it is polled no more once ready")))
+            })
+        })
     }
 
     #[inline(always)]
@@ -175,15 +178,8 @@ impl Producer {
             (annotations.exchange, annotations.routing_key) = (route.exchange.clone(), route.key.clone());
             route.carrying(copy)
         };
-        let mut parts: Vec<_> = self.routes.iter().map(copy_for).collect();
-        let mut wait = CreditWait::on(self.session.channel());
-        poll_fn(|cx| {
-            self.session.channel().with(|state| {
-                ready!(state.poll_credit(cx, &mut wait, &parts))?;
-                Poll::Ready(state.send_to_each(std::mem::take(&mut parts), transacted))
-            })
-        })
-        .await
+        let parts: Vec<_> = self.routes.iter().map(copy_for).collect();
+        self.with_credit(parts, |state, parts| state.send_to_each(parts, transacted)).await
     }
 }
 

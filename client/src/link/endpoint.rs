@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crossdock_message::Name;
+use crossdock_native::{PORT, TLS_PORT};
 use crossdock_session::Secret;
 use percent_encoding::percent_decode_str;
 use url::{Host, Url};
@@ -11,8 +12,6 @@ use super::Dialer;
 use crate::value::checked_name;
 use crate::{Error, Result};
 
-const NATIVE_PORT: u16 = 4747;
-const NATIVE_TLS_PORT: u16 = 4748;
 const WEBSOCKET_PATH: &str = "/ws";
 
 pub(crate) struct Endpoint {
@@ -97,8 +96,7 @@ impl Endpoint {
         let password = Secret(percent_decode_str(url.password().unwrap_or_default()).collect());
         let has_login = !url.username().is_empty() || url.password().is_some();
         let login = if has_login { Some((decode("a user's name", url.username())?, password)) } else { None };
-        let port =
-            url.port_or_known_default().unwrap_or(if scheme == Scheme::Tls { NATIVE_TLS_PORT } else { NATIVE_PORT });
+        let port = url.port_or_known_default().unwrap_or(if scheme == Scheme::Tls { TLS_PORT } else { PORT });
         Ok(Self { way: Way::Remote(Remote { scheme, host, port, path: path.into() }), login, virtual_host })
     }
 

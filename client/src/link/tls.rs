@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crossdock_tcp::tls::{provider, read_certificates, read_private_key};
+use crossdock_tcp::tls::{provider, read_certificates, read_private_key, system_roots};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
@@ -45,12 +45,7 @@ pub(crate) struct Trust {
 
 impl Trust {
     fn roots(&self) -> Result<RootCertStore> {
-        let mut roots = RootCertStore::empty();
-        if self.named.is_empty() || self.also_system {
-            let system = rustls_native_certs::load_native_certs();
-            system.errors.iter().for_each(|error| tracing::debug!(%error, "could not read some of the system's roots"));
-            roots.add_parsable_certificates(system.certs);
-        }
+        let mut roots = if self.named.is_empty() || self.also_system { system_roots() } else { RootCertStore::empty() };
         for pem in &self.named {
             pem.certificates()?.into_iter().try_for_each(|certificate| roots.add(certificate)).map_err(fault)?;
         }
@@ -71,4 +66,19 @@ pub(crate) fn tls_config(trust: &Trust, identity: Option<&(Pem, Pem)>) -> Result
 
 fn fault(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Tls, format_args!("cannot set up TLS: {cause}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_system_s_roots_count_beside_a_named_one_only_on_request() {
+        let own = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap().cert.pem();
+        let named = vec![Pem::Text(own.into())];
+        let count = |named: &[Pem], also_system| Trust { named: named.into(), also_system }.roots().unwrap().len();
+        let system = system_roots().len();
+
+        assert_eq!([count(&[], false), count(&named, false), count(&named, true)], [system, 1, system + 1]);
+    }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use crossdock_message::InvalidDirective;
-use crossdock_session::{Error, ErrorKind};
+use crossdock_session::{Error, ErrorKind, IN_EXCLUSIVE_USE};
 
 use crate::encoding::{Malformed, Put, descriptor};
 
@@ -63,7 +63,7 @@ impl From<Error> for Fault {
         use ErrorKind::*;
         let condition = match error.kind() {
             // The engine keeps a second consumer from an exclusive one by the same kind as it refuses a right.
-            AccessRefused if error.cause().ends_with("in exclusive use") => Condition::RESOURCE_LOCKED,
+            AccessRefused if error.cause().ends_with(IN_EXCLUSIVE_USE) => Condition::RESOURCE_LOCKED,
             LoginRefused | AccessRefused => Condition::UNAUTHORIZED,
             UnknownVirtualHost | NotFound => Condition::NOT_FOUND,
             Locked => Condition::RESOURCE_LOCKED,

@@ -8,18 +8,19 @@ use crate::field::{MAX_NUMBER_BYTES, Put, Take};
 /// The highest session id, and so the most sessions that one connection carries.
 pub const MAX_SESSIONS: u32 = 2047;
 
-pub(crate) const HEADER_BYTES: usize = 8;
+pub const HEADER_BYTES: usize = 8;
 /// The most that follows a header.
-pub(crate) const MAX_FRAME_BYTES: usize = 128 * 1024;
+pub const MAX_FRAME_BYTES: usize = 128 * 1024;
 
-pub(crate) struct Header {
-    pub(crate) len: usize,
-    pub(crate) session: SessionId,
+pub struct Header {
+    pub len: usize,
+    pub session: SessionId,
 }
 
 impl Header {
     /// Judges each half as soon as it is there, so that another protocol's short greeting is not left waiting.
-    pub(crate) fn peek(mut input: &[u8], max: usize) -> Result<Option<Self>> {
+    #[inline]
+    pub fn peek(mut input: &[u8], max: usize) -> Result<Option<Self>> {
         let Ok(len) = input.array().map(|len| u32::from_le_bytes(len) as usize) else { return Ok(None) };
         if len > max {
             return Err(ProtocolError::FrameTooLarge { len, max });

@@ -24,8 +24,12 @@ pub use broker::admit::admit;
 pub use client::{ClientCodec, Incoming};
 pub use credit::{SEND_WINDOW, send_cost};
 pub use error::ProtocolError;
-pub use frame::MAX_SESSIONS;
+pub use frame::{HEADER_BYTES, Header, MAX_FRAME_BYTES, MAX_SESSIONS};
 pub use properties::{FORMAT, MAX_PROPERTIES_BYTES, encode_properties};
 pub use record::greeting::Cluster;
 pub use record::request::LentSend;
 pub use value::{decode_value, encode_value};
+
+/// The usual port, on TCP and for QUIC.
+pub const PORT: u16 = 4747;
+pub const TLS_PORT: u16 = 4748;

@@ -3,13 +3,12 @@
 use std::io;
 
 use bytes::{Buf, BytesMut};
+use crossdock_native::{HEADER_BYTES, MAX_FRAME_BYTES, MAX_SESSIONS};
+use crossdock_session::SessionId;
 
-const HEADER_BYTES: usize = 8;
-const MAX_PAYLOAD_BYTES: u32 = 128 * 1024;
-/// Session ids are below this.
-pub(crate) const MAX_SESSIONS: u32 = 2048;
-/// The session that speaks for the whole connection.
-pub(crate) const CONNECTION: u32 = 0;
+/// One for each session, and one for the connection.
+pub(crate) const MAX_STREAMS: u32 = MAX_SESSIONS + 1;
+pub(crate) const CONNECTION: u32 = SessionId::CONNECTION.0;
 
 pub(crate) struct Header {
     pub(crate) session: u32,
@@ -20,15 +19,8 @@ pub(crate) struct Header {
 impl Header {
     /// `None` until the whole header is there.
     pub(crate) fn parse(bytes: &[u8]) -> io::Result<Option<Self>> {
-        let ([length, session, ..], _) = bytes.as_chunks() else { return Ok(None) };
-        let (length, session) = (u32::from_le_bytes(*length), u32::from_le_bytes(*session));
-        if length > MAX_PAYLOAD_BYTES {
-            return Err(violation(format!("a frame of {length} bytes is over the limit of {MAX_PAYLOAD_BYTES}")));
-        }
-        if session >= MAX_SESSIONS {
-            return Err(violation(format!("session {session} is over the limit of {}", MAX_SESSIONS - 1)));
-        }
-        Ok(Some(Self { session, frame_len: HEADER_BYTES + length as usize }))
+        let header = crossdock_native::Header::peek(bytes, MAX_FRAME_BYTES).map_err(|it| violation(it.to_string()))?;
+        Ok(header.map(|header| Self { session: header.session.0, frame_len: HEADER_BYTES + header.len }))
     }
 }
 

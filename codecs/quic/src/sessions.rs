@@ -15,7 +15,7 @@ use quinn::{Connection, ConnectionError, RecvStream, SendStream, VarInt};
 
 use crate::Rebinder;
 use crate::endpoint::handshake_error;
-use crate::frame::{CONNECTION, Header, MAX_SESSIONS, violation};
+use crate::frame::{CONNECTION, Header, MAX_STREAMS, violation};
 use crate::lane::{Arrival, Lane};
 use crate::woken::Woken;
 
@@ -66,7 +66,7 @@ impl Sessions {
 
     /// Lets the client of a connection open a stream for every session, where at first it may open one.
     pub fn allow_all(connection: &Connection) {
-        connection.set_max_concurrent_bi_streams(MAX_SESSIONS.into());
+        connection.set_max_concurrent_bi_streams(MAX_STREAMS.into());
         crate::widen_window(connection);
     }
 
@@ -104,8 +104,8 @@ impl Sessions {
                 self.note_closed();
                 break;
             };
-            if self.lanes.len() == MAX_SESSIONS as usize {
-                return Err(violation(format!("a connection may have {MAX_SESSIONS} streams")));
+            if self.lanes.len() == MAX_STREAMS as usize {
+                return Err(violation(format!("a connection may have {MAX_STREAMS} streams")));
             }
             let index = self.add_lane(None);
             self.lanes[index].stream = Some(stream);

@@ -224,7 +224,7 @@ async fn a_breach_of_the_framing_ends_the_connection_and_says_why() {
     for (streams, cause) in [
         (vec![[frame(1, b""), frame(2, b"")].concat()], "carried a frame of session 2"),
         (vec![frame(1, b""), frame(1, b"")], "has a stream already"),
-        (vec![frame(2048, b"")], "over the limit of 2047"),
+        (vec![frame(2048, b"")], "over the highest session id, 2047"),
         (vec![vec![0xff; 8]], "over the limit of 131072"),
         (vec![vec![1; 3]], "in the middle of a frame"),
     ] {

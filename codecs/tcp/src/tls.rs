@@ -1,4 +1,4 @@
-//! What both ends of a TLS connection need: the cryptography, and PEM files.
+//! What both ends of a TLS connection need: the cryptography, the roots to trust, and PEM files.
 //!
 //! The provider is always passed by hand and never installed, because the process may belong to another application.
 
@@ -6,12 +6,21 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
 
+use rustls::RootCertStore;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(aws_lc_rs::default_provider())
+}
+
+/// The authorities that the operating system trusts. It blocks.
+pub fn system_roots() -> RootCertStore {
+    let (found, mut roots) = (rustls_native_certs::load_native_certs(), RootCertStore::empty());
+    found.errors.iter().for_each(|error| tracing::debug!(%error, "could not read some of the system's roots"));
+    roots.add_parsable_certificates(found.certs);
+    roots
 }
 
 /// Every certificate in a PEM file, in order. There is at least one.

@@ -51,3 +51,6 @@ pub enum ErrorKind {
     /// The broker has rolled the XA branch back: it timed out, or some of its work was lost.
     RolledBack,
 }
+
+/// Ends the cause of an [`ErrorKind::AccessRefused`] that is due to another consumer.
+pub const IN_EXCLUSIVE_USE: &str = "in exclusive use";

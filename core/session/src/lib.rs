@@ -28,7 +28,7 @@ pub use command::{
     Settle, Target,
 };
 pub use destination::{Destination, InvalidDestination};
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, IN_EXCLUSIVE_USE};
 pub use event::{Delivery, Event, EventKind, Parts, Reply, SHORTAGES};
 pub use heartbeat::{Heartbeat, Pulse};
 pub use ids::{

@@ -126,9 +126,7 @@ impl File {
     pub(super) fn read(path: &Path) -> Result<Self, ConfigError> {
         let source = Source::new(path, fs::read(path))?;
         let mut file: Self = toml::from_str(source.text()).map_err(|error| source.explain(&error))?;
-        if let Some(zero) = file.limits.login_timeout.as_ref().filter(|span| span.get_ref().0.is_zero()) {
-            return Err(source.blame(zero, "`login-timeout` must be above zero"));
-        }
+        source.refuse_zero("login-timeout", &file.limits.login_timeout)?;
         // Relative to the file, so that it means the same wherever the broker is started.
         let folder = path.with_file_name("");
         file.store_settings = file.store.to_settings(&source, &folder)?;

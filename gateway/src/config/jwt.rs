@@ -120,9 +120,7 @@ impl JwtTable {
             Some(_) => given.mistake(cause),
             None => given.mistake(format!("with no `secret`, `key-file` or `jwks-url`, the issuer is asked; {cause}")),
         })?;
-        if let Some(zero) = self.refetch_interval.as_ref().filter(|span| span.get_ref().0.is_zero()) {
-            return Err(source.blame(zero, "`refetch-interval` must be above zero"));
-        }
+        source.refuse_zero("refetch-interval", &self.refetch_interval)?;
         Ok(ProviderSettings {
             url: given.with(url),
             discovers: self.jwks_url.is_none(),

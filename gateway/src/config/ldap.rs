@@ -67,9 +67,7 @@ impl LdapTable {
         if let (Some(alone), None) = (&self.group_filter, &self.group_base) {
             return Err(source.blame(alone, "`group-filter` needs `group-base`"));
         }
-        if let Some(zero) = self.timeout.as_ref().filter(|span| span.get_ref().0.is_zero()) {
-            return Err(source.blame(zero, "`timeout` must be above zero"));
-        }
+        source.refuse_zero("timeout", &self.timeout)?;
         let name_attribute = self.name_attribute.clone().unwrap_or_else(|| "uid".into());
         Ok(LdapSettings {
             url,

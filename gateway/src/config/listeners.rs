@@ -81,7 +81,7 @@ impl Listener {
             Self::Stomp => ListenAddress::loopback(61613),
             Self::WebSocket => ListenAddress::loopback(15674),
             Self::Http => ListenAddress::loopback(15672),
-            Self::Native | Self::Quic => ListenAddress::loopback(4747),
+            Self::Native | Self::Quic => ListenAddress::loopback(crossdock_native::PORT),
             Self::AmqpTls | Self::StompTls | Self::WebSocketTls | Self::HttpTls | Self::NativeTls => ListenAddress::OFF,
         }
     }

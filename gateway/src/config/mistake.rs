@@ -5,6 +5,8 @@ use std::{fmt, io};
 
 use toml::Spanned;
 
+use super::units::Span;
+
 /// How alike two keys must be, from 0 to 1, for one to be a slip for the other.
 const LIKENESS: f64 = 0.7;
 
@@ -104,6 +106,11 @@ impl<'a> Source<'a> {
 
     pub(super) fn blame<T>(&self, key: &Spanned<T>, cause: impl fmt::Display) -> ConfigError {
         self.given(key.span().start, ()).mistake(cause)
+    }
+
+    pub(super) fn refuse_zero(&self, key: &str, span: &Option<Spanned<Span>>) -> Result<(), ConfigError> {
+        let zero = span.as_ref().filter(|span| span.get_ref().0.is_zero());
+        zero.map_or(Ok(()), |zero| Err(self.blame(zero, format_args!("`{key}` must be above zero"))))
     }
 
     pub(super) fn explain(&self, error: &toml::de::Error) -> ConfigError {

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crossdock_tcp::tls::provider;
+use crossdock_tcp::tls::{provider, system_roots};
+use rustls::ClientConfig;
 use rustls::sign::SingleCertAndKey;
-use rustls::{ClientConfig, RootCertStore};
 
 use super::files::{configured_identity, read_authorities};
 use crate::ConfigError;
@@ -13,11 +13,7 @@ use crate::config::{Given, TlsSettings};
 
 /// Trusts only the authorities in this file, or the system's if there is none.
 pub(crate) fn trusting(authorities: Option<&Given<PathBuf>>) -> Result<ClientConfig, ConfigError> {
-    let roots = authorities.map(read_authorities).transpose()?.unwrap_or_else(|| {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        roots
-    });
+    let roots = authorities.map(read_authorities).transpose()?.unwrap_or_else(system_roots);
     let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
     Ok(builder.map_err(ConfigError::unplaced)?.with_root_certificates(roots).with_no_client_auth())
 }

@@ -9,6 +9,7 @@ use lapin::types::{FieldTable, ShortString};
 use lapin::{Channel, ErrorKind};
 
 use super::connection::{Link, outage};
+use crate::endpoints::parse_destination;
 use crate::{Failure, SourceOptions};
 
 /// Where to publish.
@@ -27,7 +28,7 @@ impl Route {
 
     /// Makes a `/queue/` that is missing.
     pub(super) async fn prepare(link: &Link, destination: &str) -> Result<Self, Failure> {
-        Ok(match parse(destination)? {
+        Ok(match parse_destination(destination)? {
             Destination::Queue(name) => Self::to_queue(ensure_queue(link, &name).await?),
             Destination::ExistingQueue(name) => Self::to_queue(short(&name)?),
             Destination::Topic(key) => {
@@ -45,7 +46,7 @@ pub(super) async fn source_queue(
     channel: &Channel,
     options: &SourceOptions,
 ) -> Result<ShortString, Failure> {
-    let (exchange, key) = match parse(&options.destination)? {
+    let (exchange, key) = match parse_destination(&options.destination)? {
         Destination::Queue(name) => return ensure_queue(link, &name).await,
         Destination::ExistingQueue(name) => return short(&name),
         Destination::Topic(key) => (Destination::TOPIC_EXCHANGE.into(), Destination::pattern(&key).unwrap_or(key)),
@@ -87,10 +88,6 @@ async fn ensure_queue(link: &Link, name: &str) -> Result<ShortString, Failure> {
 
 async fn declare(channel: &Channel, name: &ShortString, options: QueueDeclareOptions) -> lapin::Result<ShortString> {
     Ok(channel.queue_declare(name.clone(), options, FieldTable::default()).await?.name().clone())
-}
-
-fn parse(text: &str) -> Result<Destination, Failure> {
-    text.parse().map_err(|error| Failure::Unusable(format!("invalid destination {text:?}: {error}")))
 }
 
 fn short(name: &str) -> Result<ShortString, Failure> {

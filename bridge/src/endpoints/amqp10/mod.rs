@@ -19,8 +19,6 @@ mod wire;
 
 use std::time::Duration;
 
-use crossdock_session::Destination;
-
 use crate::address::Address;
 use crate::{Abilities, BoxFuture, Endpoint, Failure, Source, SourceOptions, Target, TargetOptions};
 
@@ -62,10 +60,6 @@ impl Endpoint for Amqp10 {
 async fn in_time<T>(opening: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     let late = |_| outage(format!("the broker did not attach a link within {OPEN_TIMEOUT:?}"));
     tokio::time::timeout(OPEN_TIMEOUT, opening).await.map_err(late)?
-}
-
-fn parse_destination(text: &str) -> Result<Destination, Failure> {
-    text.parse().map_err(|error| Failure::Unusable(format!("invalid destination {text:?}: {error}")))
 }
 
 fn outage(cause: impl ToString) -> Failure {

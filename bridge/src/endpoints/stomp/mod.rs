@@ -23,6 +23,7 @@ use self::driver::HangUps;
 use self::source::StompSource;
 use self::target::StompTarget;
 use crate::address::Address;
+use crate::endpoints::parse_destination;
 use crate::{Abilities, Endpoint, Failure, Source, SourceOptions, Target, TargetOptions};
 
 pub(crate) fn endpoint(address: Address) -> impl Endpoint {
@@ -57,7 +58,7 @@ impl Endpoint for StompEndpoint {
 
     fn open_source(&self, options: SourceOptions) -> BoxFuture<'_, Result<Box<dyn Source>, Failure>> {
         Box::pin(async move {
-            let mut destination = parse(&options.destination)?;
+            let mut destination = parse_destination(&options.destination)?;
             let connection = self.connect(&options.destination, Some(&options)).await?;
             connection.dialect.check_source(&options)?;
             if let (Dialect::RabbitMq, Destination::Queue(name)) = (connection.dialect, &destination)
@@ -90,7 +91,7 @@ impl Endpoint for StompEndpoint {
         TargetOptions { destination: written }: TargetOptions,
     ) -> BoxFuture<'_, Result<Box<dyn Target>, Failure>> {
         Box::pin(async move {
-            let mut destination = parse(&written)?;
+            let mut destination = parse_destination(&written)?;
             let connection = self.connect(&written, None).await?;
             let dialect = connection.dialect;
             if self.address.detects_duplicates && matches!(dialect, Dialect::ActiveMq | Dialect::RabbitMq) {
@@ -156,8 +157,4 @@ impl StompEndpoint {
             cause => Err(Failure::Outage(cause)),
         }
     }
-}
-
-fn parse(destination: &str) -> Result<Destination, Failure> {
-    destination.parse().map_err(|cause| Failure::Unusable(format!("invalid destination {destination:?}: {cause}")))
 }

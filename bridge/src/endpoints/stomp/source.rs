@@ -15,7 +15,8 @@ use tokio::time::timeout;
 
 use super::connection::Connection;
 use super::dialect::Dialect;
-use super::{parse, target, translate};
+use super::{target, translate};
+use crate::endpoints::parse_destination;
 use crate::{Confirmation, Failure, Parcel, Received, Source, SourceOptions, Token};
 
 const SUBSCRIPTION: &str = "bridge";
@@ -123,7 +124,7 @@ impl Source for StompSource {
         destination: &'a str,
     ) -> BoxFuture<'a, Result<(), Failure>> {
         Box::pin(async move {
-            let route = self.connection.dialect.route(&parse(destination)?)?;
+            let route = self.connection.dialect.route(&parse_destination(destination)?)?;
             self.transactions += 1;
             let transaction = &format!("bridge-{}", self.transactions);
             self.connection.write(self.transaction_frame("BEGIN", transaction).finish()).await?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::task::Poll;
 
-use crossdock_session::{Credit, Error, ErrorKind, Outcome};
+use crossdock_session::{Credit, Error, ErrorKind, IN_EXCLUSIVE_USE, Outcome};
 
 use super::consumers::Hunger;
 use super::dispatch::LOOKS_PER_TURN;
@@ -62,7 +62,7 @@ impl Queue {
             if state.deleted {
                 return Err(self.subject().not_found());
             } else if is_kept_out {
-                return Err(Error::new(ErrorKind::AccessRefused, format!("{} in exclusive use", self.subject())));
+                return Err(Error::new(ErrorKind::AccessRefused, format!("{} {IN_EXCLUSIVE_USE}", self.subject())));
             }
             if single_active && options.role == Role::Competing {
                 options.role = Role::ActiveOrStandby;

@@ -83,6 +83,11 @@ impl Volume {
         Arc::new(Self { id, length: AtomicU64::new(0), index })
     }
 
+    /// Whether a reader, a snapshot or the catalogue has it too.
+    pub(super) fn is_shared(self: &Arc<Self>) -> bool {
+        Arc::strong_count(self) > 1
+    }
+
     /// For one that is not read at a start.
     pub(super) fn filed(id: SegmentId, length: u64) -> Arc<Self> {
         Arc::new(Self { id, length: AtomicU64::new(length), index: Mutex::new(Index { spans: None, is_filed: true }) })

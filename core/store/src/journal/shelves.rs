@@ -63,7 +63,7 @@ impl Shelves {
     pub(super) fn delete(&self, segments: impl IntoIterator<Item = Segment>) -> Result<()> {
         let mut doomed = self.doomed.lock();
         doomed.extend(segments.into_iter().map(|segment| segment.volume));
-        for volume in doomed.extract_if(.., |volume| Arc::strong_count(volume) == 1) {
+        for volume in doomed.extract_if(.., |volume| !volume.is_shared()) {
             self.folder.remove(&volume.id.file_name())?;
             self.folder.remove(&volume.id.index_name())?;
         }

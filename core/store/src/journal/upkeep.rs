@@ -149,7 +149,7 @@ impl Upkeep {
     /// From the obsolete segments, once the checkpoint is written: one of the usual size, which nobody still reads.
     fn take_spare(&mut self) -> Result<Option<SegmentId>> {
         let usual = self.segment_bytes..2 * self.segment_bytes;
-        let suits = |segment: &Segment| usual.contains(&segment.length) && Arc::strong_count(&segment.volume) == 1;
+        let suits = |segment: &Segment| usual.contains(&segment.length) && !segment.volume.is_shared();
         let Some(at) = self.obsolete.iter().position(suits) else { return Ok(None) };
         self.shelves.folder.remove(&self.obsolete[at].id.index_name())?;
         Ok(Some(self.obsolete.remove(at).id))
