@@ -23,8 +23,7 @@ use super::connection::{Connection, Event, LINK, blameless, link, unique_name};
 use super::dialect::{Dialect, capabilities};
 use super::{inbound, outage, rabbitmq};
 use crate::address::Address;
-use crate::endpoints::MAX_BODY_BYTES;
-use crate::endpoints::parse_destination;
+use crate::endpoints::{MAX_BODY_BYTES, parse_destination};
 use crate::{BoxFuture, Failure, Received, Source, SourceOptions, Token};
 
 const SELECTOR_KEY: &str = "jms-selector";

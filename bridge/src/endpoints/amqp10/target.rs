@@ -17,8 +17,7 @@ use super::connection::{Connection, Delivery, Event, LINK, blameless, cause, lin
 use super::dialect::{Dialect, capabilities};
 use super::{outage, outbound, rabbitmq};
 use crate::address::Address;
-use crate::endpoints::detects_no_duplicates;
-use crate::endpoints::parse_destination;
+use crate::endpoints::{detects_no_duplicates, parse_destination};
 use crate::{BoxFuture, Confirmation, Failure, Parcel, Target};
 
 /// Over the largest batch, so that a bridge still takes confirmations and orders while a full broker gives no credit.
