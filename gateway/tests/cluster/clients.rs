@@ -5,7 +5,6 @@ use std::net::TcpStream;
 
 use crossdock_client::{Client, ErrorKind, Mode};
 use futures_util::StreamExt;
-use rustix::process::Signal;
 use tokio::sync::mpsc;
 
 use crate::authority::Authority;
@@ -115,7 +114,7 @@ async fn a_followers_clients_are_told_where_an_outcome_is_unknown_or_something_h
     client.declare("q", &[]).await;
     let mut consumer = client.consume("q", false).await;
 
-    nodes[leader].signal(Signal::STOP);
+    nodes[leader].freeze();
     sender.write("SEND\ndestination:/queue/other\npersistent:true", "in doubt");
     let _unconfirmed =
         client.channel.basic_publish("".into(), "other".into(), <_>::default(), b"", <_>::default()).await;

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use crossdock_client::{Message, Mode, Queue, Vote, Xid};
 use futures_util::future::join_all;
-use rustix::process::Signal;
 use tokio::time::timeout;
 
 use crate::fixture::{counted, counts, in_time, next, ready, send, texts, until};
@@ -92,12 +91,12 @@ async fn a_leader_without_a_majority_confirms_nothing_until_it_has_one_again() {
     let client = nodes.client(leader).learn_members(false).connect().await.unwrap();
     let producer = client.session(Mode::Auto).await.unwrap().producer("q").await.unwrap();
 
-    [one, other].into_iter().for_each(|follower| nodes[follower].signal(Signal::STOP));
+    [one, other].into_iter().for_each(|follower| nodes[follower].freeze());
     let mut confirmation = producer.send("held").await.unwrap();
     assert!(timeout(Duration::from_secs(3), &mut confirmation).await.is_err());
     assert!(order(&nodes[leader], &["promote"]).unwrap_err().contains("--accept-loss"));
 
-    nodes[one].signal(Signal::CONT);
+    nodes[one].thaw();
     in_time(confirmation).await.unwrap();
     assert_eq!(ready(&nodes.session(one).await, "q").await, 1);
 }

@@ -3,7 +3,6 @@
 use std::fs;
 
 use crossdock_client::Mode;
-use rustix::process::Signal;
 
 use crate::fixture::{in_time, ready, send, texts};
 use crate::nodes::{NAMES, Nodes, order, settings};
@@ -62,10 +61,10 @@ async fn the_backup_of_a_pair_is_promoted_and_the_old_live_comes_back_as_a_new_n
     send(&nodes.session(live).await, "q", &["on both"]).await;
     assert!(order(&nodes[backup], &["promote"]).unwrap_err().contains("needs no promotion"));
 
-    nodes[live].signal(Signal::STOP);
+    nodes[live].freeze();
     assert_eq!(eventually(|| order(&nodes[backup], &["promote"]).ok())["leader"], NAMES[backup]);
     send(&nodes.session(backup).await, "q", &["alone"]).await;
-    nodes[live].signal(Signal::CONT);
+    nodes[live].thaw();
     assert!(nodes[live].wait().success());
     nodes[live].start_again_on_same_ports();
     nodes.await_whole(backup, 2);

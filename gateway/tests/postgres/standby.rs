@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crossdock_client::{Client, Message, Mode};
-use rustix::process::Signal;
+use crossdock_client::{Client, Confirmation, Message, Mode, Session};
 use tokio::task::block_in_place;
 
 use crate::postgres::Postgres;
@@ -14,33 +13,64 @@ fn shared_broker(database: &Postgres) -> Broker {
     Broker::with_config(&format!("[store]\nkind = 'sql'\nshared = true\nurl = '{url}'"))
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs PostgreSQL"]
-async fn a_frozen_broker_loses_its_lease_and_confirms_nothing_more() {
-    let database = Postgres::start();
-    let mut live = shared_broker(&database);
-    let mut standby = live.standby();
-    let open = async |broker: &Broker| {
-        let builder = Client::builder().url(format!("crossdock://guest:guest@{}", broker.native));
-        builder.reconnect_limit(<_>::default()).connect().await.unwrap().session(Mode::Auto).await.unwrap()
-    };
-    let old = open(&live).await;
-    old.send("q", "before").await.unwrap().await.unwrap();
+async fn session(broker: &Broker) -> Session {
+    let builder = Client::builder().url(format!("crossdock://guest:guest@{}", broker.native));
+    builder.reconnect_limit(<_>::default()).connect().await.unwrap().session(Mode::Auto).await.unwrap()
+}
 
-    live.signal(Signal::STOP);
-    let late = old.send("q", "to the frozen one").await.unwrap();
+/// The standby serves what `frozen` had confirmed, and `frozen` stops when it thaws, without confirming `late`.
+async fn expect_takeover(frozen: &mut Broker, mut standby: Broker, late: Confirmation) {
     block_in_place(|| standby.await_ready()).unwrap();
-    let new = open(&standby).await;
+    let new = session(&standby).await;
     new.send("q", "after").await.unwrap().await.unwrap();
-    live.signal(Signal::CONT);
+    frozen.thaw();
 
-    assert!(late.await.is_err() && !live.wait().success());
-    eventually(|| live.log().find("has taken node 'default'"));
+    assert!(late.await.is_err());
+    assert_eq!(frozen.wait().code(), Some(1));
     let mut consumer = new.consumer("q").await.unwrap();
     for expected in ["before", "after"] {
         assert_eq!(consumer.receive().await.unwrap().as_text().unwrap(), expected);
     }
     assert_eq!(new.queue_status("q").await.unwrap().ready, 0);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL"]
+async fn a_frozen_broker_loses_its_lease_and_confirms_nothing_more() {
+    let database = Postgres::start();
+    let mut live = shared_broker(&database);
+    let standby = live.standby();
+    let old = session(&live).await;
+    old.send("q", "before").await.unwrap().await.unwrap();
+
+    live.freeze();
+    let late = old.send("q", "to the frozen one").await.unwrap();
+
+    expect_takeover(&mut live, standby, late).await;
+    // One that was frozen in the middle of a ping gives up without asking who has the node.
+    let log = live.log();
+    assert!(log.contains("has taken node 'default'") || log.contains("could not be renewed"), "{log}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL"]
+async fn a_broker_that_is_frozen_in_a_commit_loses_its_lease_and_that_commit() {
+    let database = Postgres::start();
+    let mut live = shared_broker(&database);
+    let standby = live.standby();
+    let old = session(&live).await;
+    old.send("q", "before").await.unwrap().await.unwrap();
+
+    // A prepared transaction keeps its lock with no connection.
+    database.run("BEGIN; LOCK crossdock_messages IN SHARE MODE; PREPARE TRANSACTION 'obstacle'").unwrap();
+    let late = old.send("q", "half stored").await.unwrap();
+    let waiting = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'crossdock' AND wait_event = 'relation'";
+    block_in_place(|| eventually(|| database.run(waiting).unwrap().pop()));
+    live.freeze();
+    database.run("ROLLBACK PREPARED 'obstacle'").unwrap();
+
+    expect_takeover(&mut live, standby, late).await;
+    assert!(live.log().contains("could not be renewed"));
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

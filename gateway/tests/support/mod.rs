@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
 
 /// How long to wait for something that must happen.
@@ -162,7 +162,19 @@ impl Broker {
         self.signal(Signal::HUP);
     }
 
-    pub(crate) fn signal(&self, signal: Signal) {
+    /// SIGSTOP, and waits for it: every thread runs on until one of them has been scheduled to take the signal.
+    pub(crate) fn freeze(&self) {
+        self.signal(Signal::STOP);
+        let changes = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        assert!(waitid(WaitId::Pid(Pid::from_child(&self.process)), changes).unwrap().unwrap().stopped());
+    }
+
+    /// SIGCONT.
+    pub(crate) fn thaw(&self) {
+        self.signal(Signal::CONT);
+    }
+
+    fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.process), signal).unwrap();
     }
 
