@@ -6,6 +6,7 @@
 #![cfg_attr(not(feature = "sql"), allow(dead_code, unused_imports))]
 
 mod bodies;
+mod file_lock;
 mod journal;
 mod ledger;
 mod memory;

@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::file_lock::FileLock;
+
 /// The unit of writing. No sector is larger, so a torn write cannot reach into a neighbouring batch.
 pub const BLOCK: usize = 4096;
 pub(crate) const LOCK_FILE: &str = "lock";
@@ -72,7 +74,7 @@ pub(crate) struct LocalDisk {
     root: PathBuf,
     uses_ring: bool,
     /// The lock, and the folder itself: a sync that found no file handle could not be tried again.
-    held: Mutex<Option<(File, Arc<File>)>>,
+    held: Mutex<Option<(FileLock, Arc<File>)>>,
     /// What is set aside, with its size. It has no name, so it goes with the process.
     ballast: Mutex<Option<(File, u64)>>,
 }
@@ -97,9 +99,8 @@ impl Disk for LocalDisk {
     }
 
     fn lock(&self) -> io::Result<()> {
-        let file = writable().open(self.root.join(LOCK_FILE))?;
-        file.try_lock()?;
-        *self.held.lock() = Some((file, Arc::new(File::open(&self.root)?)));
+        let lock = FileLock::try_new(writable().open(self.root.join(LOCK_FILE))?)?;
+        *self.held.lock() = Some((lock, Arc::new(File::open(&self.root)?)));
         Ok(())
     }
 

@@ -4,7 +4,7 @@
 //! its connection: every commit also checks that the node's row still names this broker, and counts itself there. The
 //! count tells, after a break, whether the last commit took effect.
 
-use std::fs::{File, TryLockError};
+use std::fs::TryLockError;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,6 +14,7 @@ use super::link::{Database, Link, open_private};
 use super::schema::{self, Migration};
 use super::statement::{Statement, Value};
 use super::{Result, SqlError};
+use crate::file_lock::FileLock;
 
 /// The number of the lock that guards the schema and the list of nodes. Theirs count from 1.
 const SCHEMA_LOCK: i64 = 0;
@@ -30,7 +31,7 @@ pub(super) struct Node {
     holder: i64,
     commits: i64,
     /// SQLite's lock.
-    lock_file: Option<File>,
+    lock_file: Option<FileLock>,
     has_lock: bool,
 }
 
@@ -50,11 +51,12 @@ impl Node {
         let mut node =
             Self { number: SCHEMA_LOCK, link, lease: None, name, holder, commits: 0, lock_file: None, has_lock: false };
         if let (Address::Sqlite(path), Some(_)) = (&database.url.0, migrations) {
+            // The first connection turns the file to WAL mode, which fails at once if another is writing.
+            node.wait_for_lock(SCHEMA_PATIENCE)?;
             // Closing a handle of a file drops the locks that SQLite has on it in this process.
-            path.exists()
-                .then_some(())
-                .map_or_else(|| open_private(path).map(drop), Ok)
-                .map_err(|it| database.failed(it))?;
+            if !path.exists() {
+                open_private(path).map_err(|error| database.failed(error))?;
+            }
         }
         node.link.connect()?;
         node.wait_for_lock(SCHEMA_PATIENCE)?;
@@ -128,8 +130,8 @@ impl Node {
             let mut name = path.clone().into_os_string();
             name.push(format!("-lock-{}", self.number));
             let file = open_private(name.as_ref()).map_err(|error| database.failed(error))?;
-            match file.try_lock() {
-                Ok(()) => self.lock_file = Some(file),
+            match FileLock::try_new(file) {
+                Ok(lock) => self.lock_file = Some(lock),
                 Err(TryLockError::WouldBlock) => {}
                 Err(TryLockError::Error(error)) => return Err(database.failed(error)),
             }

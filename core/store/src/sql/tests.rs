@@ -1,13 +1,20 @@
-//! Migrations that do not exist yet, and the size of SQLite's file. All else is tested on every database, in `tests/stores/`.
+//! Migrations that do not exist yet, and what is special to SQLite's file. All else is tested on every database, in `tests/stores/`.
 
+use std::fs::File;
 use std::path::Path;
+use std::thread;
+use std::time::Duration;
 
 use crossdock_engine::store::{Archive, NoRoom, SpoolFile, Store};
 use crossdock_message::{CHUNK_BYTES, Extent};
+use futures_executor::block_on;
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{ConnectOptions, Connection, Executor};
 
 use super::schema::{MIGRATIONS, Migration};
 use super::{NodeName, Result, SqlError, SqlStore};
 use crate::DiskSettings;
+use crate::file_lock::FileLock;
 use crate::tests::fixtures::*;
 
 /// It fails if it is run twice.
@@ -64,4 +71,21 @@ fn sqlite_does_not_begin_to_copy_a_body_that_has_no_room() {
     let store = open_with_later(folder.path(), &[]).unwrap();
     let boundless = Extent::whole(store.archive.create().unwrap(), 1 << 60);
     assert!(store.archive.keep(&boundless).unwrap_err().is::<NoRoom>());
+}
+
+#[test]
+fn a_node_waits_for_another_that_is_setting_up_the_sqlite_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let schema_lock = FileLock::try_new(File::create(folder.path().join("broker.db-lock-0")).unwrap()).unwrap();
+    let options = SqliteConnectOptions::new().filename(folder.path().join("broker.db")).create_if_missing(true);
+    let mut other = block_on(options.connect()).unwrap();
+    block_on(other.execute("CREATE TABLE early (one BIGINT); BEGIN IMMEDIATE")).unwrap();
+
+    thread::scope(|scope| {
+        let opening = scope.spawn(|| open_with_later(folder.path(), &[]));
+        thread::sleep(Duration::from_millis(300));
+        block_on(other.close()).unwrap();
+        drop(schema_lock);
+        opening.join().unwrap().unwrap();
+    });
 }
