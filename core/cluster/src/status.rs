@@ -34,17 +34,19 @@ pub struct MemberStatus {
 pub enum Role {
     Leader,
     Follower,
-    /// It is being brought up to date, and has no vote yet.
+    /// It is being brought up to date, and cannot stand in for another voter yet.
     Joining,
 }
 
 impl Status {
     pub(crate) fn of(node: &str, leader: Option<NodeId>, metrics: &Metrics) -> Self {
         let (membership, is_leading) = (metrics.membership_config.membership(), leader == Some(metrics.id));
+        // Of two sets of voters the first is the old one, whose majority is needed until the change is complete.
+        let voters = membership.get_joint_config().first();
         let describe = |(id, member): (&NodeId, &crate::types::Member)| MemberStatus {
             name: member.name.clone(),
             address: member.address.clone(),
-            role: match metrics.is_voter(*id) {
+            role: match voters.is_some_and(|voters| voters.contains(id)) {
                 _ if leader == Some(*id) => Role::Leader,
                 true => Role::Follower,
                 false => Role::Joining,
@@ -95,5 +97,30 @@ impl Survey for Metrics {
 
     fn lag(&self, id: NodeId) -> u64 {
         if id == self.id { 0 } else { self.last_log_index.next_index().saturating_sub(self.next_index(id)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::{BTreeMap, BTreeSet};
+
+    use super::*;
+    use crate::types::{Member, Membership, StoredMembership};
+
+    fn roles(voters: &[&[NodeId]]) -> Vec<Role> {
+        let member = |id: NodeId| (id, Member { name: id.to_string(), ..Member::default() });
+        let voters = voters.iter().map(|ids| ids.iter().copied().collect::<BTreeSet<_>>()).collect();
+        let membership = Membership::new(voters, BTreeMap::from([1, 2, 3].map(member))).unwrap();
+        let mut metrics = Metrics::new_initial(1);
+        metrics.membership_config = StoredMembership::new(None, membership).into();
+        Status::of("1", Some(1), &metrics).members.into_iter().map(|member| member.role).collect()
+    }
+
+    #[test]
+    fn a_node_is_joining_until_the_old_members_are_no_longer_needed() {
+        assert_eq!(roles(&[&[1, 2]]), [Role::Leader, Role::Follower, Role::Joining]);
+        assert_eq!(roles(&[&[1, 2], &[1, 2, 3]]), [Role::Leader, Role::Follower, Role::Joining]);
+        assert_eq!(roles(&[&[1, 2, 3]]), [Role::Leader, Role::Follower, Role::Follower]);
+        assert_eq!(roles(&[&[1, 2, 3], &[1, 2]]), [Role::Leader, Role::Follower, Role::Follower]);
     }
 }
