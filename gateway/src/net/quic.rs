@@ -2,7 +2,7 @@
 //!
 //! A UDP packet may name any sender, so under load a client must prove its address before it costs any memory.
 
-use std::net::UdpSocket;
+use std::net::{Ipv4Addr, UdpSocket};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use quinn::crypto::rustls::HandshakeData;
 use quinn::{Connection, ConnectionError, Endpoint};
 use rustls::pki_types::CertificateDer;
 use tokio::sync::Semaphore;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::io::InspectReader;
 use tokio_util::task::TaskTracker;
 
@@ -26,6 +26,8 @@ const MAX_HANDSHAKES: usize = 4096;
 const MAX_UNPROVEN_HANDSHAKES: usize = 256;
 /// How many STOMP connections one QUIC connection may carry at a time.
 const MAX_STOMP_STREAMS: u32 = 64;
+/// How long it gets to send its last packets, which no kernel will do once the process has gone.
+const CLOSING_GRACE: Duration = Duration::from_secs(1);
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) async fn accept(connections: Arc<Connections>, endpoint: Endpoint, tls: Arc<Tls>) {
@@ -77,8 +79,14 @@ pub(super) async fn accept(connections: Arc<Connections>, endpoint: Endpoint, tl
 /// Returns once the last packets have gone and the port is free, so that another broker can take it.
 pub(super) async fn close(endpoint: Endpoint) {
     endpoint.close(0u32.into(), b"the broker is stopping");
-    endpoint.wait_idle().await;
     let Ok(address) = endpoint.local_addr() else { return };
+    if timeout(CLOSING_GRACE, endpoint.wait_idle()).await.is_err() {
+        tracing::debug!("QUIC did not close in time");
+        // A slow peer would hold the port for seconds more. Twice, since quinn also keeps its previous socket.
+        for _ in 0..2 {
+            let _ = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|spare| endpoint.rebind(spare));
+        }
+    }
     drop(endpoint);
     // quinn's own task lets go of the socket a moment later, and gives no sign. Another process may then take it.
     let deadline = Instant::now() + RELEASE_PATIENCE;

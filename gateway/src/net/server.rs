@@ -24,8 +24,6 @@ use crate::{Config, Error, Listener};
 const GRACE: Duration = Duration::from_secs(5);
 /// Less for a leader's engine, since the whole cluster waits for it.
 const LEADERS_GRACE: Duration = Duration::from_millis(500);
-/// How long QUIC gets to send its last packets, which no kernel will do once the process has gone.
-const QUIC_GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Server {
     connections: Arc<Connections>,
@@ -137,10 +135,8 @@ impl Server {
             tasks.wait().await;
         }
         let quic = self.quic.lock().take();
-        if let Some(endpoint) = quic
-            && timeout(QUIC_GRACE, quic::close(endpoint)).await.is_err()
-        {
-            tracing::debug!("QUIC did not close in time");
+        if let Some(endpoint) = quic {
+            quic::close(endpoint).await;
         }
     }
 }

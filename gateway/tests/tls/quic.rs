@@ -1,10 +1,13 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use crossdock::{Config, ListenAddress, Listener};
 use quinn::{Connection, ConnectionError};
+use rustls::ClientConfig;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use tokio::net::UdpSocket;
 use tokio::time::timeout;
 
 use crate::authority::{Authority, trusting};
@@ -31,7 +34,7 @@ async fn each_stream_is_a_stomp_connection_of_its_own() {
 
 #[tokio::test]
 async fn a_connection_that_opens_no_stream_is_closed() {
-    let broker = Broker::with_config("[limits]\nlogin-timeout = '1s'");
+    let broker = Broker::with_config("[limits]\nlogin-timeout = '3s'");
     let trust = trusting(CertificateDer::from_pem_file(broker.quic_certificate()).unwrap());
     for alpn in ["stomp", "crossdock/1"] {
         let connection = open_quic(broker.quic, &trust, alpn).await.unwrap();
@@ -79,23 +82,52 @@ async fn a_restarted_broker_tells_old_clients_at_once_that_their_connections_are
     assert_eq!(connection.close_reason(), Some(ConnectionError::Reset));
 }
 
-#[tokio::test]
-async fn an_embedded_broker_gives_out_a_certificate_that_it_keeps_in_memory() {
-    let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("broker.toml");
+/// With QUIC alone, and nothing on disk.
+async fn embedded(folder: &Path) -> (crossdock::Broker, ClientConfig) {
+    let file = folder.join("broker.toml");
     fs::write(&file, "[store]\nkind = 'memory'").unwrap();
     let others = [Listener::Amqp, Listener::Stomp, Listener::WebSocket, Listener::Http, Listener::Native];
-    let config = Config::from_file(file).unwrap().with_data_dir(folder.path().join("data"));
+    let config = Config::from_file(file).unwrap().with_data_dir(folder.join("data"));
     let config = config.with_listener(Listener::Quic, ListenAddress::loopback(0));
     let config = others.into_iter().fold(config, |config, other| config.with_listener(other, ListenAddress::OFF));
     let broker = crossdock::Broker::start(config).await.unwrap();
-
     let trust = trusting(CertificateDer::from_pem_slice(broker.certificate_pem().unwrap().as_bytes()).unwrap());
-    let connection = open_quic(broker.address(Listener::Quic).unwrap(), &trust, "stomp").await.unwrap();
+    (broker, trust)
+}
+
+#[tokio::test]
+async fn an_embedded_broker_gives_out_a_certificate_that_it_keeps_in_memory() {
+    let folder = tempfile::tempdir().unwrap();
+    let (broker, trust) = embedded(folder.path()).await;
+    let address = broker.address(Listener::Quic).unwrap();
+
+    let connection = open_quic(address, &trust, "stomp").await.unwrap();
     QuicStomp::log_in(&connection).await.unwrap();
     assert!(!folder.path().join("data").exists());
 
-    let address = broker.address(Listener::Quic).unwrap();
     broker.serve_until(async {}).await.unwrap();
-    assert!(std::net::UdpSocket::bind(address).is_ok(), "the port is free again");
+    assert!(UdpSocket::bind(address).await.is_ok(), "the port is free again");
+}
+
+#[tokio::test]
+async fn a_shutdown_frees_the_port_though_a_handshake_is_unfinished() {
+    let folder = tempfile::tempdir().unwrap();
+    let (broker, trust) = embedded(folder.path()).await;
+    let (address, relay) = (broker.address(Listener::Quic).unwrap(), UdpSocket::bind("127.0.0.1:0").await.unwrap());
+    let passing_one_way = async {
+        let mut packet = [0; 2048];
+        while let (length, sender) = relay.recv_from(&mut packet).await.unwrap()
+            && sender != address
+        {
+            relay.send_to(&packet[..length], address).await.unwrap();
+        }
+    };
+    tokio::select! {
+        outcome = open_quic(relay.local_addr().unwrap(), &trust, "stomp") => panic!("{outcome:?}"),
+        () = passing_one_way => {}
+    }
+
+    broker.shutdown().await.unwrap();
+
+    assert!(UdpSocket::bind(address).await.is_ok());
 }
