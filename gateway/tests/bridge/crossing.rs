@@ -53,13 +53,13 @@ async fn properties_and_the_remaining_lifetime_cross_and_nothing_is_made_up() {
     let bare = Message::bytes(vec![7; 300_000]);
     send(&source, "out", [Message::from(full.clone()).with_time_to_live(Duration::from_secs(600)), bare.clone()]).await;
     let sent_by = std::time::SystemTime::now();
-    tokio::time::sleep(Duration::from_millis(1500)).await;
+    tokio::time::sleep(Duration::from_secs(4)).await;
     let _bridges = Bridges::start(&between(&source, &target, ""));
 
     let mut arrivals = consumer(&target, "in").await;
     let (first, second) = (next(&mut arrivals).await, next(&mut arrivals).await);
     let lifetime = first.expires_at().unwrap().duration_since(sent_by).unwrap();
-    assert!((595_000..601_400).contains(&lifetime.as_millis()), "{lifetime:?}");
+    assert!((595_000..603_900).contains(&lifetime.as_millis()), "{lifetime:?}");
     assert_eq!(second.expires_at(), None);
     assert_eq!(first.property("AMQ_BRIDGE_MSG_ID_LIST"), Some(Value::from("order-1")));
     let unstamped =

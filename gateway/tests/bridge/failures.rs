@@ -6,7 +6,7 @@ use crossdock_client::{Binding, Exchange, Queue};
 use rustix::process::Signal;
 
 use crate::fixture::*;
-use crate::support::Broker;
+use crate::support::{Broker, eventually};
 
 const SMALL_ONLY: &str = "[limits]\nmax-message-size = 100";
 
@@ -40,8 +40,10 @@ async fn attempts_outlast_a_kill() {
     let more = "redelivery-delay = '6s'\nmax-delivery-attempts = 2";
     let mut source = Broker::with_config(&table("across", &here("out"), &on(&target, "in"), more));
     send(&source, "out", [too_large()]).await;
-    crate::support::eventually(|| source.log().contains("refused a message").then_some(()));
-    tokio::time::sleep(Duration::from_secs(2)).await;
+    eventually(|| source.log().find("refused a message"));
+    // The original is acknowledged once its copy is parked, and a later confirm means that this is durable too.
+    eventually(|| source.http_get("/v1/vhosts/%2F/queues/out").find(r#""unacknowledged":0"#));
+    send(&source, "other", ["later"]).await;
     source.crash_and_restart();
 
     let letter = next(&mut consumer(&source, "DLQ").await).await;
@@ -117,7 +119,12 @@ async fn exactly_once_neither_loses_nor_doubles_under_kills() {
     for round in 0..6 {
         await_depth(&target, "in", |ready| ready > round * u64::from(COUNT) / 8).await;
         match round % 3 {
-            0 => bridges.crash_and_restart(),
+            0 => {
+                bridges.kill();
+                // Until then the source has not taken back what the bridge held, and later messages would overtake it.
+                eventually(|| source.http_get("/v1/vhosts/%2F/queues/out").find(r#""consumers":0"#));
+                bridges.start_again();
+            }
             1 => source.crash_and_restart_on_same_ports(),
             _ => target.crash_and_restart_on_same_ports(),
         }

@@ -60,9 +60,12 @@ impl Bridges {
         eventually(|| self.process.try_wait().unwrap())
     }
 
-    pub(crate) fn crash_and_restart(&mut self) {
+    pub(crate) fn kill(&mut self) {
         self.process.kill().unwrap();
         self.wait();
+    }
+
+    pub(crate) fn start_again(&mut self) {
         self.process = spawn(&self.folder);
         self.await_log(" ready");
     }

@@ -42,9 +42,9 @@ fn it_reports_current_counts_and_each_is_in_the_manual() {
     broker.fill("out", "crossing");
     let mut client = Client::tcp(&broker);
     client.send("/exchange/amq.direct/nobody", "lost");
-    let metrics = eventually(|| {
-        Some(scrape(&broker, "")).filter(|all| all[r#"bridge_messages_forwarded_total{bridge="across"}"#] == 1.0)
-    });
+    eventually(|| (scrape(&broker, "")[r#"bridge_messages_forwarded_total{bridge="across"}"#] == 1.0).then_some(()));
+    // The scrape that saw it may have counted the queues a moment before.
+    let metrics = scrape(&broker, "");
 
     for (series, expected) in [
         (r#"queue_messages_ready{vhost="/",queue="orders"}"#, 2),

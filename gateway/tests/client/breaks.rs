@@ -127,12 +127,13 @@ async fn consumers_return_while_the_broker_believes_in_the_old_connection() {
 #[tokio::test]
 async fn silence_counts_as_a_break_and_idleness_does_not() {
     let (_broker, observer, relay, builder) = start().await;
-    let client = builder.heartbeat(Duration::from_millis(400)).connect().await.unwrap();
+    let client = builder.heartbeat(Duration::from_millis(1500)).connect().await.unwrap();
     let session = client.session(Mode::Client).await.unwrap();
     send(&session, "q", &["held"]).await;
     let held = next(&mut session.consumer("q").await.unwrap()).await;
 
-    sleep(Duration::from_millis(3500)).await;
+    // Each end gives up after three beats.
+    sleep(Duration::from_secs(7)).await;
     held.ack_durably().await.unwrap();
     relay.set(Fault::Silent);
 

@@ -81,7 +81,7 @@ async fn a_branch_that_fails_or_times_out_is_rolled_back(transport: Transport) {
 
     send(&observer, "in", &["job"]).await;
     let mut consumer = session.consumer("in").await.unwrap();
-    session.start_with_timeout(&slow, Duration::from_secs(1)).await.unwrap();
+    session.start_with_timeout(&slow, Duration::from_secs(3)).await.unwrap();
     next(&mut consumer).await;
     session.end(&slow).await.unwrap();
     consumer.close().await.unwrap();

@@ -1,8 +1,5 @@
 //! Clients of a node that does not lead, and the links between nodes.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
 use crossdock_client::{Client, ErrorKind, Mode};
 use futures_util::StreamExt;
 use tokio::sync::mpsc;
@@ -13,14 +10,6 @@ use crate::nodes::{Nodes, order, settings};
 use crate::peer::{self, Peer};
 use crate::support::{Broker, eventually};
 use crate::{amqp, stomp};
-
-pub(crate) fn http_get(node: &Broker, path: &str) -> String {
-    let (mut socket, mut answer) = (TcpStream::connect(node.http).unwrap(), String::new());
-    let login = "authorization: Basic Z3Vlc3Q6Z3Vlc3Q=";
-    write!(socket, "GET {path} HTTP/1.1\r\nhost: localhost\r\n{login}\r\nconnection: close\r\n\r\n").unwrap();
-    socket.read_to_string(&mut answer).unwrap();
-    answer
-}
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn every_transport_is_served_through_a_follower() {
@@ -50,7 +39,7 @@ async fn every_transport_is_served_through_a_follower() {
 
     assert_eq!(texts(&mut consumer, 3).await, ["stomp", "stomp", "amqp"]);
     let expected = format!(r#""leader":"{}""#, crate::nodes::NAMES[leader]);
-    assert!(http_get(follower, "/v1/cluster").contains(&expected));
+    assert!(follower.http_get("/v1/cluster").contains(&expected));
 }
 
 #[test]
@@ -154,15 +143,17 @@ async fn large_bodies_stream_through_a_follower_and_a_claimed_user_is_still_chec
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_node_that_drains_hands_over_and_fails_its_health_check_until_it_is_resumed() {
     let nodes = Nodes::start(3);
-    let [leader, one, _] = nodes.roles();
+    let [leader, one, other] = nodes.roles();
     let on_follower = stomp::Client::tcp(&nodes[one]);
     order(&nodes[one], &["drain"]).unwrap();
     assert!(on_follower.error().header("message").contains("draining"));
 
     assert_ne!(order(&nodes[leader], &["drain"]).unwrap()["leader"], crate::nodes::NAMES[leader]);
-    assert!(http_get(&nodes[leader], "/health").starts_with("HTTP/1.1 503"));
+    // A leader that has not heard of the first drain yet hands over to that node, which hands over again.
+    eventually(|| (nodes.await_whole(leader, 3) == other).then_some(()));
+    assert!(nodes[leader].http_get("/health").starts_with("HTTP/1.1 503"));
     order(&nodes[leader], &["resume"]).unwrap();
-    assert!(http_get(&nodes[leader], "/health").starts_with("HTTP/1.1 200"));
+    eventually(|| nodes[leader].http_get("/health").starts_with("HTTP/1.1 200").then_some(()));
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -207,8 +198,8 @@ async fn a_worker_beside_the_leader_works_there_alone_and_follows_it() {
 fn health_checks_are_about_the_node_that_is_asked() {
     let mut nodes = Nodes::start(3);
     let [leader, one, other] = nodes.roles();
-    let passes = |node: &Broker, check: &str| http_get(node, &format!("/api/health/checks/{check}")).contains("200 OK");
-    assert!(passes(&nodes[one], &format!("port-listener/{}", nodes[one].amqp.port())));
+    let passes = |node: &Broker, check: &str| node.http_get(&format!("/api/health/checks/{check}")).contains("200 OK");
+    eventually(|| passes(&nodes[one], &format!("port-listener/{}", nodes[one].amqp.port())).then_some(()));
     assert!(!passes(&nodes[one], &format!("port-listener/{}", nodes[leader].amqp.port())));
     assert!(passes(&nodes[one], "node-is-quorum-critical"));
 
@@ -225,8 +216,8 @@ fn a_node_with_another_secret_is_refused_and_says_why() {
     let stranger = Broker::listening(tempfile::tempdir().unwrap(), &toml, "native", nodes.ports[2]);
 
     eventually(|| stranger.log().find("differ in `cluster.secret`"));
-    assert!(eventually(|| Some(http_get(&nodes[0], "/health")).filter(|it| it.contains("200 OK"))).contains("ok"));
-    assert!(http_get(&stranger, "/health").contains("in touch with no leader"));
+    assert!(eventually(|| Some(nodes[0].http_get("/health")).filter(|it| it.contains("200 OK"))).contains("ok"));
+    assert!(stranger.http_get("/health").contains("in touch with no leader"));
     eventually(|| nodes[0].log().find("refused a node"));
 
     let mistaken = stranger.folder().join("mistaken.toml");

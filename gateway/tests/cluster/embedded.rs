@@ -1,12 +1,14 @@
 //! Nodes inside an application.
 
 use std::fs;
+use std::net::TcpStream;
 
 use crossdock::{Broker, Cluster, Config, ListenAddress, Listener, MemberRole};
 use crossdock_client::Mode;
 
 use crate::fixture::{in_time, ready, send};
 use crate::nodes::{free_port, settings};
+use crate::support::eventually;
 
 #[tokio::test]
 async fn nodes_on_one_thread_take_a_reload_and_free_their_folders_when_they_stop() {
@@ -36,6 +38,8 @@ async fn nodes_on_one_thread_take_a_reload_and_free_their_folders_when_they_stop
     }
 
     in_time(nodes.remove(0).shutdown()).await.unwrap();
+    // A command that another test is starting shares the listening socket until its `exec`.
+    eventually(|| TcpStream::connect(("127.0.0.1", ports[0])).err());
     nodes.push(Broker::start(config(0, "")).await.unwrap());
 
     assert_eq!(in_time(ready(&session, "q")).await, 1);

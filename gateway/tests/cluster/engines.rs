@@ -5,7 +5,6 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::clients::http_get;
 use crate::fixture::{ready, send};
 use crate::nodes::{NAMES, Nodes, order, settings};
 use crate::support::{Broker, eventually};
@@ -47,7 +46,7 @@ fn leaders_spread_over_the_nodes_and_the_first_engine_stays_where_it_is() {
     let after = await_loads(&nodes[0], &[1, 1, 1]);
 
     assert_eq!(after["engines"][0], before["engines"][0]);
-    eventually(|| http_get(&nodes[2], "/v1/cluster").contains(r#""lags":[0,0,0]"#).then_some(()));
+    eventually(|| nodes[2].http_get("/v1/cluster").contains(r#""lags":[0,0,0]"#).then_some(()));
     let shown = crossdock(&nodes[1], "cluster status --config crossdock.toml");
     assert!(shown.contains("LAG BY ENGINE") && shown.contains("ENGINE  LEADER  TERM"), "{shown}");
 }
@@ -90,12 +89,12 @@ fn the_memory_limit_is_divided_anew_when_the_count_rises() {
     let nodes = Nodes::start_with(2, "[limits]\nmemory = '64MiB'");
     let (follower, limit) =
         (1 - nodes.await_whole(0, 2), |mebibytes: usize| format!("\"mem_limit\":{}", mebibytes << 20));
-    assert!(http_get(&nodes[0], "/api/nodes").contains(&limit(64)));
+    eventually(|| nodes[0].http_get("/api/nodes").find(&limit(64)));
 
     nodes[follower].reconfigure(&settings(follower, "127.0.0.1", &nodes.ports, TWO));
     nodes[follower].hang_up();
 
-    eventually(|| http_get(&nodes[0], "/api/nodes").find(&limit(32)));
+    eventually(|| nodes[0].http_get("/api/nodes").find(&limit(32)));
 }
 
 #[test]

@@ -156,6 +156,9 @@ async fn a_consumer_stays_connected_and_misses_nothing_when_any_engines_leader_d
             held.push(amqp::next(&mut consumer).await);
         }
         assert!(is_quiet(&mut consumer).await);
+        // A first send asks engine 0 where the queue is, and a connection ends if it loses an answer.
+        assert!(client.publish_with("jobs.q", "sooner", BasicProperties::default()).await.is_ack());
+        missing.insert("sooner".into());
 
         nodes[leaders[engine]].kill();
 

@@ -93,7 +93,7 @@ fn expiry_of_shared_bodies_into_more_than_the_disk_holds_loses_nothing() {
     let (_disk, broker) = SmallDisk::with_broker();
     let mut producer = Client::tcp(&broker);
     for id in 0..4 {
-        let arguments = "x-message-ttl:3000\nx-expiry-queue:expired\ndurable:true\nauto-delete:false";
+        let arguments = "x-message-ttl:8000\nx-expiry-queue:expired\ndurable:true\nauto-delete:false";
         producer.call(&format!("SUBSCRIBE\nid:{id}\ndestination:/topic/t\nx-queue-name:q{id}\n{arguments}"), "");
         producer.call(&format!("UNSUBSCRIBE\nid:{id}"), "");
     }

@@ -2,7 +2,8 @@
 #![allow(dead_code, reason = "each test crate uses its own part")]
 
 use std::fs::{self, File};
-use std::net::SocketAddr;
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -22,6 +23,8 @@ pub(crate) struct Broker {
     pub(crate) http: SocketAddr,
     pub(crate) native: SocketAddr,
     pub(crate) quic: SocketAddr,
+    /// Empty unless the test has chosen a port.
+    chosen: Vec<(String, SocketAddr)>,
     folder: TempDir,
     process: Child,
 }
@@ -74,6 +77,7 @@ impl Broker {
             http: unknown,
             native: unknown,
             quic: unknown,
+            chosen: addresses.to_vec(),
             folder,
             process,
         }
@@ -107,6 +111,15 @@ impl Broker {
             Some((name.to_owned(), address.parse().ok()?))
         };
         self.log().lines().filter_map(parse).collect()
+    }
+
+    /// As `guest`. Gives the whole answer, from its status line on.
+    pub(crate) fn http_get(&self, path: &str) -> String {
+        let (mut socket, mut answer) = (TcpStream::connect(self.http).unwrap(), String::new());
+        let login = "authorization: Basic Z3Vlc3Q6Z3Vlc3Q=";
+        write!(socket, "GET {path} HTTP/1.1\r\nhost: localhost\r\n{login}\r\nconnection: close\r\n\r\n").unwrap();
+        socket.read_to_string(&mut answer).unwrap();
+        answer
     }
 
     pub(crate) fn pid(&self) -> u32 {
@@ -189,8 +202,10 @@ impl Broker {
     }
 
     /// Starts a broker that has ended again, where its clients will look for it.
+    ///
+    /// One with a chosen port keeps only that, since another test's broker may have been given the others.
     pub(crate) fn start_again_on_same_ports(&mut self) {
-        let addresses = self.addresses();
+        let addresses = if self.chosen.is_empty() { self.addresses() } else { self.chosen.clone() };
         eventually(|| {
             self.process = spawn(&self.folder, &addresses);
             match self.await_ready() {

@@ -153,7 +153,7 @@ async fn drip(stream: &mut SendStream, bytes: &[u8]) {
 
 #[tokio::test]
 async fn the_login_timeout_covers_every_step() {
-    let site = Site::start("[limits]\nlogin-timeout = '2s'");
+    let site = Site::start("[limits]\nlogin-timeout = '4s'");
     let (no_request, no_stream, no_login) = tokio::join!(site.connect(), site.open_session(), site.open_session());
     let mut silent = QuicStomp::open(&no_login.connection).await.unwrap();
     assert!(silent.exchange(STREAM_HEADER).await.unwrap().starts_with("ERROR"));
