@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -69,6 +70,12 @@ class Bridge:
                 raise RuntimeError(f"the bridge did not start: {self.log[-2000:]}")
             time.sleep(0.02)
         return self
+
+    def reports(self, text: str) -> bool:
+        """Asks for a status, and tells whether any so far has `text`."""
+        assert self.process
+        self.process.send_signal(signal.SIGHUP)
+        return any("status of" in line and text in line for line in self.log.splitlines())
 
     def stop(self) -> None:
         """A clean shutdown."""

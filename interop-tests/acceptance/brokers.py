@@ -8,7 +8,8 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 PEER = Path(__file__).resolve().parent.parent / "peer"
@@ -16,6 +17,8 @@ PORTS_PER_BROKER = 6
 # How many of its first ports each kind of broker listens on once it has started.
 OPEN_PORTS = {"crossdock": 4, "rabbitmq": 4, "activemq": 2, "artemis": 2, "nats": 1, "nats-2.15": 1}
 START_SECONDS = 120
+# ../cluster/follower runs three nodes in place of the binary. The other two listen natively on these.
+IS_FOLLOWER, OTHER_NODES = "CROSSDOCK_BINARY" in os.environ, ("127.0.0.2", "127.0.0.3")
 
 
 def _free_port_block() -> int:
@@ -30,9 +33,9 @@ def _free_port_block() -> int:
         return base
 
 
-def _listening(port: int) -> bool:
+def _listening(port: int, host: str = "127.0.0.1") -> bool:
     with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        return probe.connect_ex((host, port)) == 0
 
 
 class Broker:
@@ -62,14 +65,29 @@ class Broker:
                 stderr=out,
                 start_new_session=True,
             )
-        wanted = range(self.amqp_port, self.amqp_port + OPEN_PORTS[self.kind])
         deadline = time.monotonic() + START_SECONDS
-        while not all(map(_listening, wanted)):
+        while not self._serves():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.kill()
                 raise RuntimeError(f"{self.kind} did not start: {log.read_text(errors='replace')[-2000:]}")
             time.sleep(0.05)
         return self
+
+    def _serves(self) -> bool:
+        """A follower opens its ports before it knows its leader."""
+        is_open = all(map(_listening, range(self.amqp_port, self.amqp_port + OPEN_PORTS[self.kind])))
+        return is_open and (not IS_FOLLOWER or self._is_healthy())
+
+    def _is_healthy(self) -> bool:
+        with suppress(OSError, HTTPException), closing(HTTPConnection(self.host, self.amqp_port + 3, 10)) as http:
+            http.request("GET", "/health")
+            return http.getresponse().status == 200
+        return False
+
+    def _lingers(self) -> bool:
+        """A node that is killed in a sync keeps its folder locked until that returns."""
+        others = OTHER_NODES if IS_FOLLOWER else ()
+        return _listening(self.stomp_port) or any(_listening(self.amqp_port + 4, host) for host in others)
 
     def stop(self) -> None:
         """A clean shutdown."""
@@ -89,5 +107,5 @@ class Broker:
         self.process.wait()
         self.process = None
         deadline = time.monotonic() + 10
-        while _listening(self.stomp_port) and time.monotonic() < deadline:
+        while self._lingers() and time.monotonic() < deadline:
             time.sleep(0.05)

@@ -27,7 +27,7 @@ ID_HEADER = "AMQ_BRIDGE_MSG_ID_LIST"
 BINARY = bytes(range(256)) * 4
 NUMBERED = [f"number {number}".encode() for number in range(300)]
 LIFETIME = 600  # seconds
-AGE = 1.5  # seconds that the first message waits at the source, so that a lifetime that starts afresh shows
+AGE = 3  # seconds that the first message waits at the source, so that a lifetime that starts afresh shows
 
 MESSAGES = int(os.environ.get("BRIDGE_MESSAGES") or 100_000)
 STALL = 60  # seconds without progress that fail a kill test

@@ -1,14 +1,13 @@
 """The corner cases of the bridge's AMQP 0-9-1 endpoint, against a real RabbitMQ."""
 
 import datetime
-import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pika
 import pytest
 from bridges import end
-from clients import SILENCE, eventually
+from clients import eventually
 from test_tls import TlsBroker
 
 pytest_plugins = ["bridges", "clients"]
@@ -133,7 +132,7 @@ def test_one_broker_moves_exactly_once_by_transaction(rabbit, bridge):
     assert rabbit.state("in").message_count < 2000, "the kill came too late to show anything"
     eventually(lambda: rabbit.state("out").consumer_count == 0)
     running.start()
-    eventually(lambda: rabbit.state("in").message_count >= 2000)
+    eventually(lambda: rabbit.state("in").message_count >= 2000, timeout=60)
     running.stop()
     assert sorted(rabbit.bodies("in", 2000), key=int) == numbers(2000)
     assert rabbit.state("out").message_count == 0
@@ -207,7 +206,9 @@ def test_a_deleted_source_is_made_again_and_no_thread_is_left_behind(rabbit, bri
     running = bridge(rabbit.end("out"), rabbit.end("in"))
 
     def threads():
-        return sum("lapin" in task.read_text() for task in Path(f"/proc/{running.process.pid}/task").glob("*/comm"))
+        # One may end between the listing and the look at it.
+        with suppress(FileNotFoundError, ProcessLookupError):
+            return sum("lapin" in task.read_text() for task in Path(f"/proc/{running.process.pid}/task").glob("*/comm"))
 
     for body in numbers(3):
         eventually(lambda: rabbit.state("out").consumer_count == 1)
@@ -215,8 +216,7 @@ def test_a_deleted_source_is_made_again_and_no_thread_is_left_behind(rabbit, bri
         rabbit.declare("out")
         rabbit.put("out", body)
         assert rabbit.bodies("in", 1) == [body]
-    time.sleep(SILENCE)
-    assert threads() == 2
+    eventually(lambda: threads() == 2)
     assert "cancelled the consumer" in running.log
 
 

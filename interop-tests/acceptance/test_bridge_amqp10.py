@@ -1,13 +1,12 @@
 """The corners of the bridge's AMQP 1.0 endpoint, against a real Artemis and a real RabbitMQ."""
 
 import json
-import time
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 
 import pytest
 from bridges import end
-from clients import SILENCE, Clients, Consumer, declare, depth, eventually, get, publish
+from clients import Clients, Consumer, declare, depth, eventually, get, publish
 
 pytest_plugins = ["clients", "bridges"]
 
@@ -125,8 +124,7 @@ def test_a_stop_releases_what_is_held_at_no_cost_and_in_order(artemis, crossdock
     for body in bodies:
         client.send(f"/queue/{name}", body)
     running = bridge(end(artemis, "amqp10", f"/queue/{name}"), ours(crossdock, name), batch_time="1m")
-    eventually(lambda: "state=running" in running.log)
-    time.sleep(SILENCE)
+    eventually(lambda: running.reports(f"held={len(bodies)} "))
     client.call("UNSUBSCRIBE", {"id": client.subscribe(f"/queue/{name}")})
     assert client.poll() is None, "the bridge holds them all"
 
@@ -153,7 +151,7 @@ def test_on_rabbitmq_only_a_topic_may_have_no_takers(rabbitmq, crossdock, home, 
     retries = {"max_delivery_attempts": 1, "dead_letter_queue": dead}
     publish(home, f"{name}.out", "to a topic")
     running = bridge(ours(crossdock, f"{name}.out"), end(rabbitmq, "amqp10", f"/topic/{name}"), **retries)
-    eventually(lambda: depth(home, f"{name}.out") == 0)
+    eventually(lambda: running.reports("forwarded=1 "))
     running.stop()
     assert (depth(home, f"{name}.out"), depth(home, dead)) == (0, 0)
 

@@ -154,11 +154,21 @@ def test_ldap_takes_no_wrong_or_empty_password_and_no_filter_for_a_name(broker):
 
 @pytest.mark.settings("ldap")
 def test_a_directory_that_is_down_or_not_trusted_keeps_out_only_its_own_users(broker, ldap, openldap):
+    def reloads():
+        """Of a cluster's nodes, only the leader audits one."""
+        return [record["action"] for record in broker.audited()].count("reload")
+
     broker.hang_up(ldap.replace('ca-file = "ca.pem"', ""))
-    eventually(lambda: "reloaded the settings" in broker.log())
+    eventually(lambda: reloads() == 1)
     assert whoami(broker, "ana", PASSWORD) == 401
     assert "certificate" in broker.log()
+    assert whoami(broker, "local", PASSWORD) == "local"
+
+    broker.hang_up(ldap)
+    eventually(lambda: reloads() == 2)
+    assert whoami(broker, "bo", PASSWORD) == "bo"
     openldap[0].kill()
+    openldap[0].wait()
     assert "directory cannot be asked" in broker.ask("GET", "v1/whoami", ("ana", PASSWORD)).text
     assert whoami(broker, "local", PASSWORD) == "local"
 
@@ -243,11 +253,11 @@ def test_a_token_that_is_wrong_in_any_way_is_refused(broker, issuer):
 
 @pytest.mark.settings("oidc")
 def test_a_connection_ends_with_its_token_unless_it_is_updated(broker, clients, issuer):
-    brief = issuer.token(exp=int(time.time()) + 4)
+    renewal, brief = issuer.token(), issuer.token(exp=int(time.time()) + 8)
     idle, updated = (clients.amqp(broker.url("any", brief)) for _ in range(2))
     publish(updated, declare(updated, "app.leased"), "job")
     (leased,) = broker.call("POST", f"{HOST}/receive?queue=app.leased", auth=("", brief))
-    updated.connection.update_secret(issuer.token(), "renewal")
+    updated.connection.update_secret(renewal, "renewal")
     with pytest.raises(pika.exceptions.ConnectionClosedByBroker, match=r"320.*token has expired"):
         idle.connection.sleep(15)
     works_within_its_rules(updated)

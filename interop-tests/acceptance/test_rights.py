@@ -1,6 +1,7 @@
 """Every operation of AMQP, STOMP, WebSocket and HTTP, by a user who lacks the right."""
 
 import re
+import uuid
 
 import pytest
 from clients import Consumer, declare, depth, drain, exists, publish, refused
@@ -140,7 +141,7 @@ STOMP = [
 
 
 def stomp(clients, name="ana", ws=False):
-    return clients.stomp({"login": name, "passcode": PASSWORD, "client-id": f"{name}-{id(clients)}"}, ws)
+    return clients.stomp({"login": name, "passcode": PASSWORD, "client-id": f"{name}-{uuid.uuid4().hex}"}, ws)
 
 
 @pytest.mark.parametrize("ws", [False, True], ids=["tcp", "websocket"])

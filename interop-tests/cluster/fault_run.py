@@ -116,6 +116,8 @@ class Run:
         # A second copy of a message may still be waiting, and the checker must see it.
         for load in self.loads:
             await _until_empty(node, load.queue)
+        # A late confirm's message may have left its queue, and still be on its way to a consumer.
+        await until(lambda: not any(load.undelivered for load in self.loads), "the last deliveries")
 
     def summarise(self) -> None:
         kinds = Counter(fault.kind.value for fault in self.inflicted)

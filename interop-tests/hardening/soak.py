@@ -84,6 +84,8 @@ def churn(traffic: Traffic, seconds: int) -> list[Sample]:
                     print(f"{second:5} s {Sample.typical(samples[-row:])}", flush=True)
         finally:
             is_over.set()
+        while wait(running, 1).not_done:
+            traffic.top_up()
     staying.result()
     print(
         "visits:", ", ".join(f"{visit.__name__} {count.result()}" for visit, count in zip(visits, counts, strict=True))

@@ -32,19 +32,23 @@ def answers_a_link(node):
         return link.read(4) == b"node"
 
 
+def crowd_in(node, cleanup, count):
+    """Clients that the node has accepted. Some of its earlier sockets may close meanwhile."""
+    earlier = node.sockets()
+    crowd = [cleanup.enter_context(node.dial("amqp")) for _ in range(count)]
+    eventually(lambda: len(node.sockets() - earlier) >= count)
+    return crowd
+
+
 def test_a_link_neither_waits_for_a_place_among_clients_nor_takes_one(node, cleanup):
     node.limit_descriptors(256)
-    idle = node.descriptors()
-    crowd = [cleanup.enter_context(node.dial("amqp")) for _ in range(256 // 4)]
-    eventually(lambda: node.descriptors() >= idle + len(crowd) - 2)
+    crowd = crowd_in(node, cleanup, 256 // 4)
     assert answers_a_link(node)
     assert not any(map(is_cut_off, crowd))
 
 
 def test_a_link_may_take_a_reserved_descriptor_and_a_client_may_not(node, cleanup):
-    for _ in range(100):
-        cleanup.enter_context(node.dial("amqp"))
-    eventually(lambda: node.descriptors() > 110)
+    crowd_in(node, cleanup, 100)
     node.limit_descriptors((node.descriptors() - 2) * 4 // 3)
     for _ in range(6):
         cleanup.enter_context(node.dial("native")).sendall(raw_native.GREETING)

@@ -141,6 +141,11 @@ class Traffic:
             if is_transacted:
                 channel.tx_commit()
 
+    def top_up(self) -> None:
+        """For a visit that is waiting for a message when the others have ended."""
+        with self._clients() as clients, self.books.sending() as body:
+            publish(clients.amqp(), LEDGER, body, delivery_mode=2)
+
     def amqp_topology(self) -> None:
         """A durable exchange and queue, through which messages expire into an exclusive one."""
         with self._clients() as clients:

@@ -96,6 +96,14 @@ class Watched(Configured):
     def descriptors(self) -> int:
         return len(os.listdir(f"/proc/{self.pid}/fd"))
 
+    def sockets(self) -> set[str]:
+        """Each by its inode, which unlike a descriptor's number does not pass to the next."""
+        targets = set()
+        for descriptor in Path(f"/proc/{self.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                targets.add(os.readlink(descriptor))
+        return {target for target in targets if target.startswith("socket:")}
+
     def cpu_seconds(self) -> float:
         user, system = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

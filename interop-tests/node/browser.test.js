@@ -99,7 +99,7 @@ test("closing a tab gives back the message that it held", async (t) => {
 });
 
 test("heart-beats keep an idle connection open in both directions", async (t) => {
-  const tab = await openTab(t, { heartbeatIncoming: 1000, heartbeatOutgoing: 1000 });
+  const tab = await openTab(t, { heartbeatIncoming: 3000, heartbeatOutgoing: 3000 });
   assert.match(tab.connected["heart-beat"], /^[1-9]\d*,[1-9]\d*$/);
   const interval = Math.max(1000, ...tab.connected["heart-beat"].split(",").map(Number));
   // Longer than either side waits before it gives the other up.

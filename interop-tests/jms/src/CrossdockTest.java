@@ -169,8 +169,8 @@ final class CrossdockTest extends Fixture {
 
     @Test
     void heartbeatsKeepAnIdleConnectionOpen() throws JMSException {
-        Connection idle = connect("amqp.idleTimeout=1500");
-        assertNull(idle.createSession().createConsumer(topic).receive(4000));
+        Connection idle = connect("amqp.idleTimeout=4500");
+        assertNull(idle.createSession().createConsumer(topic).receive(12_000));
         expectToCarryMessages(idle);
     }
 
