@@ -84,7 +84,7 @@ def churn(traffic: Traffic, seconds: int) -> list[Sample]:
                     print(f"{second:5} s {Sample.typical(samples[-row:])}", flush=True)
         finally:
             is_over.set()
-        while wait(running, 1).not_done:
+        while wait(running, 1).not_done and not any(each.done() and each.exception() for each in running):
             traffic.top_up()
     staying.result()
     print(
