@@ -41,7 +41,7 @@ pub struct Member {
     pub name: String,
     /// Where the other nodes reach it.
     pub address: String,
-    /// `leader`, `follower`, or `joining` while it is brought up to date and lacks a vote in some engine.
+    /// `leader`, `follower`, or `joining` until it can stand in for another voter in every engine.
     #[schema(value_type = String)]
     pub role: MemberRole,
     /// Whether the leader has heard from it in the last two seconds. Unknown while there is no leader.
@@ -65,6 +65,6 @@ pub enum MemberRole {
     Leader,
     /// It keeps a copy, and votes.
     Follower,
-    /// It is being brought up to date, and lacks a vote in some engine.
+    /// It is being brought up to date, and in some engine cannot stand in for another voter yet.
     Joining,
 }

@@ -41,8 +41,11 @@ pub enum Role {
 impl Status {
     pub(crate) fn of(node: &str, leader: Option<NodeId>, metrics: &Metrics) -> Self {
         let (membership, is_leading) = (metrics.membership_config.membership(), leader == Some(metrics.id));
-        // Of two sets of voters the first is the old one, whose majority is needed until the change is complete.
-        let voters = membership.get_joint_config().first();
+        // Of two sets of voters the first is the old one, whose majority is needed until the change is committed.
+        let voters = match &metrics.committed_membership_config.get_joint_config()[..] {
+            [old, _] => Some(old),
+            _ => membership.get_joint_config().first(),
+        };
         let describe = |(id, member): (&NodeId, &crate::types::Member)| MemberStatus {
             name: member.name.clone(),
             address: member.address.clone(),
@@ -107,20 +110,26 @@ mod tests {
     use super::*;
     use crate::types::{Member, Membership, StoredMembership};
 
-    fn roles(voters: &[&[NodeId]]) -> Vec<Role> {
-        let member = |id: NodeId| (id, Member { name: id.to_string(), ..Member::default() });
-        let voters = voters.iter().map(|ids| ids.iter().copied().collect::<BTreeSet<_>>()).collect();
-        let membership = Membership::new(voters, BTreeMap::from([1, 2, 3].map(member))).unwrap();
+    type Voters = &'static [&'static [NodeId]];
+
+    fn role_of_third(committed: Voters, latest: Voters) -> Role {
+        let stored = |voters: Voters| {
+            let member = |id: NodeId| (id, Member { name: id.to_string(), ..Member::default() });
+            let voters = voters.iter().map(|ids| ids.iter().copied().collect::<BTreeSet<_>>()).collect();
+            StoredMembership::new(None, Membership::new(voters, BTreeMap::from([1, 2, 3].map(member))).unwrap()).into()
+        };
         let mut metrics = Metrics::new_initial(1);
-        metrics.membership_config = StoredMembership::new(None, membership).into();
-        Status::of("1", Some(1), &metrics).members.into_iter().map(|member| member.role).collect()
+        (metrics.committed_membership_config, metrics.membership_config) = (stored(committed), stored(latest));
+        Status::of("1", Some(1), &metrics).members[2].role
     }
 
     #[test]
     fn a_node_is_joining_until_the_old_members_are_no_longer_needed() {
-        assert_eq!(roles(&[&[1, 2]]), [Role::Leader, Role::Follower, Role::Joining]);
-        assert_eq!(roles(&[&[1, 2], &[1, 2, 3]]), [Role::Leader, Role::Follower, Role::Joining]);
-        assert_eq!(roles(&[&[1, 2, 3]]), [Role::Leader, Role::Follower, Role::Follower]);
-        assert_eq!(roles(&[&[1, 2, 3], &[1, 2]]), [Role::Leader, Role::Follower, Role::Follower]);
+        let [two, both, three]: [Voters; 3] = [&[&[1, 2]], &[&[1, 2], &[1, 2, 3]], &[&[1, 2, 3]]];
+        for (committed, latest) in [(two, two), (two, both), (both, both), (both, three)] {
+            assert_eq!(role_of_third(committed, latest), Role::Joining, "{committed:?}, then {latest:?}");
+        }
+        assert_eq!(role_of_third(three, three), Role::Follower);
+        assert_eq!(role_of_third(three, &[&[1, 2, 3], &[1, 2]]), Role::Follower);
     }
 }
