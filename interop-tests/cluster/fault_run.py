@@ -13,7 +13,7 @@ import tempfile
 import time
 import traceback
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -77,6 +77,9 @@ class Run:
             try:
                 if fault.kind.leaves_a_majority:
                     await self._require_service(start)
+                if fault.kind is Kind.BAR_CALLS_IN:
+                    # A leader that nobody can call still serves its own clients, which would pass for service.
+                    await self._require_confirms([second, third], start, "through both other nodes")
                 await asyncio.sleep(start + fault.hold_seconds - self.now())
             finally:
                 if alone:
@@ -97,12 +100,15 @@ class Run:
         await self._on_each_queue(lambda it: it.has_delivered_up_to(start), "what was sent before the fault")
         print(f"  delivers {self.now() - start:.1f} s", end="", flush=True)
 
+    async def _require_confirms(self, nodes: Collection[Node], start: float, how: str) -> None:
+        await self._on_each_queue(
+            lambda it: all(it.newest_confirmed[node.name] > start for node in nodes), f"a confirm {how}"
+        )
+
     async def _recover(self) -> list[Node]:
         start = self.now()
         leaders = await self.cluster.heal()
-        await self._on_each_queue(
-            lambda it: min(it.newest_confirmed.values()) > start, "a confirm through every node after healing"
-        )
+        await self._require_confirms(self.cluster.nodes.values(), start, "through every node after healing")
         await self._on_each_queue(lambda it: it.newest_delivered > start, "a delivery after healing")
         self.cluster.require_alive()
         return leaders

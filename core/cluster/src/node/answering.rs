@@ -121,8 +121,9 @@ impl Group {
                     *seat.last_word.lock() = Some((vote, Instant::now()));
                     seat.kept_from.store(kept_from, Ordering::Relaxed);
                 }
+                let is_cut_off = seat.out_of_reach.lock().as_ref().is_some_and(|it| it.term == vote.leader_id.term);
                 let condition = match *self.is_draining.borrow() {
-                    _ if seat.out_of_reach.lock().is_some() => Condition::CutOff,
+                    _ if is_cut_off => Condition::CutOff,
                     true => Condition::Draining,
                     false if self.is_adrift() => Condition::Adrift,
                     false => Condition::Willing,

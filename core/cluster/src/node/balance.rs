@@ -1,7 +1,8 @@
 //! Spreads the leaders of the further engines over the nodes.
 //!
 //! Only the busiest node gives one away, and only to a node that leads at least two fewer. So there is one move at a
-//! time, each evens things out, and they come to an end. A node that is adrift gives them all away.
+//! time, each evens things out, and they come to an end. A node that is adrift gives them all away. One that most
+//! others cannot call gives away the first engine too, since only its own clients could use that.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -35,7 +36,7 @@ pub(super) async fn spread(node: &Node) -> Infallible {
         tried.take_if(|tried| leaders[tried.engine].as_ref().is_some_and(|leader| !leader.is_this_node));
         let names: Vec<_> = leaders.iter().flatten().map(|leader| leader.member.name.as_str()).collect();
         let (due, calm, reason) = match way_out(&groups) {
-            Some(due) => (Some(due), CALM_WHEN_ADRIFT, "is out of touch with the first engine"),
+            Some((due, reason)) => (Some(due), CALM_WHEN_ADRIFT, reason),
             None => (next_move(node.name(), &groups, &names), CALM, "leads more than its share"),
         };
         if seen.0 != leaders || seen.1 != due {
@@ -51,10 +52,17 @@ pub(super) async fn spread(node: &Node) -> Infallible {
     }
 }
 
-fn way_out(groups: &[Arc<Group>]) -> Option<Move> {
-    groups.iter().filter(|group| group.is_adrift() && group.is_led_here()).find_map(|group| {
-        let heir = office::best_successor(&*group.seat().ok()?, false)?;
-        Some(Move { engine: group.engine(), heir })
+fn way_out(groups: &[Arc<Group>]) -> Option<(Move, &'static str)> {
+    groups.iter().filter(|group| group.is_led_here()).find_map(|group| {
+        let seat = group.seat().ok()?;
+        let reason = if group.is_adrift() {
+            "is out of touch with the first engine"
+        } else if office::is_out_of_reach(&seat) {
+            "cannot be called by most others"
+        } else {
+            return None;
+        };
+        Some((Move { engine: group.engine(), heir: office::best_successor(&seat, false)? }, reason))
     })
 }
 

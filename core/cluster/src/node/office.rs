@@ -108,11 +108,21 @@ pub(super) fn is_fit_and_willing(seat: &Seat, metrics: &Metrics, id: NodeId) -> 
     is_fit(metrics, id) && is_willing(&seat.unwilling.lock(), metrics, id)
 }
 
-/// If most voters cannot call this node, the fault is its own.
 fn is_willing(unwilling: &BTreeMap<NodeId, Condition>, metrics: &Metrics, id: NodeId) -> bool {
-    let is_cut_off = |id: &NodeId| unwilling.get(id) == Some(&Condition::CutOff);
+    unwilling.get(&id).is_none_or(|condition| *condition == Condition::CutOff && most_are_cut_off(unwilling, metrics))
+}
+
+pub(super) fn is_out_of_reach(seat: &Seat) -> bool {
+    let metrics = seat.metrics();
+    most_are_cut_off(&seat.unwilling.lock(), &metrics)
+}
+
+/// If most voters cannot call this node, the fault is its own.
+fn most_are_cut_off(unwilling: &BTreeMap<NodeId, Condition>, metrics: &Metrics) -> bool {
+    // What a silent one last said may be from an earlier term.
+    let is_cut_off = |id: &NodeId| unwilling.get(id) == Some(&Condition::CutOff) && metrics.is_heard(*id, LEASE);
     let voters = || metrics.membership_config.voter_ids();
-    !unwilling.contains_key(&id) || (is_cut_off(&id) && 2 * voters().filter(is_cut_off).count() > voters().count())
+    2 * voters().filter(is_cut_off).count() > voters().count()
 }
 
 /// One that is draining too will do only if this node `must_go`.
