@@ -128,9 +128,14 @@ fn most_are_cut_off(unwilling: &BTreeMap<NodeId, Condition>, metrics: &Metrics) 
 /// One that is draining too will do only if this node `must_go`.
 pub(super) fn best_successor(seat: &Seat, must_go: bool) -> Option<NodeId> {
     let (metrics, unwilling) = (seat.metrics(), seat.unwilling.lock());
-    let fit = metrics.membership_config.voter_ids().filter(|id| is_fit(&metrics, *id));
-    let best = fit.min_by_key(|id| (unwilling.contains_key(id), metrics.lag(*id)))?;
-    (must_go || is_willing(&unwilling, &metrics, best)).then_some(best)
+    best_voter(&unwilling, &metrics).filter(|best| must_go || is_willing(&unwilling, &metrics, *best))
+}
+
+fn best_voter(unwilling: &BTreeMap<NodeId, Condition>, metrics: &Metrics) -> Option<NodeId> {
+    // One that can still call this node may be behind the same wall, and would hand back.
+    let wanted = most_are_cut_off(unwilling, metrics).then_some(&Condition::CutOff);
+    let fit = metrics.membership_config.voter_ids().filter(|id| is_fit(metrics, *id));
+    fit.min_by_key(|id| (unwilling.get(id) != wanted, metrics.lag(*id)))
 }
 
 async fn hand_over(seat: &Seat, successor: NodeId) {
@@ -148,5 +153,31 @@ async fn hand_over(seat: &Seat, successor: NodeId) {
     };
     if timeout(SILENCE, handing).await != Ok(Some(())) {
         tracing::warn!("no other node has taken over in time");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use openraft::{Instant as _, TokioInstant};
+
+    use super::*;
+    use crate::types::{Membership, StoredMembership};
+
+    /// Node 1 leads five, and hears those in `heard`.
+    fn heir(cut_off: &[NodeId], heard: &[NodeId]) -> Option<NodeId> {
+        let mut metrics = Metrics::new_initial(1);
+        let membership = Membership::new_with_defaults(vec![BTreeSet::from_iter(1..=5)], []);
+        metrics.membership_config = StoredMembership::new(None, membership).into();
+        metrics.heartbeat = Some(heard.iter().map(|id| (*id, Some(TokioInstant::now().into()))).collect());
+        best_voter(&cut_off.iter().map(|id| (*id, Condition::CutOff)).collect(), &metrics)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_voter_that_cannot_call_the_leader_succeeds_it_only_if_most_cannot() {
+        assert_eq!(heir(&[3, 4, 5], &[2, 3, 4, 5]), Some(3));
+        assert_eq!(heir(&[2, 3], &[2, 3, 4, 5]), Some(4));
+        assert_eq!(heir(&[2, 3, 5], &[2, 3, 4]), Some(4));
     }
 }
