@@ -28,7 +28,7 @@ pub(crate) struct Fixture {
 }
 
 enum Host {
-    Process(Broker),
+    Process(Box<Broker>),
     Embedded { _broker: crossdock::Broker, _folder: TempDir },
 }
 
@@ -54,7 +54,7 @@ impl Transport {
             builder = builder.trust_pem_file(broker.folder().join("ca.pem"));
         }
         let pause = Duration::from_millis(20);
-        Fixture { builder: builder.reconnect_back_off(pause, pause), host: Host::Process(broker) }
+        Fixture { builder: builder.reconnect_back_off(pause, pause), host: Host::Process(Box::new(broker)) }
     }
 
     pub(crate) fn url(self, broker: &Broker) -> String {
